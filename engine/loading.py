@@ -1,6 +1,5 @@
 """Graphs, hardware and plans from whatever a user names."""
 
-import json
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,6 +19,7 @@ from streamplan.formats.graph_json import graph_from_json
 from streamplan.formats.hardware_json import hardware_from_json
 from streamplan.formats.pipeline_json import kind_of
 from streamplan.formats.plan_json import plan_from_json
+from streamplan.formats.text import head_text
 from streamplan.importers.pipelines import PipelineSource
 from streamplan.importers.registry import import_source, importer_of
 from streamplan.importers.source import GivenSource, Source, WholeSource
@@ -132,7 +132,7 @@ def _from_zoo(name: str, dims: Mapping[str, int], profile: FilePath | None, hard
 
 
 def _from_json(data: bytes, where: str, hardware: Hardware | None) -> Source:
-    head = data[: 1 << 16].decode(json.detect_encoding(data), "ignore")
+    head = head_text(data)
     if not head.lstrip().startswith(("{", "[")) and find_header(head):
         raise InputError(
             f"{where}: this table has no column of predecessors; add one, "

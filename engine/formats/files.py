@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamplan.formats.content import cause, read_bytes
-from streamplan.formats.json_text import decode_text, dump_json, parse_json
+from streamplan.formats.json_text import dump_json, parse_json
 from streamplan.models.errors import InputError
 from streamplan.models.limits import MAX_UNPACKED_BYTES
 
 __all__ = [
     "MAX_UNPACKED_BYTES",
-    "decode_text",
     "dump_json",
     "parse_json",
     "read_bytes",

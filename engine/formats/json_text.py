@@ -1,6 +1,5 @@
 """Bytes to JSON values and back, for files as people really save them."""
 
-import codecs
 import contextlib
 import gc
 import json
@@ -10,16 +9,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from streamplan.formats.json_sizes import check_lists
+from streamplan.formats.text import decode_text
 from streamplan.models.errors import InputError, quote, within_memory
 from streamplan.models.limits import MAX_NESTING
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 _UNFINISHED_VALUE = re.compile(r"(-|\.|[eE][-+]?|t|tr|tru|f|fa|fal|fals|n|nu|nul|u[0-9a-fA-F]{0,4})?[\s\x00]*")
 _ONE_A_LINE = frozenset({"ops", "edges", "streams", "events", "transfers", "links", "devices", "sweep"})
 _OPENED = frozenset({"hardware", "result", "core_limits", "sources", "roofline"})
@@ -35,38 +28,6 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
-
-
-def decode_text(data: bytes, where: str) -> str:
-    """Text from UTF-8, UTF-16 or UTF-32, with or without a mark; failing those, from GBK or Windows-1252."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None) or json.detect_encoding(data)
-    try:
-        return data.decode(encoding).lstrip("\ufeff")
-    except UnicodeDecodeError as error:
-        if error.reason in ("unexpected end of data", "truncated data"):
-            raise InputError(f"{where}: the file is truncated inside a character; save or copy it again") from None
-        if encoding == "utf-8" and not data.startswith(codecs.BOM_UTF8) and (text := _legacy_text(data)):
-            return text
-        raise InputError(f"{where}: byte {error.start} is not {encoding.upper()} text; save it as UTF-8") from None
-
-
-def _legacy_text(data: bytes) -> str | None:
-    """GBK also decodes an accent and the letter after it, so it is believed only if most of it is common Chinese."""
-    as_utf8 = data.decode(errors="replace")
-    if b"\0" in data or len(re.findall(r"[^\x00-\x7f\ufffd]", as_utf8)) > 2 * as_utf8.count("\ufffd"):
-        return None  # binary, or UTF-8 with some damage
-    try:
-        text = data.decode("gb18030")
-        wide = "".join(re.findall(r"[^\x00-\x7f]+", text))
-        common = sum(lead < 0xD8 for lead in wide.encode("gb2312", "ignore")[::2])  # GB2312's first level
-        if 2 * common > len(wide):
-            return text
-    except UnicodeDecodeError:
-        pass
-    try:
-        return None if re.search(rb"[\x80-\xff]{4}", data) else data.decode("cp1252")
-    except UnicodeDecodeError:
-        return None
 
 
 def parse_json(data: bytes, where: str) -> Any:

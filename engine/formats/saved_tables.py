@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
-from streamplan.formats.json_text import decode_text
+from streamplan.formats.text import decode_text
 from streamplan.models.errors import InputError, quote
 from streamplan.models.limits import MAX_RECORD_CHARS
 
@@ -91,13 +91,7 @@ def is_number(cell: str) -> bool:
     return _match(cell) is not None
 
 
-def refuse_workbook(head: bytes, where: str) -> None:
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{where}: this is a workbook or an archive; save the table as CSV")
-
-
 def read_table(data: bytes, where: str) -> SavedTable:
-    refuse_workbook(data, where)
     text = re.sub(r"\r\n?|\r\r\n", "\n", decode_text(data, where).replace("\r\r\n", "\n")).rstrip("\x1a\0")
     if declared := re.match(r'"?sep=(.)"?\n', text):
         text = text[declared.end() - 1 :]

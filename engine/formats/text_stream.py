@@ -1,6 +1,5 @@
 """Text files that are too large to hold, read a piece at a time in whatever encoding they were saved."""
 
-import codecs
 import io
 import json
 import os
@@ -12,8 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
+from streamplan.formats.binary_files import refuse_binary
 from streamplan.formats.content import CHUNK, chunks, head_of, is_regular, opened, unpacked
-from streamplan.formats.saved_tables import refuse_workbook
+from streamplan.formats.text import encoding_of, head_text, undecodable, warn_if_guessed
 from streamplan.models import limits
 from streamplan.models.errors import InputError, within_memory
 from streamplan.models.values import show_bytes
@@ -26,22 +26,19 @@ class TextStream:
         self._raw, self._content, self._path = raw, unpacked(raw), path
         self._size = max(1, os.fstat(raw.fileno()).st_size)
         head = head_of(self._content, path)
-        refuse_workbook(head, str(path))
-        self._encoding: str = json.detect_encoding(head)
-        if self._encoding == "utf-8" and not _is_utf8(iter([head])):
-            self._encoding = "gb18030"
-        self.head = head.decode(self._encoding, "replace")
+        self.head = head_text(head, CHUNK)
+        refuse_binary(head, self.head, path)
         self._is_json = self.head.lstrip().startswith(("[", "{"))
 
     @cached_property
     def text(self) -> io.TextIOWrapper:
         pieces = self._pieces()
-        if self._encoding == "utf-8" and not _is_utf8(pieces):
-            self._encoding = "gb18030"
+        encoding = encoding_of(pieces)
         for _ in pieces:
             pass
         self._content.seek(0)
-        return io.TextIOWrapper(self._content, self._encoding, errors="replace", newline="")
+        warn_if_guessed(encoding, self._path)
+        return io.TextIOWrapper(self._content, encoding, newline="")
 
     @property
     def share_read(self) -> float:
@@ -60,21 +57,14 @@ class TextStream:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextStream]:
-    """Unpacks gzip. Without a mark, the text is UTF-8 if all of it is, and else GBK."""
+    """Open a text file, which may be gzipped."""
     with opened(path) as raw, within_memory(path):
         if not is_regular(raw):
             raise InputError(f"{path}: a profile is read twice, so it cannot be a pipe or a device; save it as a file")
-        yield TextStream(raw, path)
-
-
-def _is_utf8(pieces: Iterator[bytes]) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        for chunk in pieces:
-            decoder.decode(chunk)
-    except UnicodeDecodeError:
-        return False
-    return True
+        try:
+            yield TextStream(raw, path)
+        except UnicodeDecodeError as error:
+            raise undecodable(error, path, "a part of it") from None
 
 
 def _too_long(where: object, record: str) -> InputError:

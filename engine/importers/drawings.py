@@ -9,8 +9,9 @@ from xml.etree.ElementTree import ParseError
 import networkx as nx
 
 from streamplan.formats.documents import stem
-from streamplan.formats.json_text import decode_text, parse_json
+from streamplan.formats.json_text import parse_json
 from streamplan.formats.networkx_graphs import from_networkx
+from streamplan.formats.text import decode_text
 from streamplan.importers import dot
 from streamplan.importers.attributes import typed
 from streamplan.importers.source import GivenSource

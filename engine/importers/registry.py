@@ -1,10 +1,10 @@
 """Which importer reads a file, told by its content."""
 
 import importlib
-import json
 import re
 from collections.abc import Callable
 
+from streamplan.formats.text import head_text
 from streamplan.importers.source import Source
 
 _HEAD_BYTES = 1 << 16
@@ -20,7 +20,7 @@ _HEADER = (
 def _text(pattern: str) -> Callable[[bytes], bool]:
     """A test of the file's beginning as text, in whatever encoding."""
     compiled = re.compile(pattern, re.IGNORECASE)
-    return lambda data: bool(compiled.search(data[:_HEAD_BYTES].decode(json.detect_encoding(data), "ignore")))
+    return lambda data: bool(compiled.search(head_text(data)))
 
 
 def _is_node_link(data: bytes) -> bool:

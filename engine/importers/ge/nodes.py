@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf import text_format
 from google.protobuf.message import Message
 
-from streamplan.formats.json_text import decode_text
+from streamplan.formats.text import decode_text
 from streamplan.importers.source import check_shape
 from streamplan.models.errors import InputError
 from streamplan.models.limits import MAX_WHOLE

@@ -160,7 +160,7 @@ def test_a_profile_is_gone_through_only_when_its_text_is_wanted(tmp_path, monkey
 
 def test_gbk_that_starts_after_the_head_is_read_as_gbk(tmp_path):
     (tmp_path / "f").write_bytes(b"row\n" * 2**19 + "\u7b97\u5b50\n".encode("gbk"))
-    with open_text(tmp_path / "f") as stream:
+    with open_text(tmp_path / "f") as stream, pytest.warns(streamplan.StreamplanWarning, match="GB18030"):
         assert stream.text.read().endswith("row\n\u7b97\u5b50\n")
 
 

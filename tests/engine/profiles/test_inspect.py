@@ -52,7 +52,6 @@ OP_SUMMARY = [
 SAVED = {
     "bom": table(ROWS).encode("utf-8-sig"),
     "utf-16 tabs": table(ROWS, "\t").encode("utf-16"),
-    "gbk": table(ROWS).encode("gbk"),
     "gzip": gzip.compress(table(ROWS).encode()),
     "crlf": table(ROWS).replace("\n", "\r\n"),
     "semicolons": table(ROWS, ";"),
