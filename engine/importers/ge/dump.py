@@ -55,7 +55,8 @@ class GeDump(WholeSource):
             folds = (
                 bool(data)
                 and all(one.name in constant for one in data)
-                and not re.search("Random|DropOut|Hcom", node.type)
+                and not re.search("Random|DropOut", node.type)
+                and not is_collective(node)
             )
             if (is_weight(node) and node.type != "Variable") or folds:
                 constant.add(node.name)

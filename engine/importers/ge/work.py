@@ -1,5 +1,6 @@
 """What kind of task a GE node launches, and how much it has to do."""
 
+from streamplan.importers import collectives
 from streamplan.importers.ge.nodes import Descriptor, GeNode
 from streamplan.models.costs import Work
 
@@ -19,7 +20,9 @@ def is_weight(node: GeNode) -> bool:
 
 
 def is_collective(node: GeNode) -> bool:
-    return node.type.startswith(("Hcom", "Horovod")) or "hccl" in _engine(node).lower()
+    """GE's own `Send` and `Recv` are the two ends of an event."""
+    by_type = collectives.is_collective(node.type) and node.type not in ("Send", "Recv")
+    return by_type or "hccl" in _engine(node).lower()
 
 
 def _engine(node: GeNode) -> str:
@@ -33,7 +36,7 @@ def work_of(node: GeNode, open_size: int) -> Work:
     written = sum(tensor.size_bytes(open_size) for tensor in node.output_descriptors)
     sizes = [tensor.size_bytes(open_size) for tensor in node.input_descriptors]
     moved = written + sum(min(size, written) if node.type.startswith(_PICKS) else size for size in sizes)
-    if is_collective(node):
+    if is_collective(node) and (collectives.only_communicates(node.type) or "hccl" in engine.lower()):
         return Work("communication", 0, sum(sizes))
     elements = max(
         (tensor.elements(open_size) for tensor in [*node.input_descriptors, *node.output_descriptors]), default=0

@@ -19,6 +19,7 @@ STANDARD_TWIN = {
 _LIKE_INPUT = {
     *("Gelu", "FastGelu", "BiasGelu", "QuickGelu", "BiasSoftmax", "BiasAdd", "RotaryEmbedding", "GroupNorm"),
     *("LayerNormalization", "SimplifiedLayerNormalization", "QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax"),
+    *("AllToAll", "MegatronF", "MegatronG", "ShardedMoE"),
 }
 _CHANNEL_BLOCK = 8
 
@@ -53,6 +54,12 @@ def _shapes(node: NodeProto, shapes: Sequence[Shape]) -> list[Shape] | None:
     match node.op_type:
         case op if op in _LIKE_INPUT:
             return [first]
+        case "AllReduce" | "NcclAllReduce":
+            return list(shapes)
+        case "AllGather" if node.domain and "group_size" in given:
+            gathered = list(first)
+            gathered[given.get("axis", 1)] *= given["group_size"]
+            return [tuple(gathered)]
         case "SkipLayerNormalization" | "SkipSimplifiedLayerNormalization":
             return [first, (*first[:-1], 1), (*first[:-1], 1), first]
         case "FusedMatMul" | "TransposeMatMul" | "MatMulIntegerToFloat" | "DynamicQuantizeMatMul":

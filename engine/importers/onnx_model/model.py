@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from onnx import ModelProto
 
 from streamplan.importers.onnx_model import protos
+from streamplan.importers.onnx_model.declared import unfollowed
 from streamplan.importers.onnx_model.dims import bind_dims, input_tensors, require_closed
 from streamplan.importers.onnx_model.flatten import flatten
 from streamplan.importers.onnx_model.ops import ops_and_edges
@@ -64,6 +65,7 @@ class OnnxModel:
             for at, step in enumerate(self.steps)
         ]
         if kernels is None:
+            self._require_fit(shapes)
             self._require_shapes(shapes, works)
             self._report_guesses(shapes)
         else:
@@ -81,9 +83,8 @@ class OnnxModel:
             if not all(isinstance(text, str) for text in (proto.name, proto.op_type, proto.domain, *inputs, *outputs)):
                 raise InputError(f"node {step.path[0]} has a name that is not UTF-8; copy or export the model again")
             # A custom op may have a state, or be random.
-            pure = (protos.is_standard(proto) or proto.domain.startswith("com.microsoft")) and not protos.is_random(
-                proto
-            )
+            is_known = protos.is_standard(proto) or proto.domain.startswith("com.microsoft")
+            pure = is_known and not protos.is_random(proto) and not protos.is_collective(proto)
             foldable = pure and (proto.op_type in ("Shape", "Size") or static.issuperset(inputs))
             if foldable:
                 static.update(outputs)
@@ -114,6 +115,18 @@ class OnnxModel:
             return []
         listed = iter(kernel.outputs)
         return [next(listed) if name else None for name in self.steps[at].proto.output]
+
+    def _require_fit(self, shapes: Shapes) -> None:
+        """Refuse sizes at which the model cannot run, or which its declared shapes would override."""
+        doubtful = list(unfollowed(self.steps, self.inputs, shapes))
+        fix = "check --dim, or export the model with these dimensions dynamic" if shapes.dims else "export it again"
+        if shapes.doubts.contradictions:
+            culprit, reason = shapes.doubts.contradictions[0]
+            raise InputError(f"{culprit} does not accept its inputs: {reason}; {fix}")
+        if stale := next((one for one in doubtful if one.is_stale), None):
+            raise InputError(f"{stale.message}, as the model's shapes were recorded at other sizes; {fix}")
+        if doubtful:
+            self._warn(f"{doubtful[0].message}; that shape is used")
 
     def _require_shapes(self, shapes: Shapes, works: Sequence[Work | None]) -> None:
         needed = {name for node in self.nodes for name in node.inputs}

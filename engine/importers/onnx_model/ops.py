@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from streamplan.importers.onnx_model.flatten import Step
-from streamplan.importers.onnx_model.protos import inner_weight_bytes, size_bytes
+from streamplan.importers.onnx_model.protos import inner_weight_bytes, is_collective, size_bytes
 from streamplan.importers.source import Kernel, Node, Tensor, checked_work
 from streamplan.models.costs import Work
 from streamplan.models.graph import Edge
@@ -47,6 +47,7 @@ def ops_and_edges(
                 type=nodes[at].type,
                 weight_bytes=sum(sizes.values()) - sum(tied.values()) + inner_weight_bytes(steps[at].proto),
                 weights=tied,
+                collective=is_collective(steps[at].proto),
                 timing="estimated" if kernels is None else "measured",
                 origin="node " + ".".join(map(str, steps[at].path)),
                 work=work and checked_work(work, names[at]),

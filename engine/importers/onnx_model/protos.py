@@ -5,6 +5,7 @@ from typing import Any
 
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
 
+from streamplan.importers import collectives
 from streamplan.importers.source import Tensor, check_shape
 
 _ELEMENTS: dict[int, str] = {number: name.lower() for name, number in TensorProto.DataType.items()}
@@ -94,6 +95,13 @@ def is_random(node: NodeProto) -> bool:
     if node.op_type in _RANDOM or (node.op_type == "Dropout" and any(node.input[2:])):
         return True
     return any(is_random(inner) for graph in subgraphs(node) for inner in graph.node)
+
+
+def is_collective(node: NodeProto) -> bool:
+    """Whether it communicates with other ranks, itself or in a subgraph."""
+    if collectives.is_collective(f"{node.domain}.{node.op_type}"):
+        return True
+    return any(is_collective(inner) for graph in subgraphs(node) for inner in graph.node)
 
 
 def inner_weight_bytes(node: NodeProto) -> int:

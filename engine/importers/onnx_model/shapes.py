@@ -2,11 +2,13 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from onnx import GraphProto, NodeProto, checker, shape_inference
 
 from streamplan.importers.onnx_model import protos
+from streamplan.importers.onnx_model.fit import contradiction
 from streamplan.importers.onnx_model.inference import SMALL, Value, evaluate, infer_outputs, stored_value
 from streamplan.importers.onnx_model.work import work_of
 from streamplan.importers.source import Tensor, check_shape
@@ -40,6 +42,14 @@ class Doubts:
     uncounted_loops: list[str] = field(default_factory=list)
     misfits: dict[str, str] = field(default_factory=dict)
     """Tensors that have no shape because their node refused its inputs, with its reason."""
+    contradictions: list[tuple[str, str]] = field(default_factory=list)
+    """The nodes that cannot run on inputs whose shapes are certain, each with the reason."""
+    guessed: set[str] = field(default_factory=set)
+    """Tensors whose shapes rest on a guess."""
+    taken_as_declared: dict[str, list[Tensor]] = field(default_factory=dict)
+    """By node, the outputs that only the model's declarations gave."""
+    stale_sizes: set[int] = field(default_factory=set)
+    """Sizes that the model declares where inference finds others."""
 
 
 @dataclass
@@ -64,7 +74,7 @@ class Shapes:
         """Record the node's outputs, and return its work if its inputs are known. `seen` is from a profile."""
         ready = all(name in self.tensors for name in node.input if name)
         outputs: Outputs | None = ()
-        work = None
+        work, refusal = None, None
         try:
             if protos.is_standard(node) and node.op_type in ("If", "Loop", "Scan"):
                 outputs, work = self._control_flow(node, label) if ready else ((), None)
@@ -74,17 +84,28 @@ class Shapes:
             for output in filter(None, outputs or ()):
                 check_shape(output.shape)
         except _MALFORMED as error:
-            outputs = ()
-            self.doubts.misfits.update(dict.fromkeys(node.output, " ".join(str(error).split())[:200]))
+            outputs, reason = (), " ".join(str(error).split())[:200]
+            self.doubts.misfits.update(dict.fromkeys(node.output, reason))
+            refusal = reason if self.dims and "[ShapeInferenceError]" in reason else None
         # After a guess, later nodes may refuse their inputs through no fault of the model's.
         guess = outputs is None or (ready and not outputs and bool(self.doubts.unknown_ops))
         if outputs is None:
             self.doubts.unknown_ops.append(node.op_type)
         like_input = self.tensors.get(node.input[0]) if guess and node.input else None
+        is_certain = self.doubts.guessed.isdisjoint(protos.reads(node))
+        if not is_certain:
+            self.doubts.guessed.update(node.output)
         for at, name in enumerate(node.output):
             found = (source[at] for source in (outputs or (), seen) if at < len(source))
-            if name and (tensor := next(filter(None, found), None) or self.declared.get(name) or like_input):
-                self.tensors[name] = tensor
+            if name:
+                self._record(name, label, next(filter(None, found), None), like_input)
+        if ready and is_certain:
+            with suppress(*_MALFORMED):
+                refusal = refusal or contradiction(node, self.tensors, self.values)
+            if refusal:
+                self.doubts.contradictions.append(
+                    (f"node {quote(node.name or label)} ({quote(node.op_type)})", refusal)
+                )
         results = [self.tensors.get(name) for name in node.output]
         if not ready or not any(results):
             return work
@@ -98,17 +119,44 @@ class Shapes:
                 f"node {quote(label)} is no well-formed {quote(node.op_type)}; export the model again"
             ) from None
 
+    def _record(self, name: str, label: str, found: Tensor | None, guess: Tensor | None) -> None:
+        """Give a tensor the shape that was found, or else the declared one, or else the guess."""
+        declared = self.declared.get(name)
+        if found and declared and name not in self.doubts.guessed:
+            sizes = zip(declared.shape, found.shape, strict=False)
+            self.doubts.stale_sizes.update(stated for stated, real in sizes if stated != real)
+        elif declared and not found:
+            self.doubts.taken_as_declared.setdefault(label, []).append(declared)
+        elif guess and not found:
+            self.doubts.guessed.add(name)
+        if tensor := found or declared or guess:
+            self.tensors[name] = tensor
+
+    def _branch(self, node: NodeProto, graphs: Sequence[GraphProto], label: str) -> tuple[Outputs, Work]:
+        """The dearest of the branches that can run. One that cannot is a fault only if none can."""
+        faults, before, possible, branches = self.doubts.contradictions, len(self.doubts.contradictions), [], []
+        for graph in graphs:
+            count = len(faults)
+            branches.append(self._run(node, graph, label, ()))
+            possible += branches[-1:] * (len(faults) == count)
+        if possible:
+            del faults[before:]
+        if any(outputs != possible[0][0] for outputs, _ in possible):
+            self.doubts.guessed.update(node.output)
+        return max(possible or branches, key=lambda branch: (branch[1].flops, branch[1].moved_bytes))
+
     def _control_flow(self, node: NodeProto, label: str) -> tuple[Outputs, Work]:
         given = protos.attributes(node)
         inputs = [self.tensors.get(name) for name in node.input]
         first = self.values.get(node.input[0])
         if node.op_type == "If":
             names = ["then_branch", "else_branch"] if first is None else ["then_branch" if first else "else_branch"]
-            branches = [self._run(given[name], label, ()) for name in names]
-            return max(branches, key=lambda branch: (branch[1].flops, branch[1].moved_bytes))
+            return self._branch(node, [given[name] for name in names], label)
         if node.op_type == "Loop":
             trips = None if first is None or first.item() >= _NO_LIMIT else max(0, int(first.item()))
-            outputs, work = self._run(given["body"], label, [Tensor("int64", ()), Tensor("bool", ()), *inputs[2:]])
+            counters = Tensor("int64", ()), Tensor("bool", ())
+            outputs, work = self._run(node, given["body"], label, [*counters, *inputs[2:]])
+            self.doubts.guessed.update(node.output)  # It may stop early, and what it carries may grow.
             outputs, carried = outputs[1:], len(inputs) - 2
             if trips is None:
                 self.doubts.uncounted_loops.append(label)
@@ -117,7 +165,8 @@ class Shapes:
             along = given.get("scan_input_axes", [0] * len(inputs))
             scanned = list(zip(filter(None, inputs[carried:]), along, strict=False))
             trips = scanned[0][0].shape[scanned[0][1]]
-            outputs, work = self._run(given["body"], label, [*inputs[:carried], *(_slice(*one) for one in scanned)])
+            slices = [_slice(*one) for one in scanned]
+            outputs, work = self._run(node, given["body"], label, [*inputs[:carried], *slices])
         trips = 1 if trips is None else trips
         axes = given.get("scan_output_axes", [0] * len(outputs))
         stacked = [
@@ -125,11 +174,15 @@ class Shapes:
         ]
         return [*outputs[:carried], *stacked], Work.total([work, _OWN_TASK], trips)
 
-    def _run(self, graph: GraphProto, label: str, inputs: Outputs) -> tuple[Outputs, Work]:
+    def _run(self, owner: NodeProto, graph: GraphProto, label: str, inputs: Outputs) -> tuple[Outputs, Work]:
         inner = replace(self, tensors=ChainMap({}, self.tensors), values=ChainMap({}, self.values), declared={})
         inner.enter(graph)
         inner.tensors.update({info.name: tensor for info, tensor in zip(graph.input, inputs, strict=False) if tensor})
+        if not self.doubts.guessed.isdisjoint(owner.input):
+            self.doubts.guessed.update(info.name for info in graph.input)
         parts = [inner.visit(node, label) for node in graph.node]
+        if any(info.name in self.doubts.guessed for info in graph.output):
+            self.doubts.guessed.update(owner.output)
         return [inner.tensors.get(info.name) for info in graph.output], Work.total(
             [_OWN_TASK, *(part for part in parts if part)]
         )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from onnx import NodeProto
 
+from streamplan.importers.collectives import only_communicates
 from streamplan.importers.onnx_model.contrib import matmul_operands
 from streamplan.importers.onnx_model.protos import attributes, size_bytes
 from streamplan.importers.source import Shape, Tensor
@@ -24,6 +25,8 @@ def work_of(node: NodeProto, inputs: Sequence[Tensor | None], outputs: Sequence[
     if op in NO_KERNEL or (op == "Cast" and inputs[0] == outputs[0]):
         return Work("none")
     read = sum(min(size_bytes(tensor), written) if op in _PICKS else size_bytes(tensor) for tensor in inputs)
+    if only_communicates(f"{node.domain}.{op}"):
+        return Work("communication", 0, written if op == "Recv" else read)
     shapes = [tensor.shape if tensor else () for tensor in inputs]
     result = outputs[0].shape if outputs and outputs[0] else ()
     try:

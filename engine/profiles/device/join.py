@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from streamplan.importers.collectives import is_collective, only_communicates
 from streamplan.importers.fusion import covered
 from streamplan.models.costs import BANDWIDTH_POOL
 from streamplan.models.errors import InputError, StreamplanWarning, quote
@@ -35,7 +36,7 @@ class Match:
         kernels = step.kernels if step.delimited else _once_each(step.kernels)
         found = {name: names.ops_of(name) for name in {kind.name for kind, _ in kernels}}
         taken = {op for ops in found.values() for op in ops}
-        spare = [name for name in rank if graph.ops[graph.index[name]].collective and name not in taken]
+        spare = [name for name in rank if _is_library_call(graph.ops[graph.index[name]]) and name not in taken]
         if len(spare) != sum(kind.is_collective and not found[kind.name] for kind, _ in kernels):
             spare = []  # A runtime names collectives its own way, so they go by their order, if they are as many.
         spare.reverse()
@@ -108,6 +109,11 @@ def joined(graph: Graph, steps: Mapping[str, Step], hardware: Hardware, force: b
     return _in_recorded_order(replace(graph, ops=tuple(ops), hardware=hardware, measured_on=measured_on), first)
 
 
+def _is_library_call(op: Op) -> bool:
+    """A collective that is fused with arithmetic is a kernel like any other, and is found by its name."""
+    return op.collective and (only_communicates(op.type or "") or not is_collective(op.type or ""))
+
+
 def _disjoint(fused: Mapping[str, list[str]]) -> dict[str, list[str]]:
     """A compiler may copy a cheap op into several kernels. It stays with the first."""
     taken, kept = set(fused), {}
@@ -133,14 +139,14 @@ def _measured(op: Op, runs: Sequence[Sequence[Timed]], hardware: Hardware) -> Op
         duration_ns=modes[0].duration_ns,
         demand=modes[0].demand,
         modes=() if op.exclusive else tuple(modes[1:]),
-        collective=op.collective or any(kind.is_collective for kind, _ in runs[0]),
+        collective=op.collective or any(kind.involves_ranks for kind, _ in runs[0]),
         timing="measured",
     )
 
 
 def _in_recorded_order(graph: Graph, match: Match) -> Graph:
     """Every rank ran its collectives in this order, whatever the graph's own is."""
-    recorded = [name for name, kernels in match.kernels.items() if kernels[0].kind.is_collective]
+    recorded = [name for name, kernels in match.kernels.items() if any(kind.involves_ranks for kind, _ in kernels)]
     given = {(edge.source, edge.target) for edge in graph.edges}
     try:
         return replace(graph, edges=(*graph.edges, *(Edge(*pair) for pair in pairwise(recorded) if pair not in given)))

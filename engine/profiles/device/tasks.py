@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from streamplan.importers import collectives
+
 CUBE, VECTOR, MIX_CUBE, MIX_VECTOR = "AI_CORE", "AI_VECTOR_CORE", "MIX_AIC", "MIX_AIV"
 AI_CPU, COMMUNICATION, CUDA, HOST, UNKNOWN = "AI_CPU", "COMMUNICATION", "CUDA", "CPU", "unknown"
 TRANSFER = "TRANSFER"
@@ -29,7 +31,13 @@ class Kind(NamedTuple):
 
     @property
     def is_collective(self) -> bool:
+        """A task of the communication library. It holds no cores, and the library names it."""
         return self.unit == COMMUNICATION or self.name.lower().startswith(("hcom_", "nccl"))
+
+    @property
+    def involves_ranks(self) -> bool:
+        """A collective, or a kernel on the cores that contains one. A trace gives a task's path as its type."""
+        return self.is_collective or collectives.is_collective(self.type.rpartition("/")[2])
 
     @property
     def is_sync(self) -> bool:
