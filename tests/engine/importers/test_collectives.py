@@ -13,11 +13,11 @@ from streamplan.importers.collectives import is_collective, only_communicates
 CASES = Path(__file__).parents[2] / "cases"
 PLAIN = """
     AllReduce ALLREDUCE all-reduce AllGather AllToAll AlltoAllV ReduceScatter com.microsoft.Send com.microsoft.Recv
-    NcclAllReduce MegatronG AdasumAllReduce HcomBroadcast HcomReceive HcclAllreduce HvdCallbackAllreduce HorovodAllgather
+    NcclAllReduce MegatronG AdasumAllReduce HcomBroadcast HcomReceive HcclAllreduce HvdCallbackAllreduce
     hcom_allGather__12_0_1 ncclDevKernel_Broadcast_RING_LL c10d.barrier.default c10d::send nccl:reduce
     _c10d_functional.broadcast.default _c10d_functional_autograd.all_to_all_single.default vllm.all_reduce.default
     symm_mem.one_shot_all_reduce.default _dtensor.shard_dim_alltoall.default c_allreduce_sum CollectivePermute
-    vllm::cross_device_reduce_1stage<half,2> NeighborExchangeV2 MPI_Bcast
+    vllm::cross_device_reduce_1stage<half,2> NeighborExchangeV2 MPI_Bcast HorovodAllgather
 """
 FUSED = """
     MatmulAllReduce AllGatherMatmul MatmulReduceScatter GroupedMatMulAlltoAllv MoeDistributeDispatchV2 ShardedMoE
