@@ -22,7 +22,7 @@ from streamplan.formats.plan_json import plan_from_json
 from streamplan.formats.text import head_text
 from streamplan.importers.pipelines import PipelineSource
 from streamplan.importers.registry import import_source, importer_of
-from streamplan.importers.source import GivenSource, Source, WholeSource
+from streamplan.importers.source import AttributeSource, GivenSource, ReadOptions, Source, WholeSource
 from streamplan.measuring import is_runtime_profile, measured
 from streamplan.models.errors import InputError, StreamplanWarning, listing, quote, suggestion, within_memory
 from streamplan.models.graph import Graph
@@ -84,12 +84,14 @@ def load_graph(
     dims: Mapping[str, int] | None = None,
     force: bool = False,
     estimate_modes: bool = False,
+    duration_from: str | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Graph:
     """A graph file or a model, told by its content, or `zoo:NAME`, with durations and demands for the chosen hardware.
 
     That is `hardware`, else the one that the graph records, else the profile's, else `ascend-910b`. Several profiles
     under different core limits give modes. `force` takes a profile of which less than half belongs to the graph.
+    `duration_from` names the column or attribute that holds the durations of a table or a drawing.
     `progress` is called with the share of a device profile that is read.
     """
     chosen = None if hardware is None else load_hardware(hardware)
@@ -97,9 +99,14 @@ def load_graph(
     where = f"the graph {quote(source.name)}" if isinstance(source, Graph) else os.fspath(source)
     with within_memory(where):
         if isinstance(source, str) and is_zoo(source):
+            _refuse_duration_from(where, duration_from)
             graph = _from_zoo(source, dims or {}, profiles[0] if profiles else None, chosen or preset(DEFAULT))
         else:
             read = GivenSource(source) if isinstance(source, Graph) else _read(source, where, chosen)
+            if isinstance(read, AttributeSource):
+                read = replace(read, options=ReadOptions(duration_from, chosen.resources if chosen else (), preset))
+            else:
+                _refuse_duration_from(where, duration_from)
             if any(map(is_runtime_profile, profiles)):
                 graph = _profiled(read, where, dims or {}, profiles, chosen, force)
             else:
@@ -117,6 +124,11 @@ def _read(path: FilePath, where: str, hardware: Hardware | None) -> Source:
     with _blaming(where):
         imported = import_source(data, where)
     return imported or _from_json(data, where, hardware)
+
+
+def _refuse_duration_from(where: str, duration_from: str | None) -> None:
+    if duration_from is not None:
+        raise InputError(f"{where} is no table or drawing, so --duration-from cannot apply; leave it out")
 
 
 def _from_zoo(name: str, dims: Mapping[str, int], profile: FilePath | None, hardware: Hardware) -> Graph:

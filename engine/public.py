@@ -17,7 +17,7 @@ from streamplan.driver.methods import register_method
 from streamplan.driver.solve import Progress
 from streamplan.explaining import explain
 from streamplan.exporting import Export, export
-from streamplan.formats.networkx_graphs import from_networkx, to_networkx
+from streamplan.importers.networkx_graphs import from_networkx, to_networkx
 from streamplan.inspecting import inspect
 from streamplan.loading import load_graph, load_hardware, load_plan
 from streamplan.models.checker import Verdict

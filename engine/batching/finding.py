@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamplan.formats.files import parse_json, read_bytes
-from streamplan.importers.registry import IMPORTERS
+from streamplan.importers.registry import IMPORTERS, WITH_ATTRIBUTES, importer_of
 from streamplan.models.errors import InputError, quote
 
 ZOO = "zoo:"
@@ -64,6 +64,14 @@ def is_model(path: str) -> bool:
     except InputError:
         return False
     return any(recognises(data) for recognises, _ in IMPORTERS)
+
+
+def has_attributes(path: str) -> bool:
+    """Whether the file is a table or a drawing, so that the user may name its durations."""
+    try:
+        return importer_of(read_bytes(path)) in WITH_ATTRIBUTES
+    except InputError:
+        return False
 
 
 def _files(path: str, output: Path) -> Iterator[str]:

@@ -11,10 +11,11 @@ from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from streamplan.batching.finding import ZOO, find_graphs, is_model
+from streamplan.batching.finding import ZOO, find_graphs, has_attributes, is_model
 from streamplan.batching.manifest import DIM, OPTIONS, READING, Axes, Entry, overridden, read_manifest
 from streamplan.batching.names import distinct_names, file_stems
 from streamplan.driver.methods import adapted, is_users, with_own_cap
+from streamplan.importers.source import ReadOptions
 from streamplan.loading import load_hardware
 from streamplan.models.errors import InputError, quote
 from streamplan.models.hardware import Hardware
@@ -34,8 +35,8 @@ class Setting:
     dims: Mapping[str, int]
     options: Mapping[str, Any]
     request: Request
-    reading: tuple[str, ...] = ()
-    """The switches of `load_graph` that are on."""
+    reading: Mapping[str, Any]
+    """The other arguments of `load_graph` that are set."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,13 +67,15 @@ def list_jobs(sources: Sequence[str], output: Path, given: Axes, skipped: list[s
 
 
 def _crossed(entry: Entry, axes: Axes, output: Path, skipped: list[str], earlier: int) -> Iterator[tuple[str, Setting]]:
-    """Of many graphs, each gets only the dimensions that it can have."""
+    """Gives each of many graphs only the dimensions that it can have, and only tables and drawings `duration_from`."""
     sources = find_graphs(entry.source, entry.base, output, skipped)
     dims = tuple(key for key in axes if key.startswith(DIM))
     unused = {source: _unused(source, dims) if dims and len(sources) > 1 else () for source in sources}
     for key in dims:
         if all(key in keys for keys in unused.values()):
             raise InputError(f"no graph of {entry.source} has the dimension {quote(key[len(DIM) :])}; leave it out")
+    if "duration_from" in axes and any(named := [has_attributes(source) for source in sources]):
+        unused = {s: unused[s] + ("duration_from",) * (not has) for s, has in zip(sources, named, strict=True)}
     jobs = sum(math.prod(len(v) for k, v in axes.items() if k not in unused[source]) for source in sources)
     within(earlier + jobs, MAX_BATCH_JOBS, "jobs", "list fewer values, or split the batch")
     settings = {keys: _settings({k: v for k, v in axes.items() if k not in keys}) for keys in set(unused.values())}
@@ -109,7 +112,9 @@ def _settings(axes: Axes) -> list[Setting]:
         request = request if "streams" in options else with_own_cap(request)
         if wrong := next((key for key in READING if not isinstance(point.get(key, False), bool)), None):
             raise InputError(f"{wrong} is {quote(point[wrong])}; give true or false")
-        reading = tuple(key for key in READING if point.get(key))
+        reading: dict[str, Any] = {key: True for key in READING if point.get(key)}
+        if "duration_from" in point:
+            reading["duration_from"] = ReadOptions(point["duration_from"]).duration_from
         settings.append(Setting(label, point.get("hardware"), point.get("profile"), dims, options, request, reading))
     return settings
 

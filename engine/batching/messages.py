@@ -35,7 +35,7 @@ class Task:
     timeout_s: float
     threads: int
     """For a job whose options name no `workers`."""
-    reading: tuple[str, ...] = ()
+    reading: Mapping[str, Any] = field(default_factory=dict)
     left: tuple[bytes, str] | None = None
     """The last checkpoint of a process that crashed on this job, and the cause."""
 

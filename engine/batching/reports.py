@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from streamplan.batching.folder import INDEX, PLANS, report_path
 from streamplan.batching.jobs import Job
@@ -32,11 +31,10 @@ def write_reports(folder: Path, jobs: Sequence[Job], rows: Sequence[BatchRow]) -
 
 def _draw(folder: Path, job: Job, plan_path: Path, path: Path) -> None:
     plan, setting = load_plan(plan_path), job.setting
-    switches: dict[str, Any] = dict.fromkeys(setting.reading, True)
     derived = folder / PLANS / f"{job.stem}.graph.json"
     with warnings.catch_warnings(action="ignore", category=StreamplanWarning):  # The job's row has them.
         graph = load_graph(
-            job.source, hardware=setting.hardware, profile=setting.profile, dims=setting.dims, **switches
+            job.source, hardware=setting.hardware, profile=setting.profile, dims=setting.dims, **setting.reading
         )
         if graph.digest != plan.graph_digest and derived.exists():
             graph = load_graph(derived, hardware=plan.hardware)

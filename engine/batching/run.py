@@ -26,6 +26,7 @@ def batch(
     dims: Mapping[str, int | Sequence[int]] | None = None,
     force: bool | None = None,
     estimate_modes: bool | None = None,
+    duration_from: str | None = None,
     method: str | Sequence[str] | None = None,
     jobs: int | None = None,
     job_timeout_s: float | None = None,
@@ -56,7 +57,7 @@ def batch(
         "method": method,
         "profile": None if profile is None else os.fspath(profile),
     }
-    crossed |= {"force": force, "estimate_modes": estimate_modes}
+    crossed |= {"force": force, "estimate_modes": estimate_modes, "duration_from": duration_from}
     given |= {key: as_axis(key, values) for key, values in crossed.items() if values is not None}
     path, skipped = Path(output), list[str]()
     listed = list_jobs(_paths(sources), path, given, skipped)

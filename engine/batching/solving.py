@@ -82,8 +82,7 @@ def _solve(task: Task, folder: Path, known: dict[str, Any]) -> Outcome:
         (folder / name).write_bytes(data)
     source = folder / task.graph if task.graph in task.files else task.graph
     profile = folder / task.profile if task.profile else None
-    switches: dict[str, Any] = dict.fromkeys(task.reading, True)
-    graph = load_graph(source, hardware=task.hardware, profile=profile, dims=task.dims, **switches)
+    graph = load_graph(source, hardware=task.hardware, profile=profile, dims=task.dims, **task.reading)
     assert graph.hardware is not None
     known.update(ops=len(graph.ops), hardware=graph.hardware.name)
     options: Any = {"workers": task.threads, **task.options}

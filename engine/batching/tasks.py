@@ -48,7 +48,7 @@ def task_of(job: Job, timeout_s: float | None, threads: int) -> tuple[str, Task]
 
 def _key(job: Job, digests: Mapping[str, str]) -> str:
     setting = job.setting
-    request = asdict(setting.request) | dict.fromkeys(setting.reading, True)
+    request = asdict(setting.request) | dict(setting.reading)
     if setting.request.work_limit is not None:
         del request["workers"]
     if setting.request.target is None:

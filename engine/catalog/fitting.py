@@ -6,7 +6,7 @@ from dataclasses import replace
 from streamplan.catalog.presets import is_preset, preset
 from streamplan.costs.retarget import fit_measured, with_rates_of
 from streamplan.costs.roofline import is_priced, price
-from streamplan.importers.attributes import ANY_POOL
+from streamplan.importers.attribute_values import ANY_POOL
 from streamplan.models.errors import StreamplanWarning, quote
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware

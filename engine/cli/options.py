@@ -46,6 +46,7 @@ class Reading(NamedTuple):
     dims: dict[str, int]
     force: bool
     estimate_modes: bool
+    duration_from: str | None
 
     @property
     def files(self) -> tuple[str | None, ...]:
@@ -84,6 +85,11 @@ def graph_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--force", is_flag=True, help="Take a profile even if less than half of it matches."),
         click.option(
             "--estimate-modes", is_flag=True, help="Guess how long ops take on a half and a quarter of their cores."
+        ),
+        click.option(
+            "--duration-from",
+            metavar="NAME[:UNIT]",
+            help="The column or attribute that holds a table's or drawing's durations.  [default: duration_us]",
         ),
     )(with_reading)
 

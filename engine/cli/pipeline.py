@@ -54,6 +54,8 @@ def pipeline(
             )
     elif micro_batches is not None or reading.profile or reading.force or reading.estimate_modes:
         raise click.UsageError("--micro-batches, --profile, --force and --estimate-modes need a GRAPH and its PLAN.")
+    elif reading.duration_from is not None:
+        raise click.UsageError("--duration-from needs a GRAPH and its PLAN.")
     else:
         with console.progress_bar() as show:
             answer = streamplan.pipeline(source, reading.hardware, dims=reading.dims, progress=show, **limits)

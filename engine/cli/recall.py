@@ -25,6 +25,7 @@ def remembered(source: str, plan_path: str, reading: Reading) -> dict[str, Any]:
         "profile": [_relative(profile, Path(plan_path).resolve().parent) for profile in reading.profile],
         "force": reading.force,
         "estimate_modes": reading.estimate_modes,
+        "duration_from": reading.duration_from,
     }
     return {_KEY: {key: value for key, value in record.items() if value}}
 
@@ -48,6 +49,7 @@ def recalled(source: str, plan_path: str, reading: Reading, *, dims_only: bool =
             profile=profiles,
             force=reading.force or record.get("force", False),
             estimate_modes=record.get("estimate_modes", False),
+            duration_from=record.get("duration_from"),
         )
     if _says_how(reading):
         note(f"Reading it as the plan was solved: {_flags(reading)}")
@@ -55,7 +57,7 @@ def recalled(source: str, plan_path: str, reading: Reading, *, dims_only: bool =
 
 
 def _says_how(reading: Reading) -> bool:
-    return bool(reading.dims or reading.profile or reading.estimate_modes)
+    return bool(reading.dims or reading.profile or reading.estimate_modes or reading.duration_from)
 
 
 def _lasts(path: str) -> bool:
@@ -84,4 +86,5 @@ def _record(plan_path: str) -> dict[str, Any]:
 def _flags(reading: Reading) -> str:
     words = [word for name, size in reading.dims.items() for word in ("--dim", f"{name}={size}")]
     words += [word for profile in reading.profile for word in ("--profile", profile)]
+    words += ["--duration-from", reading.duration_from] if reading.duration_from else []
     return shlex.join([*words, *["--force"] * reading.force, *["--estimate-modes"] * reading.estimate_modes])

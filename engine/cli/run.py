@@ -39,6 +39,8 @@ def run(model: str, plan_path: str, reading: Reading, as_json: bool, **options: 
     require_output(options["trace"])
     if reading.estimate_modes:
         raise click.UsageError("a run sets no core limits, so --estimate-modes cannot apply.")
+    if reading.duration_from is not None:
+        raise click.UsageError("a run takes a model, not a table or a drawing, so --duration-from cannot apply.")
     if not (reading.dims or options["inputs"]) and os.path.isfile(plan_path):  # noqa: PTH113
         load_plan(plan_path)
         dims = recall.recalled(model, plan_path, reading._replace(profile=()), dims_only=True).dims

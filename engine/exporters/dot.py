@@ -10,7 +10,7 @@ from typing import Any
 
 from streamplan.analysis.playback import Playback
 from streamplan.exporters.job import Job
-from streamplan.formats.graph_json import op_to_json
+from streamplan.importers.attributes import op_attributes
 from streamplan.models.errors import StreamplanWarning, listing
 from streamplan.models.values import show_bytes, show_us
 from streamplan.reporting.drawing import CRITICAL, EVENT, TRANSFER, fills, shown, summary
@@ -91,7 +91,7 @@ def _nodes(playback: Playback, ids: Sequence[str]) -> Iterator[str]:
         drawn = {"label": _label(shown(op.name, 80), when, *waits[at]), "fillcolor": f'"{colours[at]}"'}
         if at in on_path:
             drawn |= {"color": f'"{CRITICAL}"', "penwidth": "2.5"}
-        fields = (item for item in op_to_json(op).items() if item[0] not in ("name", "meta", "work"))
+        fields = (item for item in op_attributes(op).items() if item[0] not in ("name", "meta", "work"))
         yield f"{ids[at]} [{_attributes(drawn, fields)}];"
 
 

@@ -80,6 +80,7 @@ class ReadWithJson(TypedDict, total=False):
     profile: Items[str]
     force: bool
     estimate_modes: bool
+    duration_from: str
 
 
 @with_config(CLOSED)

@@ -9,9 +9,9 @@ from streamplan.importers.source import Source
 
 _HEAD_BYTES = 1 << 16
 _COMMENTS = r"\A(?:\s+|(?://|#).*\n|/\*(?s:.*?)\*/)*+"
-# A line of titles, with one for durations and one for predecessors. Prose has no separator right after such a word.
+# A line of titles, with one for predecessors. Prose has no separator right after such a word.
 _HEADER = (
-    r"\A(?!\s*[\[{])(?s:.*?)(?m:^)(?!\|)(?=.{0,500}(?:duration|time|latency))"
+    r"\A(?!\s*[\[{])(?s:.*?)(?m:^)(?!\|)(?=.{0,500}(?:duration|time|latency|predecessor|depend|deps|preds))"
     r"(?:.{0,500}[,;\t])?\W{0,3}"
     r'(?:predecessors?|preds?|depends?(?:.on)?|dependenc\w+|deps|after|inputs|parents)[" ]*[,;\t\r\n]'
 )
@@ -49,6 +49,8 @@ IMPORTERS: tuple[tuple[Callable[[bytes], bool], str], ...] = (
     (_is_node_link, "streamplan.importers.drawings"),
     (_text(_HEADER), "streamplan.importers.table"),
 )
+WITH_ATTRIBUTES = frozenset({"streamplan.importers.table", "streamplan.importers.drawings"})
+"""The importers that find an op's fields by the names of columns or attributes."""
 
 
 def importer_of(data: bytes) -> str | None:

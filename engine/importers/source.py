@@ -2,13 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from streamplan.models.costs import Work
 from streamplan.models.errors import InputError, quote
 from streamplan.models.graph import Graph
+from streamplan.models.hardware import Hardware
 from streamplan.models.limits import MAX_WHOLE, within
 from streamplan.models.plan import Plan
 
@@ -118,3 +119,30 @@ class GivenSource(WholeSource):
         if dims:
             raise InputError("it has its durations already, so --dim cannot apply; leave it out")
         return self._graph
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    """What decides the meaning of a table's columns or a drawing's attributes."""
+
+    duration_from: str | None = None
+    """The column or attribute that the user named for durations."""
+    pools: Collection[str] = ()
+    """The pools of the hardware that the user chose."""
+    preset: Callable[[str], Hardware] | None = None
+    """Looks up hardware that the file only names."""
+
+    def __post_init__(self) -> None:
+        if self.duration_from is not None and not (isinstance(self.duration_from, str) and self.duration_from.strip()):
+            raise InputError(f"--duration-from is {quote(self.duration_from)}; give the name of a column or attribute")
+
+
+@dataclass(frozen=True)
+class AttributeSource(WholeSource):
+    """A table or a drawing, whose ops are still to be made from its columns or attributes."""
+
+    read: Callable[[ReadOptions], Graph]
+    options: ReadOptions = ReadOptions()
+
+    def build(self, dims: Mapping[str, int]) -> Graph:
+        return GivenSource(self.read(self.options)).build(dims)

@@ -52,6 +52,7 @@ def tune(
     hardware: Hardware | FilePath | None = None,
     profile: FilePath | Sequence[FilePath] | None = None,
     estimate_modes: bool = False,
+    duration_from: str | None = None,
     force: bool = False,
     progress: Callable[[float, str], None] | None = None,
 ) -> Tuning:
@@ -68,6 +69,7 @@ def tune(
     asked = partial(Request, streams=streams, devices=devices, **limits)
     sources = model, inputs, hardware, *(profile if isinstance(profile, list | tuple) else [profile])
     reading: dict[str, Any] = {"hardware": hardware, "profile": profile, "estimate_modes": estimate_modes}
+    reading["duration_from"] = duration_from
     bench: Here | Elsewhere
     unused: dict[str, Any]
     if measure is None:

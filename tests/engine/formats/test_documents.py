@@ -17,9 +17,9 @@ from streamplan.catalog.presets import preset
 from streamplan.formats.files import dump_json, parse_json
 from streamplan.formats.graph_json import GRAPH, graph_from_json, graph_to_json
 from streamplan.formats.hardware_json import HARDWARE, hardware_from_json, hardware_to_json
-from streamplan.formats.networkx_graphs import from_networkx, to_networkx
 from streamplan.formats.plan_json import PLAN, plan_from_json, plan_to_json
 from streamplan.formats.result_json import result_to_json, verdict_to_json
+from streamplan.importers.networkx_graphs import from_networkx, to_networkx
 from streamplan.models.checker import check_plan
 from streamplan.models.costs import Work
 from streamplan.models.errors import InputError
@@ -173,9 +173,9 @@ def test_networkx_round_trips_lose_nothing():
 
 
 def test_a_plain_digraph_is_read():
-    plain = nx.DiGraph([(1, 2, {"bytes": np.int64(8), "colour": "red"})], drawn_by="me")
+    plain = nx.DiGraph([(1, 2, {"bytes": np.int64(8), "colour": "red"})])
     plain.add_node(1, duration_us=np.float32(1.5), demand={"aic": np.int32(2)}, pos=(0, 0))
-    with pytest.raises(InputError, match='op "2" lacks the field "duration_us"'):
+    with pytest.raises(InputError, match='node "2" has no duration'):
         from_networkx(plain)
     plain.add_node(2, duration_us=2)
     assert from_networkx(plain) == Graph([Op("1", 1500, {"aic": 2}), Op("2", 2000)], [Edge("1", "2", 8)])
