@@ -7,7 +7,7 @@ from streamplan.catalog.presets import is_preset, preset
 from streamplan.costs.retarget import fit_measured, with_rates_of
 from streamplan.costs.roofline import is_priced, price
 from streamplan.importers.attribute_values import ANY_POOL
-from streamplan.models.errors import StreamplanWarning, quote
+from streamplan.models.errors import InputError, StreamplanWarning, quote
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 
@@ -36,6 +36,9 @@ def for_hardware(graph: Graph, hardware: Hardware) -> Graph:
 
 
 def _with_named_pool(graph: Graph, pool: str) -> Graph:
+    for op in graph.ops:
+        if ANY_POOL in op.demand and op.demand.get(pool, op.demand[ANY_POOL]) != op.demand[ANY_POOL]:
+            raise InputError(f"op {quote(op.name)} has cores of {quote(pool)} and cores of no pool; name their pool")
     _warn(f"cores that name no pool count as {quote(pool)}; write them like {pool}=8, or add a column of pools")
     renamed = ({pool if name == ANY_POOL else name: units for name, units in op.demand.items()} for op in graph.ops)
     return replace(graph, ops=tuple(replace(op, demand=demand) for op, demand in zip(graph.ops, renamed, strict=True)))

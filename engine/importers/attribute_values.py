@@ -138,7 +138,7 @@ def parse_demand(text: str, pool: str, pools: Collection[str]) -> list[tuple[str
     if count := re.fullmatch(r"\s*([0-9]{1,10})(?:[.,]0+)?\s*", text):
         return [(pool or ANY_POOL, int(count[1]))]
     if isinstance(nested := parse_nested(text), dict) and not any(isinstance(units, str) for units in nested.values()):
-        return [(pool_named(name, pools), units) for name, units in nested.items()]
+        return [(known_pool(name, pools) or name, units) for name, units in nested.items()]
     plain = re.sub(r"[{}\"']", "", text)
     if len(text) > _MAX_DEMAND_CHARS or re.search(r"[^\s,;+&|]", _PAIR.sub("", plain)):
         raise InputError(f"the cores {quote(text)} are not understood; write a count, or pools such as aic=24 aiv=8")

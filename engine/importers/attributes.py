@@ -1,5 +1,6 @@
 """Turns the columns of a table's row, or the attributes of a node or an edge, into the fields of the graph file."""
 
+import difflib
 import math
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -14,7 +15,7 @@ from streamplan.importers.attribute_names import Meaning, Spellings, meanings
 from streamplan.importers.attribute_values import NumberReader, plain_number
 from streamplan.importers.collectives import is_collective
 from streamplan.importers.source import ReadOptions
-from streamplan.models.errors import InputError, StreamplanWarning, listing, quote, suggestion
+from streamplan.models.errors import InputError, StreamplanWarning, listing, quote
 from streamplan.models.op import Op
 from streamplan.models.values import to_us
 
@@ -116,7 +117,9 @@ class FieldReader:
 
     def _entries(self, name: str, given: object, pool: str, unit: str) -> Iterator[tuple[_Slot, object]]:
         field, key, _, _ = meaning = self.meanings[name]
-        if field == "demand":
+        if field == "demand" and key and not (isinstance(given, str) or _is_number(given)):
+            self._unused[name] = None  # Such as a networkx node's `vector`.
+        elif field == "demand":
             yield from (((field, pool), units) for pool, units in self._demand(given, key or pool))
         elif field == "duration_us":
             yield (field, key), self._duration_us(name, given, unit)
@@ -211,13 +214,14 @@ def warn_ignored(where: str, noun: str, names: list[str], fields: Collection[str
     """Names what is not read, with the field that each may be a misspelling of."""
     if not names:
         return
-    close = (
-        (name, suggestion(name, [f for f in fields if abs(len(f) - len(name)) < 3], ""))
-        for name in names[:_MAX_ADVISED]
-    )
-    advice = "".join(f"; for {quote(name)}, {hint}" for name, hint in close if hint and quote(folded(name)) not in hint)
+    advice = ""
+    for name in names[:_MAX_ADVISED]:
+        alike = [field for field in fields if abs(len(field) - len(name)) < 3]
+        for field in difflib.get_close_matches(folded(name), alike, n=1, cutoff=0.8):
+            advice += f"; for {quote(name)}," if names[1:] else ";"
+            advice += f" did you mean {quote(field)}?"
     subject = f"the {noun}s {listing(names, most=40)} are" if names[1:] else f"the {noun} {quote(names[0])} is"
-    warn(f"{where}: {subject} ignored{advice}")
+    warn(f"{where}: {subject} ignored{advice.replace('?;', ';')}")
 
 
 def warn(message: str) -> None:

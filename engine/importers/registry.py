@@ -8,7 +8,9 @@ from streamplan.formats.text import head_text
 from streamplan.importers.source import Source
 
 _HEAD_BYTES = 1 << 16
-_COMMENTS = r"\A(?:\s+|(?://|#).*\n|/\*(?s:.*?)\*/)*+"
+_GAP = r"(?:\s+|(?://|#).*\n|/\*(?s:.*?)\*/)*+"
+_COMMENTS = rf"\A{_GAP}"
+_DOT = _COMMENTS + rf'(?:strict\b{_GAP})?(?:di)?graph\b{_GAP}(?:(?:"(?:[^"\\]|\\(?s:.))*+"|[^{{,;\s]){_GAP})*+\{{'
 # A line of titles, with one for predecessors. Prose has no separator right after such a word.
 _HEADER = (
     r"\A(?!\s*[\[{])(?s:.*?)(?m:^)(?!\|)(?=.{0,500}(?:duration|time|latency|predecessor|depend|deps|preds))"
@@ -39,7 +41,7 @@ IMPORTERS: tuple[tuple[Callable[[bytes], bool], str], ...] = (
         _text(_COMMENTS + r"(?:\w+: .*\n\s*)*+(?:graph|attr|opset_import) \{\s+\w+(?::| \{)"),
         "streamplan.importers.ge.dump",
     ),
-    (_text(_COMMENTS + r"(?:strict\s+)?(?:di)?graph\b[^{,;\t]*\{"), "streamplan.importers.drawings"),
+    (_text(_DOT), "streamplan.importers.drawings"),
     (_text(r"\A\s*<(?s:.*?)graphml"), "streamplan.importers.drawings"),
     (
         lambda data: data.startswith(b"PK\x03\x04") and b"[Content_Types]" not in data[:_HEAD_BYTES],
