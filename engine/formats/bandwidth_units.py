@@ -12,11 +12,15 @@ from streamplan.models.errors import InputError, StreamplanWarning, quote
 _UNIT = re.compile(r"(?<![a-z])([kmgt]?)(i?)(bytes?|bits?|b)(\s*/\s*s(?:ec)?|ps|_per_s|_s)(?![a-z])", re.IGNORECASE)
 
 
+def has_rate_unit(text: str) -> bool:
+    return _UNIT.search(unicodedata.normalize("NFKC", text)) is not None
+
+
 class Rates:
     """A cell's own unit comes first, then the one that the user states, then the one in the headings."""
 
-    def __init__(self, table: SavedTable, headings: Iterable[Row], stated: str | None) -> None:
-        self.table, self.headings = table, list(headings)
+    def __init__(self, table: SavedTable, headings: Iterable[Row], stated: str | None, by_column: bool) -> None:
+        self.table, self.headings, self.by_column = table, list(headings), by_column
         self.scale: Fraction | None = None
         if stated is not None:
             match = _UNIT.fullmatch(stated.strip())
@@ -27,7 +31,7 @@ class Rates:
         self.bare: tuple[Row, str] | None = None
 
     def gb_s(self, row: Row, cell: str) -> float:
-        value, unit = self.table.number(row, cell)
+        value, unit = self.table.number(row, cell, by_column=self.by_column)
         if unit:
             match = _UNIT.fullmatch(unit)
             if (scale := _scale(match) or self.scale if match else None) is None:

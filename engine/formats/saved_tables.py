@@ -1,27 +1,45 @@
-"""Tables as people save them: any common encoding, separator and decimal mark."""
+"""Reads tables as people save them. Ops, profiles, durations and links all come through here.
 
+The caller says how its table's rows look, and the separator is the one under which they do.
+"""
+
+import contextlib
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
+from itertools import chain, islice
 from typing import NamedTuple
 
+from streamplan.formats.table_numbers import NS_IN, decimal_mark, is_number, read_number, read_time
+from streamplan.formats.table_totals import TOTAL, totals_among, warn_left_out
 from streamplan.formats.text import decode_text
-from streamplan.models.errors import InputError, quote
+from streamplan.models.errors import InputError, StreamplanWarning, quote
 from streamplan.models.limits import MAX_RECORD_CHARS
 
-_NUMBER = re.compile(r"\+?([.,]?[0-9](?:[0-9.,]|[ '\u2019](?=[0-9]{3}))*)([eE][-+]?[0-9]{1,2})?\s*([^\W\d_][^\d]*)?")
-_WORD = re.compile(
-    r'"[^"]*"|(?:[A-Z]PU|[Dd]evice|[Rr]ank) [0-9]+\b|\S+(?: [(\[]?(?:\w{1,5}/s|\w+ps|[nu\u03bcm]s)\b\S*)?'
+SPACES = " "
+"""The separator of a table that is aligned with spaces, as tools print them."""
+_SEPARATORS = ("\t", ";", "|", ",", "\uff0c", SPACES)  # a comma comes late, since it may be a decimal mark
+_MAX_LINES_ABOVE = 1000
+_ROWS_COMPARED = 30
+_ALIGNED_CELL = re.compile(
+    r'"[^"]*"|(?:[A-Z]PU|[Dd]evice|[Rr]ank) [0-9]+\b|\S+(?: [(\[]?(?:\w{1,5}/s|\w+ps|[nu\u00b5\u03bcm]s)\b\S*)?'
 )
-_BLANKS = frozenset({"", "x", "\u00d7", "-", "--", "\u2013", "\u2014", "/", "n/a", "#n/a", "na", "nan", "null", "none"})
-TOTAL = re.compile(r"(grand )?totals?:?|sum|\u5408\u8ba1|\u603b\u8ba1", re.IGNORECASE)
-_NS = {"ns": 1, "us": 10**3, "\u03bcs": 10**3, "usec": 10**3, "ms": 10**6, "s": 10**9}
-_NS |= {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9, "sec": 10**9}
+_NO_VALUE_SIGNS = frozenset({"", "-", "--", "\u2013", "\u2014", "/", "n/a", "#n/a", "<na>"})
+_NO_VALUE_WORDS = frozenset({"na", "nan", "null", "none"})
+_AS_TOOLS_WRITE_THEM = frozenset({"NA", "NaN", "NULL", "None"})
+
+Fits = Callable[[Sequence[str]], bool]
+"""Whether a row's cells are the header of the caller's table; or, for a table that may have none, any row of it."""
+
+
+class Layout(NamedTuple):
+    separator: str
+    header_line: int
 
 
 class Row(NamedTuple):
@@ -35,122 +53,162 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class SavedTable:
-    """Every row that holds something, titles included. Empty columns on the left are dropped."""
+    """A table that is held whole."""
 
     where: str
-    rows: tuple[Row, ...]
     separator: str
+    rows: tuple[Row, ...]
+    """Every row that holds something, titles included."""
+    header: Row
+    """The first row that fits."""
+    _marks: dict[int | None, str | None] = field(default_factory=dict)
 
     def error(self, row: Row, message: str) -> InputError:
         return InputError(f"{self.where}: line {row.line}: {message}")
 
-    def number(self, row: Row, cell: str) -> tuple[Fraction, str]:
-        """A cell's number, which is not negative, and the unit after it. The whole table settles the decimal mark."""
-        if match := _match(cell):
-            found = readings(match[1])
-            if len(set(found.values())) > 1:
-                found = {mark: value for mark, value in found.items() if mark in self._marks}
-                if len(found) != 1:
-                    raise self.error(
-                        row,
-                        f"{quote(cell)} may have a decimal mark or a thousands separator; "
-                        "write thousands with no separator, or add a 0 to the decimals",
-                    )
-            if found:
-                return next(iter(found.values())) * Fraction(f"1{match[2] or ''}"), (match[3] or "").strip()
-        raise self.error(row, f"{quote(cell)} is not a number of 0 or more; correct it")
+    def number(self, row: Row, cell: str, *, by_column: bool = True) -> tuple[Fraction, str]:
+        """Read a cell's number and the unit after it. Its column settles the decimal mark, or else the whole table."""
+        try:
+            return read_number(cell, self._mark(row, cell if by_column else None))
+        except InputError as error:
+            raise self.error(row, f"{quote(cell)} {error}") from None
 
     def time_ns(self, row: Row, cell: str, title: str) -> int:
-        """A time in the unit of its cell, or else of its column's title."""
-        value, unit = self.number(row, cell)
-        words = [unit.casefold()] if unit else re.findall(r"[^\W\d_]+", folded(title))
-        if (scale := next((_NS[word] for word in reversed(words) if word in _NS), None)) is None:
-            raise self.error(row, f"{quote(cell)} has no known unit of time; put ns, us or ms in its column's title")
-        return round(value * scale)
+        """Read a time in the unit of its cell, or else of its column's title."""
+        try:
+            return round(Fraction(*read_time(cell, self._mark(row, cell), split_title(title)[1])))
+        except InputError as error:
+            raise self.error(row, f"{quote(cell)} {error}") from None
 
-    @cached_property
-    def _marks(self) -> set[str]:
-        """The decimal marks of the cells that read only one way. Semicolons hint at commas, and so settle nothing."""
-        numbers = (readings(match[1]) for row in self.rows for cell in row.cells if (match := _match(cell)))
-        marks = {mark for found in numbers if len(found) == 1 for mark in found}
-        commas = any("," in match[1] for row in self.rows for cell in row.cells if (match := _match(cell)))
-        return marks or (set() if commas or self.separator == ";" else {"."})
+    def is_no_name(self, cell: str, title: str) -> bool:
+        """Whether a cell that may hold any name, such as a group's, holds none. `none` can be meant either way."""
+        if folded(cell) in _NO_VALUE_WORDS:
+            read_as = "no value" if cell in _AS_TOOLS_WRITE_THEM else "a name"
+            message = f"{self.where}: {quote(cell)} in {quote(title)} is read as {read_as}"
+            warnings.warn(f"{message}; leave a cell empty for no value", StreamplanWarning, stacklevel=2)
+        return folded(cell) in _NO_VALUE_SIGNS or cell in _AS_TOOLS_WRITE_THEM
+
+    def records(self, name: int, value: int, is_known: Callable[[Row], bool]) -> list[Row]:
+        """Give the rows under the header, without repeated headers, comments, closing notes and totals.
+
+        `name` and `value` are columns. `is_known` is asked about a row that looks like a total or a note, and says
+        whether the caller has other proof that it is a record.
+        """
+        rows = [row for row in self.rows if row.line > self.header.line and row.cells != self.header.cells]
+        last = max((row.line for row in rows if row.at(value)), default=0)
+        kept, notes, suspects = [], [], []
+        for row in rows:
+            labelled = bool(TOTAL.fullmatch(row.at(name) or next(filter(None, row.cells))))
+            is_remark = not row.at(value) and is_note(row.cells) and (row.line > last or row.cells[0].startswith("#"))
+            if (labelled or is_remark or not row.at(name)) and not is_known(row):
+                if is_remark or (labelled and not (row.at(name) and is_number(row.at(value)))):
+                    notes.append(row.line)
+                    continue
+                suspects.append(len(kept))
+            if len(row.cells) > len(self.header.cells):
+                raise self.error(row, "it has more cells than the header; quote a cell that holds the separator")
+            kept.append(row)
+        totals = self._totals(kept, suspects, value)
+        warn_left_out(self.where, notes + [kept[at].line for at in totals])
+        for row in (kept[at] for at in suspects if at not in totals and kept[at].at(name)):
+            message = f"line {row.line}: {quote(row.at(name))} is not the sum of the other rows, so it is no total"
+            warnings.warn(f"{self.where}: {message}; remove it if it is one", StreamplanWarning, stacklevel=2)
+        return [row for at, row in enumerate(kept) if at not in totals]
+
+    def _totals(self, rows: Sequence[Row], suspects: Collection[int], column: int) -> set[int]:
+        if not suspects:
+            return set()
+        title = self.header.at(column) if split_title(self.header.at(column))[1] else "us"
+        times = [self.time_ns(row, row.at(column), title) if is_number(row.at(column)) else 0 for row in rows]
+        return totals_among(suspects, times)
+
+    def _mark(self, row: Row, cell: str | None) -> str | None:
+        column = row.cells.index(cell) if cell in row.cells else None
+        if column not in self._marks:
+            body = [row for row in self.rows if row.line >= self.header.line]
+            everything = (cell for row in body for cell in row.cells)
+            own = list(everything) if column is None else [row.at(column) for row in body]
+            self._marks[column] = decimal_mark(own, self.separator, everything)
+        return self._marks[column]
+
+
+def read_table(data: bytes, where: str, fits: Fits, wanted: str) -> SavedTable:
+    """Read a whole table. `wanted` is the advice for a file in which no row fits."""
+    text = decode_text(data, where).replace("\r\r\n", "\n").rstrip("\x1a\0")
+    if (layout := find_layout(text, fits)) is None:
+        raise InputError(f"{where}: {'no line names its columns' if text.strip() else 'the table is empty'}; {wanted}")
+    split = split_rows(io.StringIO(text, newline=None), layout.separator, where)
+    rows = tuple(Row(line, trimmed(cells)) for line, cells in split if not is_empty(cells))
+    return SavedTable(where, layout.separator, rows, next(row for row in rows if row.line >= layout.header_line))
+
+
+def find_layout(text: str, fits: Fits) -> Layout | None:
+    """Find the separator under which the most rows fit, or nearly so, and the first row that does."""
+    lines = list(islice(io.StringIO(text[: 1 << 20], newline=None), _MAX_LINES_ABOVE))
+    fitting: dict[str, list[int]] = {}
+    for separator in _SEPARATORS:
+        found = fitting[separator] = []
+        with contextlib.suppress(InputError):  # a quote that is left open is reported when the table is read
+            for line, cells in split_rows(lines, separator, ""):
+                if found and line > found[0] + _ROWS_COMPARED:
+                    break
+                if len(cells) > 1 and not is_empty(cells) and fits(trimmed(cells)):
+                    found.append(line)
+    most = max(map(len, fitting.values()))
+    return next((Layout(sep, found[0]) for sep, found in fitting.items() if found and 3 * len(found) >= 2 * most), None)
+
+
+def split_rows(lines: Iterable[str], separator: str, where: object) -> Iterator[tuple[int, list[str]]]:
+    """Give each row's last line and its untrimmed cells, one row at a time."""
+    if separator == SPACES:
+        for line, content in enumerate(lines, 1):
+            yield line, [cell.strip('"') for cell in _ALIGNED_CELL.findall(content)]
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARS))  # one cell may list every op
+    reader = csv.reader(chain(lines, [""]), delimiter=separator, skipinitialspace=True)
+    line, cells = 0, list[str]()
+    try:
+        for following in reader:
+            if cells:
+                yield line, cells
+            begun, line, cells = line + 1, reader.line_num, following
+    except csv.Error as error:
+        raise InputError(f"{where}: line {line + 1}: this is not CSV ({error}); check its quotes") from None
+    if cells:  # the empty line that was added became part of a cell
+        raise InputError(f"{where}: line {begun}: a quote is never closed; close it, or copy the file again")
+
+
+def trimmed(cells: Iterable[str]) -> tuple[str, ...]:
+    """Strip each cell, and drop the empty ones at the end."""
+    kept = [cell.strip().strip("\u200b\ufeff") for cell in cells]
+    while kept and not kept[-1]:
+        kept.pop()
+    return tuple(kept)
+
+
+def is_empty(cells: Iterable[str]) -> bool:
+    """Whether a row holds nothing, or only a rule such as `-----`."""
+    return all(re.fullmatch(r"[\s\u200b\ufeff\x1a\0]*+(?:[-=:+]{3,}\s*)?", cell) for cell in cells)
+
+
+def is_note(cells: Sequence[str]) -> bool:
+    """Whether a row is a comment, or prose with no figure beside it."""
+    first, *rest = trimmed(cells) or [""]
+    return first.startswith("# ") or (not any(map(is_number, rest)) and (" " in first or first.startswith("#")))
 
 
 def folded(cell: str) -> str:
-    """A title as it is compared."""
+    """Give a title in the form in which it is compared."""
     return unicodedata.normalize("NFKC", cell).casefold()
 
 
+def split_title(title: str) -> tuple[str, int | None]:
+    """Give a title's letters and digits without its unit of time, and that unit in nanoseconds."""
+    words = re.findall(r"[^\W_]+", folded(title))
+    scale_ns = next((NS_IN[word] for word in reversed(words) if word in NS_IN), None)
+    return "".join(word for word in words if word not in NS_IN), scale_ns
+
+
 def is_blank(cell: str) -> bool:
-    """Empty, or a sign for no value."""
-    return folded(cell) in _BLANKS
-
-
-def is_number(cell: str) -> bool:
-    return _match(cell) is not None
-
-
-def read_table(data: bytes, where: str) -> SavedTable:
-    text = re.sub(r"\r\n?|\r\r\n", "\n", decode_text(data, where).replace("\r\r\n", "\n")).rstrip("\x1a\0")
-    if declared := re.match(r'"?sep=(.)"?\n', text):
-        text = text[declared.end() - 1 :]
-    separator = declared[1] if declared else _separator(text.split("\n"))
-    rows = []
-    for line, cells in _split(text, separator, where):
-        trimmed = [cell.strip().strip("\u200b\ufeff") for cell in cells]
-        while trimmed and not trimmed[-1]:
-            trimmed.pop()
-        if trimmed and not all(re.fullmatch(r"[-=:+]{3,}|", cell) for cell in trimmed):
-            rows.append(Row(line, tuple(trimmed)))
-    if not rows:
-        raise InputError(f"{where}: the table is empty; save or copy it again")
-    starts = [(next(at for at, cell in enumerate(row.cells) if cell), len(row.cells)) for row in rows]
-    margin = min((start for start, size in starts if size > 1), default=0)
-    return SavedTable(where, tuple(Row(row.line, row.cells[margin:] or row.cells) for row in rows), separator)
-
-
-def _separator(lines: list[str]) -> str:
-    """The first that is in most lines with a digit. A comma comes late, since it may be a decimal mark."""
-    telling = [line for line in lines[:1000] if re.search(r"[0-9]", line)] or list(filter(None, lines))
-    sample = [re.sub(r'"[^"]*"', "", line.strip(" ")) for line in telling[-50:]]
-    bare = [re.sub(r'"[^"]*"', "", line) for line in lines[:1000]]
-    with_commas = sum("," in line for line in bare) if all("," in line for line in sample) else 0
-    for separator in ";\t|,\uff0c":
-        if sum(separator in line for line in bare) < with_commas and separator in ";|":
-            continue  # The header lacks it, so it parts a list inside a cell.
-        holding = [line for line in sample if separator in (line.rstrip() if "," in line else line)]
-        decimal = separator == "," and any(re.search(r"(^|\s)[0-9]+,[0-9]+ +[0-9Xx-]", line) for line in holding)
-        if holding and 2 * len(holding) >= len(sample) and not decimal:
-            return separator
-    return " "
-
-
-def _split(text: str, separator: str, where: str) -> Iterable[tuple[int, list[str]]]:
-    if separator == " ":
-        lines = enumerate(text.split("\n"), 1)
-        return ((line, [word.strip('"') for word in _WORD.findall(content)]) for line, content in lines)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    # One cell may list every predecessor of an op. One that is longer than any line is a quote left open.
-    usual = csv.field_size_limit()
-    csv.field_size_limit(max(usual, min(MAX_RECORD_CHARS, max(map(len, text.split("\n"))))))
-    try:
-        return [(reader.line_num, cells) for cells in reader]
-    except csv.Error as error:
-        raise InputError(f"{where}: line {reader.line_num}: this is not CSV ({error}); check its quotes") from None
-    finally:
-        csv.field_size_limit(usual)
-
-
-def _match(cell: str) -> re.Match[str] | None:
-    return _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).removeprefix("'")) if len(cell) < 80 else None
-
-
-def readings(digits: str) -> dict[str, Fraction]:
-    """The value under each decimal mark with which the digits are well formed."""
-    found = {}
-    for mark, other in (".,", ",."):
-        grouped = rf"[1-9][0-9]{{0,2}}(?:[{other} '\u2019][0-9]{{3}})+"
-        if match := re.fullmatch(rf"([0-9]*|{grouped})(?:[{mark}]([0-9]*))?", digits):
-            found[mark] = Fraction(f"0{re.sub(r'[^0-9]', '', match[1])}.{match[2] or 0}")
-    return found
+    """Whether a cell that should hold a figure holds none. For names, see `SavedTable.is_no_name`."""
+    return (text := folded(cell)) in _NO_VALUE_SIGNS or text in _NO_VALUE_WORDS

@@ -4,19 +4,15 @@ import importlib
 import re
 from collections.abc import Callable
 
+from streamplan.formats.saved_tables import find_layout
 from streamplan.formats.text import head_text
 from streamplan.importers.source import Source
+from streamplan.importers.table_columns import is_header
 
 _HEAD_BYTES = 1 << 16
 _GAP = r"(?:\s+|(?://|#).*\n|/\*(?s:.*?)\*/)*+"
 _COMMENTS = rf"\A{_GAP}"
 _DOT = _COMMENTS + rf'(?:strict\b{_GAP})?(?:di)?graph\b{_GAP}(?:(?:"(?:[^"\\]|\\(?s:.))*+"|[^{{,;\s]){_GAP})*+\{{'
-# A line of titles, with one for predecessors. Prose has no separator right after such a word.
-_HEADER = (
-    r"\A(?!\s*[\[{])(?s:.*?)(?m:^)(?!\|)(?=.{0,500}(?:duration|time|latency|predecessor|depend|deps|preds))"
-    r"(?:.{0,500}[,;\t])?\W{0,3}"
-    r'(?:predecessors?|preds?|depends?(?:.on)?|dependenc\w+|deps|after|inputs|parents)[" ]*[,;\t\r\n]'
-)
 
 
 def _text(pattern: str) -> Callable[[bytes], bool]:
@@ -34,6 +30,11 @@ def _is_model_config(data: bytes) -> bool:
     return _text(r'\A\s*\{(?s:.*?)"model_type"\s*:')(data) and not _text(r'"ops"\s*:|"streamplan\.|"traceEvents"')(data)
 
 
+def _is_table_of_ops(data: bytes) -> bool:
+    head = head_text(data)
+    return not re.match(r'\s*(\{|\[\s*[\[\]{"])', head) and find_layout(head, is_header) is not None
+
+
 # A test of the file's bytes, and the module whose `read(data, where)` is imported only if it passes.
 IMPORTERS: tuple[tuple[Callable[[bytes], bool], str], ...] = (
     (lambda data: data.startswith(b"\x08"), "streamplan.importers.onnx_model.model"),  # Field 1 is the IR version.
@@ -49,7 +50,7 @@ IMPORTERS: tuple[tuple[Callable[[bytes], bool], str], ...] = (
     ),
     (_is_model_config, "streamplan.importers.pytorch.hugging_face"),
     (_is_node_link, "streamplan.importers.drawings"),
-    (_text(_HEADER), "streamplan.importers.table"),
+    (_is_table_of_ops, "streamplan.importers.table"),
 )
 WITH_ATTRIBUTES = frozenset({"streamplan.importers.table", "streamplan.importers.drawings"})
 """The importers that find an op's fields by the names of columns or attributes."""

@@ -1,67 +1,60 @@
 """A plain table of ops, one a row: name, duration, predecessors and cores."""
 
 import re
-import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import partial
 
 from streamplan.formats.documents import stem
 from streamplan.formats.graph_json import graph_from_json
-from streamplan.formats.saved_tables import TOTAL, Row, SavedTable, is_blank, read_table
+from streamplan.formats.saved_tables import Row, SavedTable, is_blank, read_table
+from streamplan.formats.table_numbers import is_number
 from streamplan.importers.source import AttributeSource, ReadOptions
-from streamplan.importers.table_columns import Columns, fields_named
-from streamplan.models.errors import InputError, StreamplanWarning, quote, suggestion
+from streamplan.importers.table_columns import Columns, is_header, places_named
+from streamplan.models.errors import quote, suggestion
 from streamplan.models.graph import Graph
 from streamplan.models.limits import check_graph_size
 
+_LIST_MARKS = (r"[;\n\uff1b]", r"[;|,\n\uff0c\uff1b\u3001]", r"[;|,\s\uff0c\uff1b\u3001\[\]'\"]")
+_WANTED = "a table of ops needs name, duration_us and predecessors"
+
 
 def read(data: bytes, where: str) -> AttributeSource:
-    return AttributeSource(partial(_graph, read_table(data, where)))
-
-
-def _header(table: SavedTable, options: ReadOptions) -> Row:
-    for needed in ({"name", "predecessors"}, {"name", "duration_us"}):
-        if header := next((row for row in table.rows[:200] if needed <= fields_named(row, options)), None):
-            if "predecessors" in needed:
-                return header
-            raise table.error(
-                header, "there is no column of predecessors; add one. A profile has none: give it with --profile"
-            )
-    raise InputError("no row names the columns; a table of ops needs name, duration_us and predecessors")
+    return AttributeSource(partial(_graph, read_table(data, where, is_header, _WANTED)))
 
 
 def _graph(table: SavedTable, options: ReadOptions) -> Graph:
-    header = _header(table, options)
-    rows = [row for row in table.rows if row.line > header.line and row.cells != header.cells]
-    if not rows:
-        raise table.error(header, "no op follows the header; add a row for each")
+    if not (rows := _op_rows(table, options)):
+        raise table.error(table.header, "no op follows the header; add a row for each")
     check_graph_size(ops=len(rows))
-    columns = Columns(table, header, rows, options)
+    columns = Columns(table, table.header, rows, options)
     names = {row.at(columns.name) for row in rows}
     ops, predecessors, edge_count = [], [], 0
     for row in rows:
-        if len(row.cells) > len(header.cells):
-            raise table.error(
-                row, "it has more cells than the header; put quotes round a cell that holds the separator"
-            )
         ops.append(columns.op(row))
         predecessors.append(_predecessors(table, row, row.at(columns.predecessors), names))
         check_graph_size(edges=(edge_count := edge_count + len(predecessors[-1])))
-    if _ends_in_a_total(ops[-1]["name"], predecessors):
-        warnings.warn(
-            f"{table.where}: line {rows[-1].line} is a total, and is left out", StreamplanWarning, stacklevel=2
-        )
-        del ops[-1], predecessors[-1]
     edges = columns.edges(ops, predecessors)
     graph = graph_from_json({"name": stem(table.where), "ops": ops, "edges": edges}, table.where)
     columns.warn()
     return graph
 
 
-def _ends_in_a_total(name: str, predecessors: Sequence[Sequence[str]]) -> bool:
-    """An op may be named Sum, but then it has an edge."""
-    alone = not predecessors[-1] and all(name not in before for before in predecessors)
-    return bool(predecessors[1:] and TOTAL.fullmatch(name)) and alone
+def _op_rows(table: SavedTable, options: ReadOptions) -> list[Row]:
+    """Give the rows that are ops. One may be named Sum, so an edge, or any text beside its name, proves it an op."""
+    places = places_named(table.header.cells, options.duration_from)
+    if missing := next((field for field in ("name", "predecessors") if field not in places), None):
+        raise table.error(table.header, f"no column is called {missing}; {_WANTED}")
+    name, before, duration = places["name"], places["predecessors"], places.get("duration_us", len(table.header.cells))
+    names = {row.at(name) for row in table.rows} - {""}
+    lists = "\n".join(row.at(before) for row in table.rows)
+    parts = {part.strip() for marks in _LIST_MARKS for part in re.split(marks, lists)}
+
+    def is_op(row: Row) -> bool:
+        others = (cell for at, cell in enumerate(row.cells) if at not in (name, duration))
+        has_text = is_number(row.at(duration)) and not all(is_blank(cell) or is_number(cell) for cell in others)
+        return row.at(name) in names and (has_text or row.at(before) in names or row.at(name) in parts)
+
+    return table.records(name, duration, is_op)
 
 
 def _predecessors(table: SavedTable, row: Row, cell: str, names: Collection[str]) -> list[str]:
@@ -70,7 +63,7 @@ def _predecessors(table: SavedTable, row: Row, cell: str, names: Collection[str]
         return [cell]
     if is_blank(cell):
         return []
-    for marks in (r"[;\n\uff1b]", r"[;|,\n\uff0c\uff1b\u3001]", r"[;|,\s\uff0c\uff1b\u3001\[\]'\"]"):
+    for marks in _LIST_MARKS:
         parts = [part.strip() for part in re.split(marks, cell) if part.strip()]
         if all(part in names for part in parts):
             return parts

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from streamplan.formats.saved_tables import Row, SavedTable, folded, is_blank
+from streamplan.formats.saved_tables import Row, SavedTable, is_blank
 from streamplan.importers.attribute_names import TABLE_FIELDS, meanings
 from streamplan.importers.attribute_values import Number, parse_bytes
 from streamplan.importers.attributes import FieldReader, warn
@@ -13,13 +13,21 @@ from streamplan.models.errors import InputError, quote
 
 _ON_EDGES = "bytes", "tensor"
 _NAMES = {"type", "stream", "group", "origin", "tensor", "meta"}
-_NO_NAME = {"", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "nan", "null", "none"}
-_FLAGS = {"exclusive", "backward", "collective"}
+_PREDECESSORS = re.compile("|".join(TABLE_FIELDS["predecessors"]), re.IGNORECASE)
 
 
-def fields_named(row: Row, options: ReadOptions) -> set[str]:
-    """Finds the fields that a row would name, if it were the header."""
-    return {found.field for found in meanings(row.cells, TABLE_FIELDS, (), options.duration_from).values()}
+def places_named(cells: Sequence[str], duration_from: str | None = None) -> dict[str, int]:
+    """Finds the first column of each field that a row would name, if it were the header."""
+    found = meanings(cells, TABLE_FIELDS, (), duration_from)
+    return {found[title].field: at for at, title in reversed(list(enumerate(cells))) if title in found}
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    """Whether a row names a column of predecessors, and one of names or durations."""
+    if not any(_PREDECESSORS.search(cell) for cell in cells):  # much quicker, and it rules out most rows
+        return False
+    named = places_named(cells).keys()
+    return "predecessors" in named and not named.isdisjoint({"name", "duration_us"})
 
 
 class Columns:
@@ -51,14 +59,17 @@ class Columns:
         except InputError as error:
             raise InputError(str(error).removeprefix(str(self._table.error(self._row, "")))) from None
 
+    def _is_empty(self, cell: str, title: str) -> bool:
+        return self._table.is_no_name(cell, title) if self._read[title] in _NAMES else is_blank(cell)
+
     def op(self, row: Row) -> dict[str, Any]:
         """Returns the fields of a row's op, with its `output_bytes` among them."""
         if not (name := row.at(self.name)):
             raise self._table.error(row, "the op has no name; give it one, or remove the row")
         self._row = row
-        cells = ((title, field, row.at(self._places[title])) for title, field in self._on_ops.items())
+        cells = ((title, row.at(self._places[title])) for title in self._on_ops)
         try:
-            fields = self._reader.read({title: cell for title, field, cell in cells if not _is_empty(cell, field)})
+            fields = self._reader.read({title: cell for title, cell in cells if not self._is_empty(cell, title)})
         except InputError as error:
             raise self._table.error(row, str(error)) from None
         if "duration_us" not in fields:
@@ -86,7 +97,7 @@ class Columns:
         roots = [row for row, sources in zip(self._rows, predecessors, strict=False) if not sources]
         for field, title in list(self._on_edges.items()):
             cells = ((row, row.at(self._places[title])) for row in roots)
-            if row := next((row for row, cell in cells if not _is_empty(cell, field) and cell.strip("0.,")), None):
+            if row := next((row for row, cell in cells if not self._is_empty(cell, title) and cell.strip("0.,")), None):
                 del self._on_edges[field]
                 advice = "; if it holds the size of each op's output, call it output_bytes" * (field == "bytes")
                 warn(
@@ -97,7 +108,7 @@ class Columns:
     def _per_edge(self, row: Row, field: str, count: int) -> Sequence[Any]:
         """Reads a cell that has one value for all of a row's predecessors, or one for each."""
         title = self._on_edges.get(field)
-        if title is None or not count or _is_empty(cell := row.at(self._places[title]), field):
+        if title is None or not count or self._is_empty(cell := row.at(self._places[title]), title):
             return [None] * count
         self._row, parts = row, [cell]
         if count > 1:  # A comma or a space may also lie within one number.
@@ -117,7 +128,7 @@ class Columns:
         return found if found[1:] else found * count
 
     def _edge_value(self, title: str, field: str, text: str) -> object:
-        if _is_empty(text, field):
+        if self._is_empty(text, title):
             return None
         if field == "tensor":
             return text
@@ -139,8 +150,3 @@ def _titles(header: Row, rows: Sequence[Row]) -> dict[str, int]:
             title += " "
         places[title] = at
     return places
-
-
-def _is_empty(cell: str, field: str) -> bool:
-    """`x` marks no value among numbers, but it is a tick among flags and a name among names."""
-    return folded(cell) in _NO_NAME if field in _NAMES or field in _FLAGS else is_blank(cell)

@@ -1,21 +1,31 @@
 """Ascend's `op_summary_*.csv` and `kernel_details.csv`. Columns are found by name, across CANN versions."""
 
-import csv
-import io
 import math
 import operator
 import re
 import warnings
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 
-from streamplan.formats.saved_tables import TOTAL, folded, is_blank
+from streamplan.formats.saved_tables import (
+    SPACES,
+    Layout,
+    find_layout,
+    folded,
+    is_blank,
+    is_empty,
+    is_note,
+    split_rows,
+    split_title,
+)
+from streamplan.formats.table_numbers import is_number
+from streamplan.formats.table_totals import TOTAL, totals_among, warn_left_out
 from streamplan.formats.text_stream import TextStream
 from streamplan.models.errors import InputError, StreamplanWarning, quote
-from streamplan.profiles.device.numbers import MISSING, Column
+from streamplan.profiles.device.numbers import MISSING, read_times
 from streamplan.profiles.device.tasks import Kind, Place, Progress, Tasks, unit_named
 
 # Titles with all but letters and digits taken out, and without their unit.
@@ -35,97 +45,122 @@ _COLUMNS = {
     "start": ("taskstarttime", "starttime"),
     "duration": ("taskduration", "duration"),
 }
-_SCALES = {"ns": 1, "us": 1000, "\u03bcs": 1000, "": 1000, "ms": 10**6, "s": 10**9}
 _PICKS = ("Gather", "Slice", "StridedSlice", "Embedding")
 
 
-def _title(cell: str) -> tuple[str, str]:
-    """(the bare title, its unit of time)"""
-    text = folded(cell)
-    unit = re.search(r"[\W_](ns|us|\u03bcs|ms|s)\W*$", text)
-    return re.sub(r"[\W_]", "", text[: unit.start()] if unit else text), unit[1] if unit else ""
+@dataclass
+class _Rows:
+    """The rows that may be tasks, as columns. Times stay text until their whole column has shown its decimal mark."""
+
+    kinds: list[Kind] = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)
+    starts: list[str] = field(default_factory=list)
+    durations: list[str] = field(default_factory=list)
+    lines: "array[int]" = field(default_factory=lambda: array("q"))
+    suspects: list[int] = field(default_factory=list)
+    """The rows that only their duration can tell from a total."""
+    left_out: list[int] = field(default_factory=list)
+    """The lines of totals and notes."""
+
+    def leave_out(self, rows: Iterable[int]) -> None:
+        for at in sorted(rows, reverse=True):
+            self.left_out.append(self.lines[at])
+            del self.kinds[at], self.places[at], self.starts[at], self.durations[at], self.lines[at]
 
 
-def find_header(head: str) -> tuple[str, int] | None:
-    """(the separator, the number of lines above the header), if the text begins such a table."""
-    for above, line in enumerate(islice(io.StringIO(head, newline=""), 200)):
-        for separator in ",;\t|" if len(line) < 100_000 and "\0" not in line else ():
-            titles = {_title(cell)[0] for cell in next(csv.reader([line], delimiter=separator), ())}
-            if all(titles.intersection(_COLUMNS[column]) for column in ("name", "duration")):
-                return separator, above
-    return None
+def find_header(head: str) -> Layout | None:
+    """Find the header, if the text begins such a table."""
+
+    def fits(cells: Sequence[str]) -> bool:
+        titles = {split_title(cell)[0] for cell in cells}
+        return all(titles.intersection(_COLUMNS[column]) for column in ("name", "duration"))
+
+    return find_layout(head, fits)
 
 
 def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: Progress) -> bool:
     """Add the file's tasks. False if it is no such table."""
-    if (found := find_header(stream.head)) is None:
+    if (layout := find_header(stream.head)) is None:
         return False
-    separator, above = found
-    rows = _rows(stream, separator, above, path)
-    _, header = next(rows)
+    split = split_rows(stream.text, layout.separator, path)
+    header = next(cells for line, cells in split if line >= layout.header_line)
+    column = _find_columns(header, path)
+    rows = _read_rows(split, header, layout.separator, path, rank, lambda: progress(0.8 * stream.share_read))
+
+    def times(name: str, cells: list[str]) -> tuple[list[int], float]:
+        return read_times(cells, rows.lines, header[column[name]].strip(), layout.separator, path)
+
+    if rows.suspects:
+        rows.leave_out(totals_among(rows.suspects, [max(0, ns) for ns in times("duration", rows.durations)[0]]))
+    warn_left_out(path, rows.left_out)
+    _add_durations(tasks, *times("duration", rows.durations), path)
+    rows.durations.clear()
+    progress(0.9)
+    _add_starts(tasks, times("start", rows.starts)[0] if "start" in column else [MISSING] * len(rows.lines), path)
+    for kind, place in zip(rows.kinds, rows.places, strict=True):
+        tasks.add(kind, place)
+    tasks.source = "Ascend's profiler"
+    return True
+
+
+def _read_rows(
+    split: Iterable[tuple[int, list[str]]],
+    header: list[str],
+    separator: str,
+    path: Path,
+    rank: str,
+    tick: Callable[[], None],
+) -> _Rows:
     column, width = _find_columns(header, path), max(at for at, cell in enumerate(header, 1) if cell.strip())
     pick = operator.itemgetter(*(column.get(name, width) for name in _COLUMNS))
-    last_needed, starts, durations, lines = max(column["name"], column["duration"]), [], [], array("q")
+    last_needed = width - 1 if separator == SPACES else max(column["name"], column["duration"])
     kind_of, place_of = lru_cache(1 << 16)(_kind), lru_cache(1 << 12)(_place)
-    short: list[int] = []
-    for line, row in rows:
+    rows, short, duration_title = _Rows(), list[int](), header[column["duration"]]
+    for line, row in split:
         if len(row) != width:
-            if len(row) <= last_needed and not "".join(row).strip():
+            if is_empty(row):
+                continue
+            if len(row) <= last_needed and is_note(row):
+                rows.left_out.append(line)
                 continue
             if len(row) <= last_needed or "".join(row[width:]).strip():
                 problem = f"it has {len(row)} cells and the header {width}"
                 raise InputError(f"{path}: line {line}: {problem}; the file is truncated, or a cell lacks its quotes")
-            short += [line] * (len(row) < width and bool("".join(row).strip()))
+            short += [line] * (len(row) < width)
             row = row[:width] + [""] * (width - len(row))
         row.append("")  # what an absent column holds
         cells = pick(row)
-        is_odd = not (name := cells[0].strip()) or TOTAL.fullmatch(name) or cells[-1] == header[column["duration"]]
-        if is_odd and _is_no_task(cells, header[column["duration"]], path, line):
-            continue
+        name, start, duration = cells[0].strip(" \t-=:+"), cells[12].strip(), cells[13].strip()
+        if not (name and duration) or TOTAL.fullmatch(name) or cells[13] == duration_title:
+            if cells[13] == duration_title or is_empty(row):
+                continue
+            if _is_total_or_note(row, cells, "start" in column):
+                rows.left_out.append(line)
+                continue
+            if duration and (not name or is_blank(cells[1].strip())):
+                rows.suspects.append(len(rows.lines))
         try:
             kind = kind_of(*cells[:9])
         except InputError as error:
             if short[-1:] != [line]:
                 raise InputError(f"{path}: line {line}: {error}") from None
             kind = kind_of(*cells[:3], *[""] * 6)
-        tasks.add(kind, place_of(rank, *cells[9:12]))
-        starts.append(cells[12].strip())
-        durations.append(cells[13].strip())
-        lines.append(line)
-        if not len(lines) % 4096:
-            progress(0.8 * stream.share_read)
-
-    if short:
+        rows.kinds.append(kind)
+        rows.places.append(place_of(rank, *cells[9:12]))
+        rows.starts.append(start)
+        rows.durations.append(duration)
+        rows.lines.append(line)
+        if not len(rows.lines) % 4096:
+            tick()
+    if short := sorted(set(short) - set(rows.left_out)):
         lines_are = f"line {short[0]} has" if len(short) == 1 else f"line {short[0]} and {len(short) - 1} more have"
         message = f"{path}: {lines_are} fewer cells than the header, so may be shifted or cut short; check the file"
         warnings.warn(message, StreamplanWarning, stacklevel=2)
-
-    def times(name: str, cells: list[str]) -> tuple[list[int], float]:
-        title = header[column[name]]
-        usual = "." if separator != ";" and not any("," in cell for cell in cells) else None
-        return Column(cells, lines, title, _SCALES[_title(title)[1]], path).read(usual)
-
-    _add_durations(tasks, *times("duration", durations), path)
-    durations.clear()
-    progress(0.9)
-    _add_starts(tasks, times("start", starts)[0] if "start" in column else [MISSING] * len(starts), path)
-    tasks.source = "Ascend's profiler"
-    return True
-
-
-def _rows(stream: TextStream, separator: str, above: int, path: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(islice(stream.text, above, None), delimiter=separator, skipinitialspace=True)
-    try:
-        for row in reader:
-            yield above + reader.line_num, row
-    except csv.Error as error:
-        raise InputError(
-            f"{path}: line {above + reader.line_num}: this is not CSV ({error}); check its quotes"
-        ) from None
+    return rows
 
 
 def _find_columns(header: list[str], path: Path) -> dict[str, int]:
-    titles, column = [_title(cell)[0] for cell in header], {}
+    titles, column = [split_title(cell)[0] for cell in header], {}
     for name, spellings in _COLUMNS.items():
         if spelling := next((spelling for spelling in spellings if spelling in titles), None):
             if titles.count(spelling) > 1:
@@ -136,14 +171,16 @@ def _find_columns(header: list[str], path: Path) -> dict[str, int]:
     return column
 
 
-def _is_no_task(cells: tuple[str, ...], duration_title: str, path: Path, line: int) -> bool:
-    """An empty row, the header again, or a spreadsheet's total. A task may be named Sum, but it has a start."""
-    if not "".join(cells).strip() or cells[-1] == duration_title:
-        return True
-    if cells[12].strip() or cells[1].strip():
+def _is_total_or_note(row: Sequence[str], cells: Sequence[str], has_starts: bool) -> bool:
+    """Whether a row is surely no task. A task may be named Sum, but it has a type, or a start and a duration."""
+    name, op_type, start, duration = (cells[at].strip() for at in (0, 1, 12, 13))
+    if not name:
+        return any(TOTAL.fullmatch(cell.strip()) for cell in row if cell is not cells[1]) or not (op_type or start)
+    if not is_blank(op_type):
         return False
-    warnings.warn(f"{path}: line {line} is a total or a note, and is left out", StreamplanWarning, stacklevel=2)
-    return True
+    if TOTAL.fullmatch(name):
+        return not is_number(duration) or (has_starts and not is_number(start))
+    return is_note(row)
 
 
 def _kind(name: str, op_type: str, unit: str, blocks: str, mix: str, *tensors: str) -> Kind:
