@@ -47,6 +47,7 @@ class Options(TypedDict, total=False):
     workers: int | None
     seed: int
     reserve_bytes: int
+    ignore_activations: bool
     min_devices: bool
     group_layers: bool
     split_tensors: bool

@@ -79,15 +79,6 @@ def pinned(problem: Problem, schedule: Schedule, extra: Sequence[tuple[int, int]
     """
     pairs = [*stream_pairs(schedule), *extra]
     old = order_with(problem, pairs)
-    new = {op: at for at, op in enumerate(old)}
-    before = [{new[other] for other in problem.before[op]} for op in old]
-    for first, second in pairs:
-        before[new[second]].add(new[first])
     label = {stream: at for at, stream in enumerate(sorted(set(schedule.stream)))}
-    return replace(
-        problem,
-        names=[problem.names[op] for op in old],
-        before=[sorted(earlier) for earlier in before],
-        ways=[[problem.ways[op][schedule.way[op]]] for op in old],
-        labels=[label[schedule.stream[op]] for op in old],
-    ), old
+    ways = [[ways[way]] for ways, way in zip(problem.ways, schedule.way, strict=True)]
+    return replace(problem, ways=ways, labels=[label[at] for at in schedule.stream]).with_edges(old, pairs), old

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -35,7 +35,7 @@ class Problem:
     ways: Sequence[Sequence[Way]]
     """Those that fit the device. Way 0 is the op's own, if that does."""
     labels: Sequence[int]
-    """0, 1, ... in order of first use, or `NO_LABEL`."""
+    """0, 1, ..., or `NO_LABEL`."""
     pools: Sequence[str]
     """Only those that some op demands."""
     pool_sizes: Sequence[int]
@@ -125,6 +125,20 @@ class Problem:
     @cached_property
     def _tails_ns(self) -> Sequence[int]:
         return _longest_paths(range(self.size)[::-1], self.after, self.least_ns, 0)
+
+    def with_edges(self, order: Sequence[int], pairs: Iterable[tuple[int, int]]) -> "Problem":
+        """The problem with these extra edges. Its ops are numbered by `order`, which must keep all edges."""
+        number = {op: at for at, op in enumerate(order)}
+        before = [{number[other] for other in self.before[op]} for op in order]
+        for first, second in pairs:
+            before[number[second]].add(number[first])
+        return replace(
+            self,
+            names=[self.names[op] for op in order],
+            before=[sorted(earlier) for earlier in before],
+            ways=[self.ways[op] for op in order],
+            labels=[self.labels[op] for op in order],
+        )
 
     def restricted_to(self, ops: Sequence[int]) -> "Problem":
         """The problem of just these ops, given in ascending order, and the edges between them."""

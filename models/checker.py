@@ -60,14 +60,15 @@ def check_plan(
             require_strict(execution)
     except InvalidPlanError as error:
         return Verdict(valid=False, reason=str(error))
+    period_ns = loads(execution).period_ns if objective == "throughput" else None
     return Verdict(
         valid=True,
         makespan_ns=timeline.makespan_ns,
         queued_ns=timeline.queued_ns,
-        period_ns=loads(execution).period_ns if objective == "throughput" else None,
+        period_ns=period_ns,
         streams=max(placement.streams_on.values(), default=1),
         devices=len(placement.streams_on),
         events=len(placement.events),
-        usage=usage(execution, timeline) if with_usage else (),
+        usage=usage(execution, timeline, period_ns) if with_usage else (),
         timeline=timeline,
     )

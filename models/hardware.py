@@ -1,14 +1,16 @@
 """The devices that a plan runs on, and the links between them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import islice
 from typing import Literal
 
 from immutabledict import immutabledict
 
 from streamplan.models.costs import Roofline
+from streamplan.models.limits import MAX_DEVICE_NUMBER, MAX_DEVICES
 from streamplan.models.values import EMPTY, MAX_DURATION_NS, MAX_UNITS, count, counts, positive, settle
 
 
@@ -87,6 +89,22 @@ class Hardware:
         for name, least in (("max_streams", 1), ("max_events", 0), ("memory_bytes", 0), ("device_count", 1)):
             if getattr(self, name) is not None:
                 count(getattr(self, name), name, least)
+
+    def has_device(self, device: int) -> bool:
+        """Whether the device exists. Without a `device_count`, every number is one."""
+        return self.device_count is None or device < self.device_count
+
+    def distinct_devices(self, most: int, pins: Iterable[int | None] = ()) -> tuple[int, ...]:
+        """Enough of the devices that any plan on at most `most` has an equal plan on these.
+
+        They are the devices that an entry, a link or a pin names, and spare ones. Spare devices are all alike, so
+        `most` of them stand for any number. With a `device_count` more are listed, as a sweep reports on those too.
+        """
+        named = {*self.devices, *(end for ends in self.links for end in ends), *(at for at in pins if at is not None)}
+        count(max(named, default=0), "a device's number", most=MAX_DEVICE_NUMBER)
+        spare = (device for device in range(len(named) + most + MAX_DEVICES) if device not in named)
+        listed = [*named, *islice(spare, most + MAX_DEVICES if self.device_count else most)]
+        return tuple(sorted(filter(self.has_device, listed)))
 
     def resources_on(self, device: int) -> Mapping[str, int]:
         return {**self.resources, **self.devices[device].resources} if device in self.devices else self.resources

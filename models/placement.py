@@ -114,7 +114,7 @@ class Placement:
         for op, device in zip(self.graph.ops, self.device_of, strict=True):
             ops_on[device].append(op)
         for device, ops in ops_on.items():
-            if hardware.device_count is not None and device >= hardware.device_count:
+            if not hardware.has_device(device):
                 raise InvalidPlanError(f"the plan uses device {device}, but device_count is {hardware.device_count}")
             for used, what, field, limit in (
                 (self.streams_on[device], "streams", "max_streams", hardware.max_streams),

@@ -56,7 +56,9 @@ class Request:
     """None is every core that the process may use."""
     seed: int
     reserve_bytes: int
-    """Memory on each device that weights and state must leave free."""
+    """Memory on each device that weights and state must leave free. Activations may use it."""
+    ignore_activations: bool
+    """Only weights and state must fit a device's memory."""
     min_devices: bool
     """Stop the sweep at the fewest devices that fit."""
     group_layers: bool
@@ -105,6 +107,7 @@ class Request:
         fuse: bool = False,
         fuse_launch_us: float | None = None,
         fuse_gb_s: float | None = None,
+        ignore_activations: bool = False,
     ) -> None:
         if target is not None:
             can = target_named(target)
@@ -167,6 +170,7 @@ class Request:
             workers=None if workers is None else count(workers, "--workers", 1, MAX_WORKERS),
             seed=count(seed, "--seed", 0, MAX_WHOLE),
             reserve_bytes=count(reserve_bytes, "--reserve-bytes"),
+            ignore_activations=ignore_activations,
             min_devices=min_devices,
             group_layers=group_layers,
             split_tensors=split_tensors,

@@ -19,7 +19,7 @@ class DeviceUse:
     resident_bytes: int
     """Weights and state."""
     peak_activation_bytes: int
-    """The most that the payloads alive on it at one simulated instant add up to."""
+    """The most that the payloads alive on it at one simulated instant add up to, over all passes in flight."""
     sent_bytes: int
     memory_bytes: int | None
     """What the device has."""
@@ -27,6 +27,11 @@ class DeviceUse:
     @property
     def peak_bytes(self) -> int:
         return self.resident_bytes + self.peak_activation_bytes
+
+    @property
+    def excess_bytes(self) -> int:
+        """How far the peak passes the memory."""
+        return 0 if self.memory_bytes is None else max(0, self.peak_bytes - self.memory_bytes)
 
 
 @dataclass(frozen=True, slots=True)

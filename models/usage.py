@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from streamplan.models.execution import Execution
 from streamplan.models.op import Op, resident_bytes
@@ -11,7 +11,8 @@ from streamplan.models.simulator import Timeline
 from streamplan.models.values import show_bytes
 
 
-def usage(execution: Execution, timeline: Timeline) -> tuple[DeviceUse, ...]:
+def usage(execution: Execution, timeline: Timeline, period_ns: int | None = None) -> tuple[DeviceUse, ...]:
+    """The figures of each device. With a period, a new pass begins that often, and the passes in flight add up."""
     placement = execution.placement
     ops: dict[int, list[Op]] = defaultdict(list)
     busy: Counter[int] = Counter()
@@ -21,23 +22,33 @@ def usage(execution: Execution, timeline: Timeline) -> tuple[DeviceUse, ...]:
     sent: Counter[int] = Counter()
     for transfer, size in zip(placement.plan.transfers, execution.transfer_bytes, strict=True):
         sent[transfer.source] += size
-    peaks = {device: max(size for _, size in steps) for device, steps in activations(execution, timeline).items()}
+    peaks = {device: _peak(steps, period_ns) for device, steps in activations(execution, timeline).items()}
     return tuple(
         DeviceUse(at, busy[at], resident_bytes(ops[at]), peaks.get(at, 0), sent[at], placement.hardware.memory_on(at))
         for at in sorted(ops)
     )
 
 
+def _peak(steps: Sequence[tuple[int, int]], period_ns: int | None) -> int:
+    """The highest level, or the highest sum of copies of the levels that begin a period apart."""
+    if not period_ns:
+        return max(size for _, size in steps)
+    changes: Counter[int] = Counter()
+    for (begin_ns, size), (end_ns, _) in pairwise(steps):
+        changes[0] += size * (end_ns // period_ns - begin_ns // period_ns)
+        changes[begin_ns % period_ns] += size
+        changes[end_ns % period_ns] -= size
+    return max((size for _, size in levels(changes)), default=0)
+
+
 def overflow(uses: Sequence[DeviceUse]) -> str | None:
-    """A warning, if live activations take a device past its memory. The rules limit only weights and state."""
-    over = [(use.peak_bytes - use.memory_bytes, use) for use in uses if use.memory_bytes is not None]
-    excess, use = max(over, key=lambda entry: entry[0], default=(0, None))
-    if use is None or excess <= 0:
+    """Names the device that live activations take furthest past its memory, if any."""
+    use = max(uses, key=lambda use: use.excess_bytes, default=None)
+    if use is None or not use.excess_bytes:
         return None
     return (
         f"device {use.device} peaks at {show_bytes(use.peak_bytes)} with its live activations, "
-        f"{show_bytes(excess)} over its memory; "
-        f"solve with --reserve-bytes {max(one.peak_activation_bytes for one in uses)}"
+        f"{show_bytes(use.excess_bytes)} over its memory"
     )
 
 

@@ -63,7 +63,12 @@ def _baselines(bench: Path) -> Iterator[Case]:
 
 
 _placement = partial(
-    _devices, name="placement", hardware="host-staged", column="contiguous_dp_us", objective="throughput"
+    _devices,
+    name="placement",
+    hardware="host-staged",
+    column="contiguous_dp_us",
+    objective="throughput",
+    ignore_activations=True,
 )
 
 SUITES: dict[str, Callable[[Path], Iterator[Case]]] = {

@@ -98,7 +98,7 @@ def rebalance_plan(
     budget = Budget(request.time_limit_s, request.work_limit, request.seed)
     search = Search(changes, cap_bytes, budget.portion(0.7 * budget.left))
     search.run()
-    board = Scoreboard(graph, changes.problem.hardware, request)
+    board = Scoreboard(graph, hardware, request)
     for rank, (_, place) in enumerate(search.found):
         if not rank or not budget.exhausted:
             offer(board, changes, place, budget)
@@ -113,14 +113,13 @@ def rebalance_plan(
         return replace(kept, reason=refusal or f"no faster plan was found{hurried}")
 
     verdict = best.verdict
-    usage = tuple(replace(use, memory_bytes=hardware.memory_on(use.device)) for use in verdict.usage)
-    if message := overflow(usage):
+    if message := overflow(verdict.usage):
         warnings.warn(message, StreamplanWarning, stacklevel=3)
     result = Result(
         status="feasible",
         method="rebalance",
         durations=describe_durations(graph),
-        usage=usage,
+        usage=verdict.usage,
         **{name: getattr(verdict, name) for name in _FIGURES},
     )
     old, new = _devices(plan), _devices(best.plan)
@@ -136,7 +135,7 @@ def rebalance_plan(
             graph_digest=graph.digest,
         ),
         after_ns=best.value_ns,
-        usage_after=usage,
+        usage_after=verdict.usage,
         moves=tuple(Move(op.name, old[op.name], new[op.name]) for op in graph.ops if old[op.name] != new[op.name]),
         moved_bytes=traffic.total(),
         moving_ns=changes.moving_ns(traffic),

@@ -165,8 +165,9 @@ request_options = _together(
         metavar="SIZE",
         default="0",
         callback=_parse_bytes,
-        help="Memory to keep free on each device.",
+        help="Memory on each device that weights and state must leave free.",
     ),
+    click.option("--ignore-activations", is_flag=True, help="Only weights and state must fit a device's memory."),
     click.option("--min-devices", is_flag=True, help="Plan for the fewest devices that fit."),
     click.option("--group-layers", is_flag=True, help="Keep each layer, found from name scopes, on one device."),
     click.option(

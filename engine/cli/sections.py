@@ -5,7 +5,7 @@ import click
 # An option that is in none of these is listed first.
 _SECTIONS = {
     "Reading the graph": "--hardware --profile --dim --force --estimate-modes --duration-from",
-    "What a plan may use": "--for --streams --capacity --order --core-limits --keep-streams",
+    "What a plan may use": "--for --streams --capacity --order --core-limits --keep-streams --ignore-activations",
     "Searching": "--method --solver --time-limit --work-limit --workers --seed --robust --noise",
     "Several devices": (
         "--devices --objective --reserve-bytes --min-devices --group-layers --split-tensors --compression --codec-gb-s"

@@ -3,6 +3,7 @@
 import pkgutil
 from dataclasses import replace
 
+from streamplan.driver.memory import MemoryPlanner
 from streamplan.driver.methods import AUTO, EVENT_PLACERS
 from streamplan.driver.one_device import load_planners
 from streamplan.driver.rounds import Rounds
@@ -13,7 +14,7 @@ from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.events import with_data_events
 from streamplan.heuristics.given import pinned, schedule_of
 from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import EventPlacer
+from streamplan.heuristics.schedule import EventPlacer, Schedule
 from streamplan.models.checker import check_plan
 from streamplan.models.errors import InputError, InvalidPlanError, listing
 from streamplan.models.plan import Plan
@@ -50,9 +51,26 @@ def place_events(board: Scoreboard, budget: Budget, kept: Plan) -> None:
     rounds.offer(plain, "greedy", cell.streams)
     if problem.order == "fixed":  # The runtime derives the events, so there is only this one plan.
         board.claim_bound(cell, verdict.makespan_ns)
+        if board.best() is None:
+            board.claim_impossible(cell, f"the streams cannot be kept: {board.refusals['greedy']}")
         return
-    board.claim_bound(cell, Bounds(pinned(problem, given)[0]).on_exactly(cell.streams))
+    narrow = pinned(problem, given)[0]
+    board.claim_bound(cell, Bounds(narrow).on_exactly(cell.streams))
+    memory = MemoryPlanner.of(Rounds(narrow, board, budget, device), method, cell.streams)
+    if board.obstacle(cell):
+        return
     load_planners(AUTO, problem.order, budget)
+    if memory is None:
+        _run_placers(rounds, given)
+        return
+    rounds.budget = budget.portion(budget.left * memory.unrestricted_share)
+    streams_only = replace(kept, events=(), core_limits={})
+    _run_placers(rounds, given)
+    memory.plan(budget, lambda restricted: _run_placers(restricted, schedule_of(restricted.problem, streams_only)))
+
+
+def _run_placers(rounds: Rounds, given: Schedule) -> None:
+    problem, budget, method, cell = rounds.problem, rounds.budget, rounds.board.request.method, rounds.board.cells[-1]
     exact = {AUTO: "cpsat", "greedy": None}.get(method, method)
     for name, share in [("greedy", 0.3 if exact else 0.9), *([(exact, 0.95)] if exact else [])]:
         placer: EventPlacer = pkgutil.resolve_name(EVENT_PLACERS[name])

@@ -3,6 +3,8 @@
 import pkgutil
 from dataclasses import replace
 
+from streamplan.driver.devices.choices import most_choices
+from streamplan.driver.memory import MemoryPlanner
 from streamplan.driver.methods import AUTO, METHODS
 from streamplan.driver.reasons import claim_obstacles
 from streamplan.driver.robust import add_slack_plans
@@ -16,8 +18,6 @@ from streamplan.heuristics.problem import Problem
 from streamplan.heuristics.schedule import one_stream
 from streamplan.models.request import Order
 from streamplan.solvers.faults import contained
-
-MOST_KINDS = 3
 
 
 def plan_one_device(board: Scoreboard, budget: Budget, whole: MappingProblem) -> None:
@@ -35,9 +35,8 @@ def plan_one_device(board: Scoreboard, budget: Budget, whole: MappingProblem) ->
     if len(kinds) == 1:
         plan_streams(board, budget, kinds[0])
         return
-    boards = [
-        Scoreboard(board.graph, hardware, replace(board.request, devices=(1,)), board) for _ in kinds[:MOST_KINDS]
-    ]
+    tried = kinds[: most_choices(whole)]
+    boards = [Scoreboard(board.graph, hardware, replace(board.request, devices=(1,)), board) for _ in tried]
     for at, own in enumerate(boards):
         plan_streams(own, budget.portion(budget.left / (len(boards) - at)), kinds[at])
     for cell in boards[0].cells if len(boards) == len(kinds) else ():
@@ -62,16 +61,27 @@ def plan_streams(board: Scoreboard, budget: Budget, device: int) -> None:
         bounds = Bounds(problem)
         for cell in cells:
             board.claim_bound(cell, bounds.within(min(cell.streams, most)))
+    memory = MemoryPlanner.of(rounds, method, most)
     if caps := sorted({min(cell.streams, most) for cell in cells if not board.is_settled(cell)}):
         load_planners(method, problem.order, budget)
-        if board.request.robust and method in (AUTO, "search"):
-            rounds.budget = budget.portion(budget.left * 0.7)
-        sweep(rounds, method, caps)
-        if rounds.budget is not budget:
-            add_slack_plans(rounds, most, budget)
-        board.claim_bound(widest, board.bound_ns(Cell(1, most)))
-        if reason := board.obstacle(Cell(1, most)):
-            board.claim_impossible(widest, reason)
+        if memory is None:
+            _search(rounds, method, caps)
+        else:
+            rounds.budget = budget.portion(budget.left * memory.unrestricted_share)
+            _search(rounds, method, sorted({*caps, *memory.smaller_caps}))
+            memory.plan(budget, lambda restricted: _search(restricted, method, caps))
+    board.claim_bound(widest, board.bound_ns(Cell(1, most)))
+    if reason := board.obstacle(Cell(1, most)):
+        board.claim_impossible(widest, reason)
+
+
+def _search(rounds: Rounds, method: str, caps: list[int]) -> None:
+    budget = rounds.budget
+    if rounds.board.request.robust and method in (AUTO, "search"):
+        rounds.budget = budget.portion(budget.left * 0.7)
+    sweep(rounds, method, caps)
+    if rounds.budget is not budget:
+        add_slack_plans(rounds, caps[-1], budget)
 
 
 def load_planners(method: str, order: Order, budget: Budget) -> None:

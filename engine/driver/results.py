@@ -3,7 +3,6 @@
 from dataclasses import fields, replace
 
 from streamplan.costs.describe import describe_durations
-from streamplan.driver.devices.choices import all_devices
 from streamplan.driver.reasons import why_one_stream
 from streamplan.driver.robust import reported_spread
 from streamplan.driver.scoreboard import Cell, Entry, Scoreboard
@@ -81,7 +80,7 @@ def _copies(board: Scoreboard, entry: Entry, devices: int) -> int:
         return [*links, *(hardware.devices.get(device + shift) for device in used)]
 
     taken: set[int] = set()
-    known = len(all_devices(board.graph, hardware, devices)) if hardware.device_count else max(devices, used[-1] + 1)
+    known = max(used[-1], *hardware.distinct_devices(devices)) + 1
     for shift in range(-used[0], known - used[-1]):
         if taken.isdisjoint(shifted := {device + shift for device in used}) and shape(shift) == shape(0):
             taken |= shifted

@@ -16,6 +16,9 @@ from streamplan.models.op import resident_bytes
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
 from streamplan.models.result import SweepRow
+from streamplan.models.usage import overflow
+
+MEMORY_ADVICE = "give it more devices or a smaller batch, or plan with --ignore-activations"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +59,15 @@ class Scoreboard:
         merges: frozenset[int] = frozenset(),
     ) -> None:
         """A `parent` is given every plan too, but no claim."""
-        self.graph, self.hardware, self.request = graph, hardware, request
+        self.graph, self.request = graph, request
+        self.given_hardware: Hardware = parent.given_hardware if parent else hardware
+        self.hardware = self.given_hardware.with_reserve(request.reserve_bytes)
+        """As planners see it: with the memory that weights and state may take."""
         self.cells = [Cell(devices, streams) for devices in request.devices for streams in request.streams]
         self.refusals: dict[str, str] = {}
         """By method, why its last plan that was not valid was not."""
+        self.fastest_overflow_ns: int | None = None
+        """The best value of a plan that was refused only for its activations."""
         self.problems: dict[int, Problem] = {}
         """By device, the whole graph as it was planned there."""
         self._entries: dict[Cell, Entry] = {}
@@ -75,16 +83,17 @@ class Scoreboard:
 
     @cached_property
     def single_stream_ns(self) -> int:
-        """All ops in their quickest ways on one stream of the first device, whatever its memory and their labels."""
+        """All ops in their quickest ways on one stream of the fastest device, whatever its memory and their labels."""
         ops, limits = self.graph.ops, self.request.core_limits
         least = (min(ns for ns, _ in op.ways_to_run({})) if limits and op.modes else op.duration_ns for op in ops)
-        device = next((op.device for op in ops if op.device is not None), 0)
+        fastest = max(self.hardware.distinct_devices(1), key=self.hardware.speed_of)
+        device = next((op.device for op in ops if op.device is not None), fastest)
         return sum(self.hardware.duration_on(device, duration_ns) for duration_ns in least)
 
     @cached_property
     def _needs_usage(self) -> bool:
         """It costs time, and on one device it tells nothing if all payloads together would fit."""
-        room, payloads = self.hardware.memory_bytes, sum(edge.size_bytes for edge in self.graph.edges)
+        room, payloads = self.given_hardware.memory_bytes, sum(edge.size_bytes for edge in self.graph.edges)
         crowded = room is not None and payloads > 0 and resident_bytes(self.graph.ops) + payloads > room
         return self.request.devices[-1] > 1 or bool(self.hardware.devices) or crowded
 
@@ -94,11 +103,11 @@ class Scoreboard:
     def next_turn(self) -> int:
         return next(self._turns)
 
-    def offer(self, plan: Plan, method: str, turn: int, graph: Graph | None = None) -> Entry | None:
-        """Check and simulate a plan, and keep it if it is the best of its size. None if it is not valid."""
-        request, graph = self.request, graph or self.graph
+    def check(self, plan: Plan, graph: Graph | None = None) -> Verdict:
+        """Simulate a plan and hold it to the request, but for its activations, which the verdict's usage shows."""
+        request = self.request
         verdict = check_plan(
-            graph,
+            graph or self.graph,
             self.hardware,
             plan,
             capacity=request.capacity,
@@ -106,8 +115,20 @@ class Scoreboard:
             objective=request.objective,
             with_usage=self._needs_usage,
         )
-        if not verdict:
-            self.refusals[method] = f"a plan of {method} was turned down, because {verdict.reason}"
+        usage = (replace(use, memory_bytes=self.given_hardware.memory_on(use.device)) for use in verdict.usage)
+        return replace(verdict, usage=tuple(usage))
+
+    def offer(self, plan: Plan, method: str, turn: int, graph: Graph | None = None) -> Entry | None:
+        """Check and simulate a plan, and keep it if it is the best of its size. None if it is refused."""
+        request, graph = self.request, graph or self.graph
+        verdict = self.check(plan, graph)
+        excess = None if request.ignore_activations else overflow(verdict.usage)
+        if excess:
+            with self._lock:
+                value_ns = verdict.period_ns or verdict.makespan_ns
+                self.fastest_overflow_ns = min(value_ns, self.fastest_overflow_ns or value_ns)
+        if reason := verdict.reason or excess:
+            self.refusals[method] = f"a plan of {method} was turned down, because {reason}"
             return None
         finish_ns = verdict.timeline.finish_ns if verdict.timeline and plan.transfers else ()
         entry = Entry(plan, replace(verdict, timeline=None), method, turn, graph, finish_ns, self._merges)
@@ -180,7 +201,8 @@ class Scoreboard:
             return replace(row, status="infeasible", lower_bound_ns=None, reason=obstacle)
         if best is None:
             refusal = self.refusals[min(self.refusals)] if self.refusals else "the limit came first"
-            return replace(row, reason=f"{refusal}; a higher --time-limit or --work-limit may find one")
+            advice = "a higher --time-limit or --work-limit may find one"
+            return replace(row, reason=f"{refusal}; {advice if self.fastest_overflow_ns is None else MEMORY_ADVICE}")
         if self.request.devices[-1] > 1 and (usage := best.verdict.usage):
             busy = [use.busy_ns for use in usage]
             row = replace(

@@ -60,7 +60,7 @@ def _solve(
     require_fit(graph, hardware)
     budget = Budget(request.time_limit_s, request.work_limit, request.seed, request.workers or usable_cores())
     labelled = labelled_for(request.target, graph, request.streams[-1])
-    board = Scoreboard(_grouped(labelled, request), hardware.with_reserve(request.reserve_bytes), request)
+    board = Scoreboard(_grouped(labelled, request), hardware, request)
     trials = Trials(board) if request.fuse else None
 
     watch = Watch(board, budget)
@@ -104,11 +104,7 @@ def _solve(
         result = result_of(board, best, interrupted := True, streams_kept=kept is not None)
     if best is None:
         raise KeyboardInterrupt if interrupted else NoPlanError(result)
-    result = replace(
-        result,
-        usage=tuple(replace(use, memory_bytes=hardware.memory_on(use.device)) for use in result.usage),
-        fusion=account_of(trials, best) if trials else None,
-    )
+    result = replace(result, fusion=account_of(trials, best) if trials else None)
     refusal = board.refusals.get(request.method) if best.method == "single" else None
     for message in filter(None, (refusal, overflow(result.usage))):
         warnings.warn(message, StreamplanWarning, stacklevel=4)

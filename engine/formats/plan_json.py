@@ -58,6 +58,7 @@ class RequestJson(TypedDict, total=False):
     workers: Natural | None
     seed: Whole
     reserve_bytes: Whole
+    ignore_activations: bool
     min_devices: bool
     group_layers: bool
     split_tensors: bool

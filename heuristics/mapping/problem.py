@@ -36,7 +36,12 @@ class MappingProblem:
     request: Request
 
     @classmethod
-    def of(cls, graph: Graph, hardware: Hardware, request: Request, device_ids: Sequence[int]) -> "MappingProblem":
+    def of(
+        cls, graph: Graph, hardware: Hardware, request: Request, device_ids: Sequence[int] | None = None
+    ) -> "MappingProblem":
+        """The problem on these devices, or on all that a plan within the request could need."""
+        if device_ids is None:
+            device_ids = hardware.distinct_devices(request.devices[-1], (op.device for op in graph.ops))
         number = {at: rank for rank, at in enumerate(graph.order)}
         ops = [graph.ops[at] for at in graph.order]
         before: list[set[int]] = [set() for _ in ops]

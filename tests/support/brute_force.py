@@ -48,12 +48,13 @@ def _unqueued(line, covers, lengths, events=(), latency=0):
     return max(start[op] + lengths[op] for op in line)
 
 
-def best_makespan_ns(graph, hardware, cap, capacity="windows", core_limits=True, order="free"):
-    """None if no plan exists."""
-    return min((score[0] for score in best_scores(graph, hardware, cap, capacity, core_limits, order)), default=None)
+def best_makespan_ns(graph, hardware, cap, capacity="windows", core_limits=True, order="free", accepts=None):
+    """None if no plan exists. `accepts(plan, verdict)` may turn valid plans down."""
+    scores = best_scores(graph, hardware, cap, capacity, core_limits, order, accepts=accepts)
+    return min((score[0] for score in scores), default=None)
 
 
-def best_scores(graph, hardware, cap, capacity="windows", core_limits=True, order="free", keep=None):
+def best_scores(graph, hardware, cap, capacity="windows", core_limits=True, order="free", keep=None, accepts=None):
     """Ever better (makespan, events), over the plans whose streams are `keep`, a set of tuples of names, if given."""
     names = [op.name for op in graph.ops]
     ways = [op.ways_to_run(hardware.resources)[: None if core_limits else 1] for op in graph.ops]
@@ -92,7 +93,8 @@ def best_scores(graph, hardware, cap, capacity="windows", core_limits=True, orde
                         core_limits={names[op]: ways[op][way][1] for op, way in enumerate(choice) if way},
                     )
                     verdict = check_plan(graph, hardware, plan, capacity=capacity, order=order)
-                    if verdict and (verdict.makespan_ns, verdict.events) < best:
+                    is_better = verdict and (verdict.makespan_ns, verdict.events) < best
+                    if is_better and (accepts is None or accepts(plan, verdict)):
                         best = verdict.makespan_ns, verdict.events
                         yield best
 

@@ -27,7 +27,7 @@ def best_value(graph, hardware, devices, objective):
     """None if no plan is valid."""
     values = []
     for places in product(range(devices), repeat=len(graph.ops)):
-        plans = _plans(graph, {op.name: device for op, device in zip(graph.ops, places, strict=True)})
+        plans = plans_with(graph, {op.name: device for op, device in zip(graph.ops, places, strict=True)})
         # The first plan cannot deadlock, so only its devices can be at fault. A period depends on nothing else.
         if (first := value_of(graph, hardware, next(plans), objective)) is not None:
             values.append(first)
@@ -36,7 +36,7 @@ def best_value(graph, hardware, devices, objective):
     return min((value for value in values if value is not None), default=None)
 
 
-def _plans(graph, device_of):
+def plans_with(graph, device_of):
     """Every order on each device, with every way to cut each link's pairs of ops into a sequence of transfers."""
     names = [graph.ops[at].name for at in graph.order]
     edges = sorted({(names.index(edge.source), names.index(edge.target)) for edge in graph.edges})

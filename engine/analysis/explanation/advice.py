@@ -16,7 +16,7 @@ def cores_advice(facts: Facts) -> str:
     if request is None or not request.core_limits:
         return "solve --core-limits"
     devices, hardware = facts.playback.verdict.devices, facts.playback.hardware
-    has_another = hardware.link_between(0, devices) and devices < (hardware.device_count or MAX_DEVICES)
+    has_another = hardware.link_between(0, devices) and hardware.has_device(devices) and devices < MAX_DEVICES
     return f"solve --devices 1-{devices + 1}" if has_another else "solve --time-limit 60"
 
 

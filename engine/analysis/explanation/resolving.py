@@ -63,6 +63,7 @@ class Resolver:
             core_limits=promised.core_limits,
             order=promised.order,
             reserve_bytes=promised.reserve_bytes,
+            ignore_activations=promised.ignore_activations,
             group_layers=promised.group_layers,
             time_limit_s=(effort.time_limit_s or 0) / solves if by_time else None,
             work_limit=None if by_time else max(1, (effort.work_limit or DEFAULT_WORK) // solves),

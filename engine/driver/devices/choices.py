@@ -1,26 +1,14 @@
 """Which of the hardware's devices to try for a given number of them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, permutations
 
 from streamplan.heuristics.mapping.problem import MappingProblem
-from streamplan.models import values
-from streamplan.models.graph import Graph
-from streamplan.models.hardware import Hardware
-from streamplan.models.limits import MAX_DEVICE_NUMBER, MAX_DEVICES
-
-MOST_CHOICES = 3
 
 
-def all_devices(graph: Graph, hardware: Hardware, most: int) -> range:
-    """Without a `device_count` there are as many as the request, the hardware's entries and the pins speak of."""
-    named = [
-        *hardware.devices,
-        *(end for ends in hardware.links for end in ends),
-        *(op.device or 0 for op in graph.ops),
-    ]
-    needed = max(most, values.count(max(named, default=0), "a device's number", most=MAX_DEVICE_NUMBER) + 1)
-    return range(min(hardware.device_count or needed, needed + MAX_DEVICES))  # Those that nothing names are all alike.
+def most_choices(problem: MappingProblem) -> int:
+    """How many sets of devices to try for one count: three, and up to twenty for a small graph."""
+    return max(3, 240 // max(12, problem.size))
 
 
 def device_choices(problem: MappingProblem, count: int) -> tuple[list[tuple[int, ...]], bool]:
@@ -34,18 +22,19 @@ def device_choices(problem: MappingProblem, count: int) -> tuple[list[tuple[int,
     def room(device: int) -> float:
         return float("inf") if (size := hardware.memory_on(device)) is None else size
 
-    def bandwidth(chosen: Sequence[int]) -> float:
-        links = (hardware.link_between(first, second) for first in chosen for second in chosen if first != second)
-        return sum((link and link.bandwidth_gb_s) or 0 for link in links)
+    def link_rank(chosen: Sequence[int]) -> tuple[float, int]:
+        links = [link for ends in permutations(chosen, 2) if (link := hardware.link_between(*ends))]
+        return -sum(link.bandwidth_gb_s or 0 for link in links), sum(link.latency_ns for link in links)
 
     classes.sort(key=lambda kind: (-speed(kind[0]), -room(kind[0])))
     sets = [tuple(sorted(fixed + some)) for some in islice(_draws(classes, min(count, len(ids)) - len(fixed)), 500)]
     if len(sets) > 1:
-        sets.sort(key=lambda chosen: (-sum(map(speed, chosen)), -bandwidth(chosen), chosen))
-    if len(sets) <= MOST_CHOICES:
+        sets.sort(key=lambda chosen: (-sum(map(speed, chosen)), link_rank(chosen), chosen))
+    most = most_choices(problem)
+    if len(sets) <= most:
         return sets, True
     roomiest = max(sets, key=lambda chosen: sum(map(room, chosen)))
-    return list(dict.fromkeys([*sets[: MOST_CHOICES - 1], roomiest])), False
+    return list(dict.fromkeys([*sets[: most - 1], roomiest])), False
 
 
 def _draws(classes: Sequence[Sequence[int]], count: int) -> Iterator[list[int]]:

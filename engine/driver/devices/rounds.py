@@ -1,23 +1,27 @@
 """Runs device mappers in rounds, and hands what they find to the scoreboard."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from streamplan.driver.dealer import Dealer
+from streamplan.driver.devices.memory import MappingRepair
 from streamplan.driver.methods import AUTO, MAPPERS, is_baseline
 from streamplan.driver.scoreboard import Cell, Entry, Scoreboard
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.fusing import fused_variants
 from streamplan.heuristics.mapping.mapping import Mapping, MappingProposal
 from streamplan.heuristics.mapping.problem import MappingProblem
-from streamplan.models.checker import check_plan
 from streamplan.models.errors import MethodUnavailableError
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
+from streamplan.models.usage import overflow
 
 MAPPING_STEPS, STREAM_STEPS = 2.0, 2.5
 """What a mapper, and the planning of a mapping's streams, take with no budget at all. Each includes its check."""
+REMAP_WORK = 50
+"""The work that a mapper gets to map again with room for activations."""
 
 
 class Site(NamedTuple):
@@ -79,23 +83,42 @@ class MappingRounds(Dealer[Job]):
             if job.method == self.board.request.method:
                 raise
             return
-        if proposal.mapping is not None:
-            self.offer(proposal.mapping, job.method, job.site, turn)
+        if proposal.mapping is not None and not self.offer(proposal.mapping, job.method, job.site, turn):
+            self._mend(proposal.mapping, job, budget, turn)
         self._note_proof(job.site, proposal)
 
-    def offer(self, mapping: Mapping, method: str, site: Site, turn: int | None = None) -> None:
+    def _mend(self, mapping: Mapping, job: Job, budget: Budget, turn: int) -> None:
+        """Offer a mapping near one that was refused, if that was for its activations. A baseline stays as it is."""
+        if self.board.fastest_overflow_ns is None or is_baseline(job.method):
+            return
+        mapper = MAPPERS["greedy" if job.method == "greedy" else "dp"].load()
+
+        def remap(problem: MappingProblem) -> Mapping | None:
+            with suppress(MethodUnavailableError):
+                return mapper(problem, None, Budget(work=REMAP_WORK, seed=self.budget.seed, parent=budget)).mapping
+            return None
+
+        def has_time() -> bool:
+            return not budget.cancelled and self.has_time(2 * MAPPING_STEPS)
+
+        if mended := MappingRepair(self.board, job.site.graph, job.site.problem, has_time).mend(mapping, remap):
+            self.offer(mended, job.method, job.site, turn)
+
+    def offer(self, mapping: Mapping, method: str, site: Site, turn: int | None = None) -> Entry | None:
         turn = self.board.next_turn() if turn is None else turn
         plan = mapping.to_plan(site.problem)
         entry = self.submit_fused(plan, method, turn, site.graph)
         self.note_baseline(method, site.devices, entry)
         if entry is None and len({op.stream for op in site.graph.ops} - {None}) > 1:
             unlabelled = replace(site.graph, ops=tuple(replace(op, stream=None) for op in site.graph.ops))
-            verdict = check_plan(unlabelled, self.board.hardware, plan, objective=self.board.request.objective)
-            entry = Entry(plan, verdict, method, turn, site.graph) if verdict else None
+            verdict = self.board.check(plan, unlabelled)
+            fits = self.board.request.ignore_activations or not overflow(verdict.usage)
+            entry = Entry(plan, verdict, method, turn, site.graph) if verdict and fits else None
         with self.lock:
             old = self.found.get((site.devices, method))
             if entry and (old is None or entry.rank < old.rank):
                 self.found[site.devices, method] = Mapped(entry.rank, method, site, mapping, entry.plan)
+        return entry
 
     def note_baseline(self, method: str, count: int, entry: Entry | None) -> None:
         if entry and is_baseline(method) and self.board.request.method == AUTO:

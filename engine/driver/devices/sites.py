@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from streamplan.driver.devices.choices import all_devices, device_choices
+from streamplan.driver.devices.choices import device_choices
 from streamplan.driver.devices.obstacles import label_obstacle, obstacle
 from streamplan.driver.devices.rounds import MappingRounds, Site
+from streamplan.driver.memory import oversized_op
 from streamplan.driver.methods import TENSOR_PARALLEL
 from streamplan.driver.scoreboard import Cell
 from streamplan.heuristics.mapping.bounds import PlainBounds
@@ -33,14 +34,14 @@ class Sites:
     def __init__(self, rounds: MappingRounds) -> None:
         self.rounds, self.board = rounds, rounds.board
         board = self.board
-        devices = all_devices(board.graph, board.hardware, board.request.devices[-1])
-        self.whole = MappingProblem.of(board.graph, board.hardware, board.request, devices)
+        self.whole = MappingProblem.of(board.graph, board.hardware, board.request)
+        self._oversized = oversized_op(board, self.whole)
         self._bounds = [PlainBounds(self.whole)]
 
     def open(self, count: int) -> list[Site]:
         """Claim the count's obstacle or its plain bounds, and return its sites. Call it with ascending counts."""
         board, request = self.board, self.board.request
-        if reason := obstacle(self.whole, count):
+        if reason := obstacle(self.whole, count) or self._oversized:
             board.claim_impossible(Cell(count, request.streams[-1]), reason)
             return []
         usable = min(count, len(self.whole.device_ids))

@@ -1,6 +1,5 @@
 """Bounds and obstacles that hold for every choice of merges."""
 
-from streamplan.driver.devices.choices import all_devices
 from streamplan.driver.fusing.trials import Trials
 from streamplan.driver.methods import AUTO
 from streamplan.driver.one_device import load_planners
@@ -27,8 +26,7 @@ def claim_relaxed(trials: Trials, budget: Budget | None) -> None:
         _claim_energetic(board, one.problem, budget)
     several = None
     if one is None or request.devices[-1] > 1:
-        devices = all_devices(graph, hardware, request.devices[-1])
-        several = PlainBounds(MappingProblem.of(graph, hardware, request, devices))
+        several = PlainBounds(MappingProblem.of(graph, hardware, request))
     # On a device of another speed each member's duration is rounded up, and a fused op's only once.
     rounding_ns = len(trials.all) if hardware.devices else 0
     for cell in board.cells:

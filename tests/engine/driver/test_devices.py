@@ -132,13 +132,11 @@ def test_tied_weights_count_once_on_a_device():
     )
 
 
-def test_the_peak_of_live_activations_is_reported_and_warned_of():
+def test_ignored_activations_are_reported_and_warned_of():
     """While `b` runs, its input and its output are both alive."""
     hardware = replace(LINKED, memory_bytes=100)
-    with pytest.warns(
-        streamplan.StreamplanWarning, match="peaks at 110 B .* 10 B over its memory; .*--reserve-bytes 80"
-    ):
-        [use] = solve(layers(3, 40, weight_bytes=10), hardware).result.usage
+    with pytest.warns(streamplan.StreamplanWarning, match="peaks at 110 B .* 10 B over its memory"):
+        [use] = solve(layers(3, 40, weight_bytes=10), hardware, ignore_activations=True).result.usage
     assert (use.resident_bytes, use.peak_activation_bytes) == (30, 80)
 
 
