@@ -1,6 +1,7 @@
 """Reads a table of measured durations, one row an op."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 from streamplan.formats.saved_tables import Row, folded, is_blank, read_table
@@ -23,6 +24,7 @@ def read_durations(data: bytes, where: str, names: Collection[str]) -> dict[str,
     durations: dict[str, int] = {}
     for row in table.records(named[0], timed[0], is_op):
         name, cell = row.at(named[0]), row.at(timed[0])
+        name = name if name in names else unicodedata.normalize("NFC", name)  # macOS may part a letter from its accent
         if is_blank(cell) and name not in names:
             continue
         if name not in names:

@@ -12,11 +12,11 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 from streamplan.formats.table_numbers import NS_IN, decimal_mark, is_number, read_number, read_time
-from streamplan.formats.table_totals import TOTAL, totals_among, warn_left_out
+from streamplan.formats.table_totals import TOTAL, totals_among, warn_kept, warn_left_out
 from streamplan.formats.text import decode_text
 from streamplan.models.errors import InputError, StreamplanWarning, quote
 from streamplan.models.limits import MAX_RECORD_CHARS
@@ -29,6 +29,7 @@ _ROWS_COMPARED = 30
 _ALIGNED_CELL = re.compile(
     r'"[^"]*"|(?:[A-Z]PU|[Dd]evice|[Rr]ank) [0-9]+\b|\S+(?: [(\[]?(?:\w{1,5}/s|\w+ps|[nu\u00b5\u03bcm]s)\b\S*)?'
 )
+_UNIT = re.compile(r"[nu\u00b5\u03bcm]?s|[KMGT]i?[Bb](?:/s|ps)?|bytes")
 _NO_VALUE_SIGNS = frozenset({"", "-", "--", "\u2013", "\u2014", "/", "n/a", "#n/a", "<na>"})
 _NO_VALUE_WORDS = frozenset({"na", "nan", "null", "none"})
 _AS_TOOLS_WRITE_THEM = frozenset({"NA", "NaN", "NULL", "None"})
@@ -110,9 +111,8 @@ class SavedTable:
             kept.append(row)
         totals = self._totals(kept, suspects, value)
         warn_left_out(self.where, notes + [kept[at].line for at in totals])
-        for row in (kept[at] for at in suspects if at not in totals and kept[at].at(name)):
-            message = f"line {row.line}: {quote(row.at(name))} is not the sum of the other rows, so it is no total"
-            warnings.warn(f"{self.where}: {message}; remove it if it is one", StreamplanWarning, stacklevel=2)
+        doubts = (kept[at] for at in suspects if at not in totals)
+        warn_kept(self.where, [(row.line, row.at(name)) for row in doubts])
         return [row for at, row in enumerate(kept) if at not in totals]
 
     def _totals(self, rows: Sequence[Row], suspects: Collection[int], column: int) -> set[int]:
@@ -138,8 +138,15 @@ def read_table(data: bytes, where: str, fits: Fits, wanted: str) -> SavedTable:
     if (layout := find_layout(text, fits)) is None:
         raise InputError(f"{where}: {'no line names its columns' if text.strip() else 'the table is empty'}; {wanted}")
     split = split_rows(io.StringIO(text, newline=None), layout.separator, where)
-    rows = tuple(Row(line, trimmed(cells)) for line, cells in split if not is_empty(cells))
-    return SavedTable(where, layout.separator, rows, next(row for row in rows if row.line >= layout.header_line))
+    rows = [Row(line, trimmed(cells)) for line, cells in split if not is_empty(cells)]
+    top = next(at for at, row in enumerate(rows) if row.line >= layout.header_line)
+    if (
+        rows[top + 1 :]
+        and (titles := with_units(rows[top].cells, rows[top + 1].cells))
+        and not any(map(is_number, rows[top].cells))
+    ):
+        rows[top : top + 2] = [Row(rows[top].line, tuple(titles))]
+    return SavedTable(where, layout.separator, tuple(rows), rows[top])
 
 
 def find_layout(text: str, fits: Fits) -> Layout | None:
@@ -187,8 +194,19 @@ def trimmed(cells: Iterable[str]) -> tuple[str, ...]:
 
 
 def is_empty(cells: Iterable[str]) -> bool:
-    """Whether a row holds nothing, or only a rule such as `-----`."""
-    return all(re.fullmatch(r"[\s\u200b\ufeff\x1a\0]*+(?:[-=:+]{3,}\s*)?", cell) for cell in cells)
+    """Whether a row holds nothing, or only a rule such as `-----` or Markdown's fence."""
+    return all(re.fullmatch(r"[\s\u200b\ufeff\x1a\0]*+(?:[-=:+]{3,}\s*|```\w*)?", cell) for cell in cells)
+
+
+def with_units(header: Sequence[str], below: Sequence[str]) -> list[str] | None:
+    """Add to each title the unit under it, if the row below the header is one of units."""
+    units = ["" if cell in ("-", "\u2013") else cell for cell in (cell.strip().strip("()[]") for cell in below)]
+    if is_empty(below) or not all(not unit or _UNIT.fullmatch(unit) for unit in units):
+        return None
+    return [
+        f"{title} ({unit})" if unit and folded(unit) not in re.findall(r"[^\W_]+(?:/s)?", folded(title)) else title
+        for title, unit in zip(header, chain(units, repeat("")), strict=False)
+    ]
 
 
 def is_note(cells: Sequence[str]) -> bool:

@@ -72,7 +72,7 @@ def _readings(digits: str) -> dict[str, Fraction]:
     """Give the value under each decimal mark with which the digits are well formed."""
     found = {}
     for mark, other in (".,", ",."):
-        grouped = rf"[1-9][0-9]{{0,2}}(?:[{other} '\u2019][0-9]{{3}})+"
+        grouped = "|".join(rf"[1-9][0-9]{{0,2}}(?:[{sign}][0-9]{{3}})+" for sign in (other, " '\u2019"))
         if match := re.fullmatch(rf"([0-9]*|{grouped})(?:[{mark}]([0-9]*))?", digits):
             found[mark] = Fraction(f"0{re.sub(r'[^0-9]', '', match[1])}.{match[2] or 0}")
     return found

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Collection, Sequence
 
-from streamplan.models.errors import StreamplanWarning
+from streamplan.models.errors import StreamplanWarning, quote
 
 TOTAL = re.compile(
     r"\W{0,3}(?:(?:grand |sub[ -]?)?(?:totals?|sum)|overall|totale|summe|gesamt(?:summe|ergebnis)?|somme|suma"
@@ -39,3 +39,10 @@ def warn_left_out(where: object, lines: Sequence[int]) -> None:
         more = f", as are {len(lines) - 1} more" if lines[1:] else ""
         message = f"{where}: line {min(lines)} is a total or a note, and is left out{more}"
         warnings.warn(message, StreamplanWarning, stacklevel=2)
+
+
+def warn_kept(where: object, suspects: Sequence[tuple[int, str]]) -> None:
+    """Name the first of the suspects, given by line and label, that were found to be no totals."""
+    for line, label in [suspect for suspect in suspects if suspect[1]][:1]:
+        message = f"{where}: line {line}: {quote(label)} is not the sum of other rows, so it is kept"
+        warnings.warn(f"{message}; remove it if it is a total", StreamplanWarning, stacklevel=2)

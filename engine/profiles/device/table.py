@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 
 from streamplan.formats.saved_tables import (
@@ -20,9 +21,10 @@ from streamplan.formats.saved_tables import (
     is_note,
     split_rows,
     split_title,
+    with_units,
 )
 from streamplan.formats.table_numbers import is_number
-from streamplan.formats.table_totals import TOTAL, totals_among, warn_left_out
+from streamplan.formats.table_totals import TOTAL, totals_among, warn_kept, warn_left_out
 from streamplan.formats.text_stream import TextStream
 from streamplan.models.errors import InputError, StreamplanWarning, quote
 from streamplan.profiles.device.numbers import MISSING, read_times
@@ -84,14 +86,21 @@ def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: Prog
         return False
     split = split_rows(stream.text, layout.separator, path)
     header = next(cells for line, cells in split if line >= layout.header_line)
+    below = list(islice(split, 1))
+    if below and (titles := with_units(header, below[0][1])):
+        header, below = titles, []
     column = _find_columns(header, path)
-    rows = _read_rows(split, header, layout.separator, path, rank, lambda: progress(0.8 * stream.share_read))
+    rows = _read_rows(
+        chain(below, split), header, layout.separator, path, rank, lambda: progress(0.8 * stream.share_read)
+    )
 
     def times(name: str, cells: list[str]) -> tuple[list[int], float]:
         return read_times(cells, rows.lines, header[column[name]].strip(), layout.separator, path)
 
     if rows.suspects:
-        rows.leave_out(totals_among(rows.suspects, [max(0, ns) for ns in times("duration", rows.durations)[0]]))
+        totals = totals_among(rows.suspects, [max(0, ns) for ns in times("duration", rows.durations)[0]])
+        warn_kept(path, [(rows.lines[at], rows.kinds[at].name) for at in rows.suspects if at not in totals])
+        rows.leave_out(totals)
     warn_left_out(path, rows.left_out)
     _add_durations(tasks, *times("duration", rows.durations), path)
     rows.durations.clear()
@@ -137,7 +146,7 @@ def _read_rows(
             if _is_total_or_note(row, cells, "start" in column):
                 rows.left_out.append(line)
                 continue
-            if duration and (not name or is_blank(cells[1].strip())):
+            if duration and not (name and cells[1].strip()):
                 rows.suspects.append(len(rows.lines))
         try:
             kind = kind_of(*cells[:9])

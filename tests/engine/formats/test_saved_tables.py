@@ -104,6 +104,7 @@ SAVED = {
     "empty columns": lambda rows, _: saved([["", *row, "", ""] for row in rows]),
     "wrapped header": lambda rows, _: saved([*replaced(rows[:1], (" (", "\n("), ("n(", "n\n(")), *rows[1:]]),
     "markdown": lambda rows, _: saved([["", *row, ""] for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]], "|"),
+    "code fence": lambda rows, _: b"```csv\n" + saved(rows) + b"```\n",
     "totals": lambda rows, total: saved([*rows, total]),
     "totals first": lambda rows, total: saved([rows[0], total, *rows[1:]]),
     "totals, then a note": lambda rows, total: saved(commas([*rows, [], total, ["All in one run"]]), ";"),
@@ -227,3 +228,21 @@ def test_a_list_of_numbered_ops_is_no_decimal_comma(written):
 def test_an_open_quote_in_the_last_column_does_not_swallow_the_rows_below(written):
     with pytest.raises(InputError, match="line 2: a quote is never closed"):
         ops(written('name,duration_us,predecessors,group\na,1,,"g\nb,1,,g\n'))
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "right"),
+    [
+        (ops, "name,duration,predecessors\n,[ms],-\na,2,\n", ({"a": 2_000_000}, set())),
+        (profile, "Name,Start Time,Duration\n,-,ms\na,0,2\n", (1, 2000)),
+        (profile, "Name,Start Time(us),Duration(us)\n,-,-\na,0,2\n", (1, 2)),
+        (durations, "name,duration\n,ms\nx,2\n", {"x": 2_000_000}),
+        (links, "from,to,bandwidth\n-,-,Gb/s\n0,1,8\n", {(0, 1): 1, (1, 0): 1}),
+    ],
+)
+def test_a_row_of_units_belongs_to_the_header(written, read, text, right):
+    assert read(written(text)) == right
+
+
+def test_spaces_between_thousands_show_that_a_comma_is_the_decimal_mark(written):
+    assert durations(written("name;duration_us\nx;1 200,125\n")) == {"x": 1_200_125}
