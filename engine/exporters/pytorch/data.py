@@ -13,7 +13,7 @@ from streamplan.models.op import Op
 from streamplan.models.plan import Plan
 
 _POOLS = ("aic", "aiv")
-_OWN_IMPORT = re.compile(r"^from streamplan\.exporters\.pytorch\.\w+ import .*\n", re.MULTILINE)
+_OWN_IMPORT = re.compile(r"^from streamplan\.(?:ex|im)porters\.pytorch\.\w+ import .*\n", re.MULTILINE)
 
 
 def plan_data(graph: Graph, plan: Plan) -> dict[str, Any]:
@@ -72,8 +72,9 @@ def _limit(op: Op, demand: Mapping[str, int]) -> list[int] | None:
 
 
 def generated(usage: str, modules: Sequence[str], data: Mapping[str, Any], entry: str) -> bytes:
-    """These modules of ours in one file, then the plan. Names are only ever inside ASCII string literals."""
-    sources = [files(__package__).joinpath(f"{name}.py").read_text("utf-8") for name in modules]
+    """The opener of blocks and these modules of ours in one file, then the plan. Names stay in ASCII literals."""
+    paths = [files("streamplan.importers.pytorch") / "blocks.py", *(files(__package__) / f"{n}.py" for n in modules)]
+    sources = [path.read_text("utf-8") for path in paths]
     ops = "".join(f"        {op!a},\n" for op in data["ops"])
     head = "".join(f"    {key!a}: {value!a},\n" for key, value in data.items() if key != "ops")
     plan = f"PLAN = {{\n{head}    'ops': [\n{ops}    ],\n}}\n"

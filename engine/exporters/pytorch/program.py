@@ -19,6 +19,8 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from streamplan.importers.pytorch.blocks import open_blocks
+
 _MUTATIONS = ("BUFFER_MUTATION", "PARAMETER_MUTATION", "USER_INPUT_MUTATION")
 
 
@@ -29,17 +31,22 @@ class PlanError(ValueError):
 class PlannedProgram(torch.nn.Module):
     """Calls like the model. A subclass says how the flat graph is run. For inference: there are no gradients."""
 
+    flat: Any
+    """The exported graph module with its blocks opened."""
+
     def __init__(self, exported: Any, plan: Mapping[str, Any], example_inputs: Any = ()) -> None:
         super().__init__()
         self.exported, self.plan = _exported(exported, example_inputs), plan
-        self.nodes = _matched(self.exported.graph, plan)
+        # Not as a child module: the bodies of its branches are no part of this one's state.
+        vars(self)["flat"] = open_blocks(self.exported.graph_module)
+        self.nodes = _matched(self.flat.graph, plan)
         """The node of each op."""
         signature = self.exported.graph_signature
-        if any(spec.kind.name not in ("USER_OUTPUT", *_MUTATIONS) for spec in signature.output_specs):
-            raise PlanError("the program has gradients or effect tokens as outputs; export it for inference")
+        if any(spec.kind.name not in ("USER_OUTPUT", "TOKEN", *_MUTATIONS) for spec in signature.output_specs):
+            raise PlanError("the program has gradients as outputs; export it for inference")
         self._stored = self._store([spec for spec in signature.input_specs if spec.kind.name != "USER_INPUT"])
         self._place = {spec.target or spec.arg.name: at for at, spec in enumerate(signature.input_specs)}
-        self._written = [at for at in _written_inputs(self.exported.graph) if at >= len(self._stored)]
+        self._written = [at for at in _written_inputs(self.flat) if at >= len(self._stored)]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         given, structure = self.exported._get_flat_args_with_check(args, kwargs)
@@ -52,7 +59,7 @@ class PlannedProgram(torch.nn.Module):
             for spec, value in zip(self.exported.graph_signature.output_specs, self._run(inputs), strict=True):
                 if spec.kind.name in _MUTATIONS:
                     inputs[self._place[spec.target]].copy_(value)
-                else:
+                elif spec.kind.name == "USER_OUTPUT":
                     outputs.append(value)
         return pytree.tree_unflatten(outputs, self.exported.call_spec.out_spec)
 
@@ -62,6 +69,7 @@ class PlannedProgram(torch.nn.Module):
     def _store(self, specs: Sequence[Any]) -> list[str]:
         """The attribute that holds each weight. They are the model's own tensors, and tied ones stay tied."""
         values, names = {**self.exported.constants, **self.exported.state_dict}, dict[int, str]()
+        values[None] = torch.empty(0)  # An effect token has no target, and only orders the calls that take it.
         for spec in specs:
             value = values[spec.target]
             name = names.setdefault(id(value), f"stored_{spec.arg.name}")
@@ -126,12 +134,16 @@ def _matched(graph: Any, plan: Mapping[str, Any]) -> list[Any]:
     return [calls[op["node"]] for op in ops]
 
 
-def _written_inputs(graph: Any) -> list[int]:
-    """The positions of the inputs that a call writes, itself or through views."""
+def _written_inputs(module: Any) -> list[int]:
+    """The positions of the inputs that a call writes: itself, through views, or in a branch or a loop."""
+    graph = module.graph
     bases = {node: {at} for at, node in enumerate(node for node in graph.nodes if node.op == "placeholder")}
     written = set[int]()
     for node in (node for node in graph.nodes if node.op == "call_function"):
         bases[node] = set(bases.get(node.args[0], ())) if node.target is operator.getitem else set()
+        held = (operator.attrgetter(one.target)(module) for one in node.all_input_nodes if one.op == "get_attr")
+        if any(hasattr(body, "graph") and _written_inputs(body) for body in held):
+            written.update(*(bases.get(one, ()) for one in node.all_input_nodes))
         for at, argument in enumerate(getattr(getattr(node.target, "_schema", None), "arguments", ())):
             if argument.alias_info:
                 value = node.args[at] if at < len(node.args) else node.kwargs.get(argument.name)

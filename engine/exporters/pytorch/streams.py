@@ -8,6 +8,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from streamplan.exporters.pytorch.program import PlanError, PlannedProgram, producer_of
+from streamplan.importers.pytorch.blocks import kernel_of
 
 
 class _Launch(NamedTuple):
@@ -35,13 +36,9 @@ class PlannedModule(PlannedProgram):
     ) -> None:
         super().__init__(exported, plan_data, example_inputs)
         self.backend, self._side_streams = backend, dict[Any, list[Any]]()
-        nodes = list(self.exported.graph.nodes)
+        nodes = list(self.flat.graph.nodes)
         self._placeholders, self._output = [node for node in nodes if node.op == "placeholder"], nodes[-1]
-        self._bodies = {
-            node: operator.attrgetter(node.target)(self.exported.graph_module)
-            for node in nodes
-            if node.op == "get_attr"
-        }
+        self._bodies = {node: operator.attrgetter(node.target)(self.flat) for node in nodes if node.op == "get_attr"}
         self._launches = _launches(plan_data["ops"], self.nodes, self._output)
         self._limited = sorted({launch.stream for launch in self._launches if launch.limit})
         aside = {node for launch in self._launches if launch.stream for node in launch.nodes}
@@ -139,7 +136,7 @@ def _launches(ops: Sequence[Mapping[str, Any]], calls: Sequence[Any], output: An
 
 def _call(node: Any, values: Mapping[Any, Any]) -> Any:
     args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
-    return node.target(*args, **kwargs)
+    return kernel_of(node)(*args, **kwargs)
 
 
 def _keep_alive(values: Sequence[Any], stream: Any, device: Any) -> None:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import torch
 
 from streamplan.exporters.pytorch.program import PlanError, PlannedProgram
+from streamplan.importers.pytorch.blocks import kernel_of
 
 _TAG = re.compile(r"planned_op_(\d+)")
 
@@ -45,7 +46,7 @@ class ScopedModule(PlannedProgram):
                 users_pass(module, example_inputs, config)
 
         config.post_grad_custom_pre_pass = plan_pass
-        tagged = _tagged(self.exported.graph_module, self.nodes)
+        tagged = _tagged(self.flat, self.nodes)
         backend = torchair.get_npu_backend(compiler_config=config)
         self._compiled = torch.compile(tagged.forward, backend=backend, fullgraph=True, dynamic=False)
 
@@ -75,7 +76,7 @@ def _tagged(module: Any, calls: Sequence[Any]) -> Any:
             parts[node.target] = operator.attrgetter(node.target)(module)
             copies[node] = graph.get_attr(node.target)
     for at, call in enumerate(calls):
-        parts[f"planned_op_{at}"] = _PlannedOp(call.target)
+        parts[f"planned_op_{at}"] = _PlannedOp(kernel_of(call))
         args, kwargs = torch.fx.node.map_arg((call.args, call.kwargs), copies.__getitem__)
         copies[call] = graph.call_module(f"planned_op_{at}", args, dict(kwargs))
         for pick in call.users:

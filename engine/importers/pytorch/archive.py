@@ -9,6 +9,7 @@ from typing import Any
 
 from streamplan.formats.documents import stem
 from streamplan.importers.archives import DAMAGE, DAMAGED, member
+from streamplan.importers.pytorch.inlining import inlined
 from streamplan.importers.pytorch.ops import ProgramSource
 from streamplan.importers.pytorch.program import Call, Program, Value
 from streamplan.importers.source import check_shape
@@ -19,6 +20,7 @@ MOST_JSON_BYTES = 1 << 29
 _GRAPH = re.compile(r"(.*/)?(models/[^/]+|serialized_exported_program)\.json")
 # By the numbers of the export schema's ScalarType; any other type takes one byte.
 _ELEMENT_BYTES = {3: 2, 4: 4, 5: 8, 6: 2, 7: 4, 8: 8, 9: 4, 10: 8, 11: 16, 13: 2, 28: 2, 34: 4, 35: 8}
+_CONFIGS = ("_weights_config.json", "_constants_config.json")
 _STORED = {"parameter": "parameter_name", "buffer": "buffer_name", "tensor_constant": "tensor_constant_name"}
 
 
@@ -30,15 +32,17 @@ def read(data: bytes, where: str) -> ProgramSource:
                     "this archive holds no exported graph; save a model with torch.export.save, or a workbook as CSV"
                 )
             module = _json(archive, graphs[0])["graph_module"]
-            configs = [name for name in archive.namelist() if name.endswith("_weights_config.json")]
-            files = _json(archive, configs[0])["config"] if configs else {}
-        program, first_name = _graph(module["graph"]), dict[str, str]()
+            configs = [name for name in archive.namelist() if name.endswith(_CONFIGS)][: len(_CONFIGS)]
+            files = {name: entry for config in configs for name, entry in _json(archive, config)["config"].items()}
+        program, first_name = inlined(_graph(module["graph"])), dict[str, str]()
         for spec in module["signature"]["input_specs"]:
+            program.objects.update(_values(spec.get("custom_obj", {}).get("arg")))
             for kind in _STORED.keys() & spec.keys():
                 name = str(spec[kind][_STORED[kind]])
                 file = files.get(name, {}).get("path_name", name)
                 shape = program.tensors[value := spec[kind]["arg"]["name"]]
                 program.weights[value] = first_name.setdefault(f"{file} {shape}", name)
+                program.storages[value] = f"storage {file}"
     except InputError:
         raise
     except DAMAGE:
@@ -61,7 +65,10 @@ def _graph(graph: dict[str, Any], depth: int = 0) -> Program:
         name: Value(_sizes(meta["sizes"]), _sizes(meta["strides"]), _ELEMENT_BYTES.get(meta["dtype"], 1))
         for name, meta in graph["tensor_values"].items()
     }
-    return Program([_call(node, at, depth) for at, node in enumerate(graph["nodes"])], tensors)
+    calls = [_call(node, at, depth) for at, node in enumerate(graph["nodes"])]
+    return Program(
+        calls, tensors, inputs=list(_values(graph.get("inputs"))), results=list(_values(graph.get("outputs")))
+    )
 
 
 def _sizes(sizes: list[dict[str, Any]]) -> tuple[int, ...]:
@@ -83,6 +90,9 @@ def _call(node: dict[str, Any], at: int, depth: int) -> Call:
         | {name: bool(value.get("as_float")) for name, value in given.items() if name == "dropout_p"},
         outputs=outputs,
         bodies=[_graph(value["as_graph"]["graph"], depth + 1) for value in given.values() if "as_graph" in value],
+        wraps=next(
+            (one["as_operator"].removeprefix("torch.ops.") for one in given.values() if "as_operator" in one), ""
+        ),
     )
 
 

@@ -2,15 +2,18 @@
 
 import re
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamplan.importers.pytorch.program import Call, require
 
 # These may return their input, or write their statistics, though their schemas do not say so.
 _MAY_RETURN_INPUT = re.compile(
-    r"(feature_|alpha_|feature_alpha_)?dropout|type_as|_unsafe_view|atleast_.d|broadcast_tensors|meshgrid|einsum|sum_to_size|wait_tensor"
+    r"(feature_|alpha_|feature_alpha_)?dropout|type_as|_unsafe_view|atleast_.d|broadcast_tensors|meshgrid|einsum|sum_to_size"
 )
 _STATISTICS = ("running_mean", "running_var")
+# These give their operator a copy of each argument that it writes.
+_ON_COPIES = ("auto_functionalized", "auto_functionalized_v2")
+_SWITCHES_MODE = re.compile(r".*\._(\w+_(in|de)crement_nesting|(enter|exit)_dual_level|set_\w+_enabled)")
 
 
 class Effects(NamedTuple):
@@ -20,17 +23,25 @@ class Effects(NamedTuple):
 
 
 def effects_of(call: Call) -> Effects:
-    """In names of arguments. A call whose schema is not known is judged by PyTorch's naming rules."""
+    """Name the arguments that a call writes and shares. An unknown operator may write and return any of them."""
     everything = tuple(call.arguments)
     if call.bodies:
-        inner = [effects_of(one) for body in call.bodies for one in body.calls]
-        return Effects(
-            everything if any(one.writes for one in inner) else (), everything, any(one.is_random for one in inner)
+        inner = [(body, one, effects_of(one)) for body in call.bodies for one in body.calls]
+        writes = any(
+            value in body.tensors
+            for body, one, own in inner
+            for name in own.writes
+            for value in one.arguments.get(name, ())
         )
-    effects = _declared(call.target)
-    if effects is None:
-        writes = (*everything[: call.kind.endswith("_")], *(name for name in everything if name == "out"))
-        effects = Effects(writes, everything)
+        return Effects(everything if writes else (), everything, any(own.is_random for *_, own in inner))
+    if call.kind == "wait_tensor":  # The collective goes on writing until this returns.
+        return Effects(everything, everything)
+    if (effects := _declared(call.operator)) is None:
+        return Effects(everything, everything)
+    if call.kind in _ON_COPIES:
+        return Effects(is_random=effects.is_random)
+    if call.wraps:  # Its arguments do not have the names that the operator gives them.
+        return Effects(everything if effects.writes else (), everything if effects.shares else (), effects.is_random)
     if _MAY_RETURN_INPUT.fullmatch(call.kind):
         effects = effects._replace(shares=everything)
     if call.switches.get("training") or call.switches.get("use_input_stats"):
@@ -39,17 +50,38 @@ def effects_of(call: Call) -> Effects:
     return effects._replace(is_random=effects.is_random and not is_off)
 
 
-@cache
+def is_unknown(call: Call) -> bool:
+    """Whether it calls an operator that this process has not registered."""
+    return is_operator(call.operator) and _declared(call.operator) is None
+
+
+def is_operator(target: str) -> bool:
+    """Whether it has the form `namespace.name.overload`, which Python's own functions lack."""
+    return bool(re.fullmatch(r"\w+\.\w+\.\w+", target, re.ASCII))
+
+
+def switches_mode(call: Call) -> bool:
+    """Whether it changes what later calls mean, as the two ends of a `vmap` do."""
+    return bool(_SWITCHES_MODE.fullmatch(call.target))
+
+
 def _declared(target: str) -> Effects | None:
-    """The name is only looked up among the operators that are registered already."""
-    torch = require("torch")
-    if not (parts := re.fullmatch(r"(\w+)\.(\w+)\.(\w+)", target, re.ASCII)):
+    """Look the name up among the operators that are registered by now. Nothing is imported."""
+    if not is_operator(target):
         return None
+    namespace, name, overload = target.split(".")
     try:
-        operator = getattr(getattr(getattr(torch.ops, parts[1]), parts[2]), parts[3])
-        aliased = [argument for argument in operator._schema.arguments if argument.alias_info]
-        is_random = torch.Tag.nondeterministic_seeded in operator.tags
-    except (AttributeError, RuntimeError):
+        return _of_schema(getattr(getattr(getattr(require("torch").ops, namespace), name), overload))
+    except (AttributeError, RuntimeError, TypeError):
         return None
-    writes = tuple(argument.name for argument in aliased if argument.alias_info.is_write)
-    return Effects(writes, tuple(argument.name for argument in aliased), is_random)
+
+
+@cache
+def _of_schema(operator: Any) -> Effects:
+    schema, torch = operator._schema, require("torch")
+    aliased = tuple(argument.name for argument in schema.arguments if argument.alias_info)
+    writes = tuple(one.name for one in schema.arguments if one.alias_info and one.alias_info.is_write)
+    # Older custom operators, and those of c10d, write in place without a mark in their schemas.
+    if not writes and operator.namespace != "aten" and (schema.name.endswith("_") or not schema.returns):
+        aliased = writes = tuple(argument.name for argument in schema.arguments)
+    return Effects(writes, aliased, torch.Tag.nondeterministic_seeded in operator.tags)

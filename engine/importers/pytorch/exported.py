@@ -4,6 +4,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from streamplan.importers.pytorch.blocks import open_blocks
 from streamplan.importers.pytorch.program import Call, Program, Value, require
 from streamplan.models.errors import InputError
 
@@ -29,7 +30,7 @@ def export(module: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -
 
 
 def program_of(exported: Any) -> Program:
-    program, signature = _graph(exported.graph_module), exported.graph_signature
+    program, signature = _graph(open_blocks(exported.graph_module)), exported.graph_signature
     stored, first_name = {**exported.constants, **exported.state_dict}, dict[int, str]()
     for value, name in {
         **signature.inputs_to_parameters,
@@ -37,7 +38,20 @@ def program_of(exported: Any) -> Program:
         **signature.inputs_to_lifted_tensor_constants,
     }.items():
         program.weights[value] = first_name.setdefault(id(stored[name]), name) if name in stored else name
+        program.storages[value] = f"storage {_storage(stored[name]) if name in stored else name}"
+    program.objects.update(signature.inputs_to_lifted_custom_objs)
     return program
+
+
+def parts(node: Any) -> list[Any]:
+    """The `getitem`s of a call with several results, also those within a list of results. They belong to its op."""
+    return [one for user in node.users if user.target is operator.getitem for one in (user, *parts(user))]
+
+
+def _storage(tensor: Any) -> int:
+    torch = require("torch")
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    return int(tensor.untyped_storage()._cdata) if is_plain else id(tensor)
 
 
 def _graph(module: Any) -> Program:
@@ -62,13 +76,14 @@ def _call(node: Any, module: Any) -> Call:
     nodes: dict[str, list[Any]] = {name: [] for name in given}
     for name, value in given.items():
         require("torch").fx.map_arg(value, nodes[name].append)
-    parts = [user.name for user in node.users if user.target is operator.getitem]
+    held = [operator.attrgetter(one.target)(module) for own in nodes.values() for one in own if one.op == "get_attr"]
     return Call(
         name=node.name,
         target=str(node.target) if schema else f"{getattr(node.target, 'namespace', 'python')}.{node.target.__name__}",
         scope=next((path for path, _ in reversed(node.meta.get("nn_module_stack", {}).values())), ""),
         arguments={name: [one.name for one in own if one.op != "get_attr"] for name, own in nodes.items() if own},
         switches={name: bool(value) for name, value in given.items() if isinstance(value, bool) or name == "dropout_p"},
-        outputs=parts or [node.name],
-        bodies=[_graph(getattr(module, one.target)) for own in nodes.values() for one in own if one.op == "get_attr"],
+        outputs=[part.name for part in parts(node)] or [node.name],
+        bodies=[_graph(one) for one in held if hasattr(one, "graph")],
+        wraps=next((str(one) for one in given.values() if isinstance(one, require("torch")._ops.OpOverload)), ""),
     )

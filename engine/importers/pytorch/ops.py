@@ -1,18 +1,17 @@
 """An exported program as a graph, with the edges that in-place calls and views need."""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from streamplan.importers.pytorch.effects import effects_of
+from streamplan.importers.collectives import only_communicates
+from streamplan.importers.pytorch.effects import is_unknown
+from streamplan.importers.pytorch.hazards import hazards
 from streamplan.importers.pytorch.program import Program
-from streamplan.importers.pytorch.work import is_collective, work_of
+from streamplan.importers.pytorch.work import is_collective, is_custom, work_of
 from streamplan.importers.source import WholeSource, checked_work
 from streamplan.models.errors import InputError, StreamplanWarning, listing
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
-
-_GENERATOR = "\0random numbers"
 
 
 class ProgramSource(WholeSource):
@@ -45,57 +44,19 @@ class ProgramSource(WholeSource):
                 )
             )
         edges += [Edge(names[first], names[second]) for first, second in sorted(set(hazards(program)) - joined)]
-        if foreign := sorted(
-            {
-                c.target
-                for c in program.calls
-                if c.target.count(".") == 2 and not c.target.startswith(("aten.", "_c10d"))
-            }
-        ):
-            warnings.warn(
-                f"{self.name}: {listing(foreign, most=4)} are priced as element-wise ops",
-                StreamplanWarning,
-                stacklevel=2,
-            )
+        self._report_guesses()
         return Graph(tuple(ops), tuple(edges), name=self.name)
+
+    def _report_guesses(self) -> None:
+        custom = [call for call in self.program.calls if is_custom(call) and not only_communicates(call.operator)]
+        if custom:
+            message = f"{listing(sorted({call.operator for call in custom}), most=4)} are priced as element-wise ops"
+            if unknown := sorted({call.operator for call in custom if is_unknown(call)}):
+                message += (
+                    f"; {listing(unknown, most=4)} are not registered here, so they are taken to write every "
+                    "argument. For a freer plan, import their library and use streamplan's Python API"
+                )
+            warnings.warn(f"{self.name}: {message}", StreamplanWarning, stacklevel=3)
 
     def _size(self, value: str) -> int:
         return self.program.tensors[value].size_bytes if value in self.program.tensors else 0
-
-
-def hazards(program: Program) -> Iterator[tuple[int, int]]:
-    """Pairs of calls that touch the same memory, one of them to write it, in the program's order.
-
-    A view has its base's memory, however many views lie between, and even if the two do not overlap.
-    """
-    memory: dict[str, frozenset[str]] = {value: frozenset([storage]) for value, storage in program.weights.items()}
-    changing = _changing(program)
-    writer: dict[str, int] = {}
-    readers: dict[str, list[int]] = defaultdict(list)
-    for at, call in enumerate(program.calls):
-        effects = effects_of(call)
-        of = {
-            name: changing & frozenset().union(*(memory.get(one, [one]) for one in values if one in program.tensors))
-            for name, values in call.arguments.items()
-        }
-        written = frozenset[str]([_GENERATOR] * effects.is_random).union(*(of.get(name, ()) for name in effects.writes))
-        for storage in written.union(*of.values()):
-            if storage in writer:
-                yield writer[storage], at
-            if storage in written:
-                yield from ((reader, at) for reader in readers.pop(storage, ()))
-                writer[storage] = at
-            else:
-                readers[storage].append(at)
-        shared = frozenset[str]().union(*(of.get(name, ()) for name in effects.shares))
-        memory.update((value, shared or frozenset([value])) for value in call.outputs)
-
-
-def _changing(program: Program) -> frozenset[str]:
-    """The memory that some call may write. The rest orders nothing, and a chain of unknown calls would share it all."""
-    values: set[str] = set()
-    for call in reversed(program.calls):
-        effects = effects_of(call)
-        names = effects.writes if values.isdisjoint(call.outputs) else (*effects.writes, *effects.shares)
-        values.update(value for name in names for value in call.arguments.get(name, ()))
-    return frozenset(values).union(program.weights[value] for value in values if value in program.weights)

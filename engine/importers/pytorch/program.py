@@ -48,6 +48,12 @@ class Call:
     switches: Mapping[str, bool]
     outputs: Sequence[str]
     bodies: Sequence["Program"] = ()
+    wraps: str = ""
+    """The operator that a higher-order call such as `auto_functionalized` is given to run."""
+
+    @property
+    def operator(self) -> str:
+        return self.wraps or self.target
 
     @property
     def kind(self) -> str:
@@ -64,4 +70,11 @@ class Program:
     calls: list[Call] = field(default_factory=list)
     tensors: dict[str, Value] = field(default_factory=dict)
     weights: dict[str, str] = field(default_factory=dict)
-    """For each input that is a parameter or a buffer, the name of its storage. Tied ones have the same."""
+    """For each input that is a parameter or a buffer, its name in the model. Tied ones have the same."""
+    storages: dict[str, str] = field(default_factory=dict)
+    """For those same inputs, a key of their memory. A buffer that is a view of another has that one's key."""
+    objects: set[str] = field(default_factory=set)
+    """The inputs that are script objects, such as a queue. Any call that takes one may change it."""
+    inputs: list[str] = field(default_factory=list)
+    results: list[str] = field(default_factory=list)
+    """With `inputs`, how a block's body joins its caller. Only a graph that is read from JSON has the two."""

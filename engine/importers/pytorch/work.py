@@ -2,7 +2,8 @@
 
 import math
 
-from streamplan.importers.pytorch.effects import effects_of
+from streamplan.importers import collectives
+from streamplan.importers.pytorch.effects import effects_of, is_operator
 from streamplan.importers.pytorch.program import Call, Program, Value
 from streamplan.models.costs import Work
 
@@ -12,7 +13,14 @@ _FLOPS_EACH = (("batch_norm", 2), ("norm", 8), ("softmax", 5), ("gelu", 8), ("si
 
 
 def is_collective(call: Call) -> bool:
-    return "c10d" in call.target and call.kind != "wait_tensor"
+    """Whether it communicates with other ranks, itself or in a body."""
+    inner = (one for body in call.bodies for one in body.calls)
+    return collectives.is_collective(call.operator) or any(map(is_collective, inner))
+
+
+def is_custom(call: Call) -> bool:
+    """Whether it calls an operator from outside PyTorch, which may launch anything."""
+    return is_operator(call.operator) and not call.operator.startswith(("aten.", "_c10d", "profiler."))
 
 
 def work_of(call: Call, program: Program) -> Work:
@@ -21,12 +29,14 @@ def work_of(call: Call, program: Program) -> Work:
         return max(arms, key=lambda work: work.flops + work.moved_bytes)
     inputs = [program.tensors[name] for names in call.arguments.values() for name in names if name in program.tensors]
     outputs = [program.tensors[name] for name in call.outputs if name in program.tensors]
-    if not outputs or call.kind.startswith(_ALLOCATIONS) or _is_view(call, inputs, outputs):
+    if collectives.only_communicates(call.operator):
+        return Work("communication", 0, sum(value.size_bytes for value in inputs))
+    if not outputs and (is_custom(call) or (inputs and effects_of(call).writes)):  # Its results are in its arguments.
+        return Work("vector", sum(value.elements for value in inputs), sum(value.size_bytes for value in inputs))
+    if not outputs or (call.kind.startswith(_ALLOCATIONS) and not is_custom(call)) or _is_view(call, inputs, outputs):
         return Work("none")
     written = sum(value.size_bytes for value in outputs)
     read = sum(min(value.size_bytes, written) if call.kind in _PICKS else value.size_bytes for value in inputs)
-    if is_collective(call):
-        return Work("communication", 0, read)
     try:
         if (products := _multiply_adds(call, inputs, outputs[0])) is not None:
             return Work("matrix", 2 * products, read + written)

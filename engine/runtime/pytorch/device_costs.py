@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from streamplan.catalog.presets import preset
+from streamplan.importers.pytorch.blocks import kernel_of
 from streamplan.importers.pytorch.program import require
 from streamplan.measuring import chip_preset
 from streamplan.models.errors import StreamplanWarning, quote
@@ -104,12 +105,12 @@ def profile(runnable: Runnable, graph: Graph, device: Any, repeats: int) -> Grap
                     torch.Tensor, torch.clone, self.fetch_args_kwargs_from_env(node)
                 )
                 try:
-                    durations_ns[op] = _each_ns(device, partial(node.target, *given[0], **given[1]), repeats)
+                    durations_ns[op] = _each_ns(device, partial(kernel_of(node), *given[0], **given[1]), repeats)
                 except RuntimeError as error:
                     raise failure(op, error) from error
-            return super().run_node(node)
+            return kernel_of(node, super().run_node)(node)
 
-    interpreter = Timing(runnable.exported.graph_module)
+    interpreter = Timing(runnable.flat)
     interpreter.extra_traceback = False
     with torch.no_grad(), torch_device.seeded(device, runnable.state.seed):
         interpreter.run(*(runnable.placeholders | runnable.state.fresh()).values())

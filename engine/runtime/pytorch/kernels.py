@@ -7,12 +7,14 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from streamplan.importers.pytorch.blocks import autocast_of, kernel_of
+from streamplan.importers.pytorch.exported import parts
 from streamplan.importers.pytorch.program import require
 from streamplan.runtime.backend import Signature
 from streamplan.runtime.pytorch.arrays import as_sent, is_changed_by_transfer
 from streamplan.runtime.pytorch.errors import failure
 from streamplan.runtime.pytorch.program import Runnable
-from streamplan.runtime.pytorch.script import UnscriptableError, failed_call, parts, script
+from streamplan.runtime.pytorch.script import UnscriptableError, failed_call, script
 from streamplan.runtime.pytorch.threads import is_lent, keep_one_thread, threads, use
 
 torch = require("torch")
@@ -42,8 +44,9 @@ class Piece:
             (call.args, call.kwargs), dict(zip(self._taken, values, strict=True)).get
         )
         with torch.no_grad():
-            result = call.target(*arguments, **keywords)
-        made = {call: result} | {part: result[part.args[1]] for part in parts(call)}
+            made = {call: kernel_of(call)(*arguments, **keywords)}
+        for part in parts(call):
+            made[part] = made[part.args[0]][part.args[1]]
         return [*(made[node] for node in self._given), [start_ns, time.perf_counter_ns()]]
 
     def __call__(self, values: Sequence[Any]) -> Any:
@@ -64,8 +67,8 @@ def _pieces(runnable: Runnable, calls: Sequence[Any], timed: bool) -> list[Piece
         except UnscriptableError:
             return None
 
-    if not calls or (whole := attempt(calls)):
-        return [whole] if calls and whole else []
+    if whole := attempt(calls):
+        return [whole]
     pieces = []
     for is_scriptable, run in itertools.groupby(calls, lambda call: bool(attempt([call]))):
         some = list(run)
@@ -81,11 +84,13 @@ class Segment:
         calls, self._state = runnable.nodes_of(ops), runnable.state
         self._builder = threading.current_thread()
         self._ops, self._signature, self._timed = frozenset(ops), signature, timed
-        self.pieces, self.durations_ns = _pieces(runnable, calls, timed), list[int]()
+        by_precision = (list(some) for _, some in itertools.groupby(calls, autocast_of))
+        self.pieces = [piece for some in by_precision for piece in _pieces(runnable, some, timed)]
+        self.durations_ns: list[int] = []
         held = [node for node in runnable.border(calls)[0] if node.name not in signature.inputs]
         self._changed = [node.name for node in held if node.name in self._state.originals]
         self._held = {
-            node.name: operator.attrgetter(node.target)(runnable.exported.graph_module)
+            node.name: operator.attrgetter(node.target)(runnable.flat)
             if node.op == "get_attr"
             else runnable.placeholders[node.name]
             for node in held

@@ -22,15 +22,15 @@ def _accesses(program: Program) -> Iterator[tuple[Call, list[str], list[str]]]:
 
 
 def written(program: Program) -> set[str]:
-    """The values whose memory some call writes, directly or through a view. Tied weights go together."""
+    """The values whose memory some call writes, directly or through a view. Weights of one storage go together."""
     bases: dict[str, set[str]] = {}
     found = set[str]()
     for call, writes, shares in _accesses(program):
         found.update(*(bases.get(value, [value]) for value in writes))
         shared = set[str]().union(*(bases.get(value, [value]) for value in shares))
         bases.update((value, shared or {value}) for value in call.outputs)
-    stored = {program.weights[value] for value in found & program.weights.keys()}
-    return found | {value for value, storage in program.weights.items() if storage in stored}
+    stored = {program.storages[value] for value in found & program.storages.keys()}
+    return found | {value for value, storage in program.storages.items() if storage in stored}
 
 
 def require_separable(
@@ -51,7 +51,7 @@ def require_separable(
     when_made: dict[tuple[str, str], int] = {}
 
     def read(value: str, device: int, reader: str) -> set[tuple[str, str]]:
-        own = copies.get(value, {(program.weights.get(value, value), str(device))})
+        own = copies.get(value, {(program.storages.get(value, value), str(device))})
         if home.get(value, device) != device:
             own = {(storage, f"{value} {device}") for storage, _ in own}
             for copy in own:

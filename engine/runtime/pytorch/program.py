@@ -4,14 +4,14 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from streamplan.importers.pytorch.blocks import open_blocks
 from streamplan.importers.pytorch.effects import effects_of
-from streamplan.importers.pytorch.exported import program_of
+from streamplan.importers.pytorch.exported import parts, program_of
 from streamplan.importers.pytorch.ops import ProgramSource
 from streamplan.importers.pytorch.program import require
 from streamplan.models.errors import InputError, quote, suggestion
 from streamplan.runtime.backend import Signature
 from streamplan.runtime.pytorch.memory import written
-from streamplan.runtime.pytorch.script import parts
 from streamplan.runtime.pytorch.state import State
 
 torch = require("torch")
@@ -21,7 +21,8 @@ class Runnable:
     def __init__(self, exported: Any, name: str, flat_inputs: Sequence[Any], seed: int) -> None:
         self.exported, self.program = exported, program_of(exported)
         self.graph = ProgramSource(self.program, name).build({})
-        self.nodes = {node.name: node for node in exported.graph.nodes}
+        self.flat = open_blocks(exported.graph_module)
+        self.nodes = {node.name: node for node in self.flat.graph.nodes}
         calls = {op.name: call for op, call in zip(self.graph.ops, self.program.calls, strict=True)}
         self.calls = {op: self.nodes[call.name] for op, call in calls.items()}
         self.op_of = {one: op for op, node in self.calls.items() for one in (node, *parts(node))}
@@ -35,7 +36,7 @@ class Runnable:
             for name in self.user_inputs
             if isinstance(value := self.placeholders[name], torch.Tensor) and name not in self.state.originals
         }
-        specs = zip(exported.graph_signature.output_specs, exported.graph.output_node().args[0], strict=True)
+        specs = zip(exported.graph_signature.output_specs, self.flat.graph.output_node().args[0], strict=True)
         results = [node for spec, node in specs if spec.kind.name == "USER_OUTPUT"]
         self._places = {node.name: at for at, node in enumerate(results) if node in self.op_of}
         self.outputs = list(self._places)

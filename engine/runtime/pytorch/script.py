@@ -10,6 +10,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from streamplan.importers.pytorch.blocks import kernel_of
+from streamplan.importers.pytorch.exported import parts
 from streamplan.importers.pytorch.program import require
 
 torch = require("torch")
@@ -31,18 +33,13 @@ class UnscriptableError(Exception):
     """TorchScript cannot make this call."""
 
 
-def parts(node: Any) -> list[Any]:
-    """The `getitem`s of a call with several results. They belong to its op."""
-    return [user for user in node.users if user.target is operator.getitem]
-
-
 def script(calls: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any], timed: bool) -> Callable[..., Any]:
-    """If `timed`, the last result is the clock in ns before each call and at the end."""
+    """Compile calls of one precision. If `timed`, the last result is the clock in ns before each and at the end."""
     names = {node: f"v{at}" for at, node in enumerate([*inputs, *(one for c in calls for one in (c, *parts(c)))])}
     lines = [f"def segment({', '.join(f'{names[node]}: {_type(node)}' for node in inputs)}):"]
     for at, call in enumerate(calls):
         steps = [*[f"t{at} = {_NOW}"] * timed, f"{names[call]} = {_call(call, names)}"]
-        steps += [f"{names[part]} = {names[call]}[{int(part.args[1])}]" for part in parts(call)]
+        steps += [f"{names[part]} = {names[part.args[0]]}[{int(part.args[1])}]" for part in parts(call)]
         lines += [f"  {step}" for step in steps]
     # What nobody reads is returned too, or the compiler would drop the op.
     unread = [node for node in names if not node.users]
@@ -53,8 +50,9 @@ def script(calls: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any], 
         unit.define("\n".join(lines), {"torch": torch}.get)
     except RuntimeError as error:
         raise UnscriptableError(str(error)) from None
-    function: Callable[..., Any] = unit.segment
-    return function
+    function = unit.segment
+    function._set_ignore_amp(True)  # TorchScript has its own rules of autocast; the dispatcher's are eager's.
+    return kernel_of(calls[0], function)
 
 
 def failed_call(calls: Sequence[Any], timed: bool, error: BaseException) -> Any:

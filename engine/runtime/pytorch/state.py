@@ -1,5 +1,6 @@
 """What a run changes beside its outputs: buffers, inputs and the random generator. Each run starts them afresh."""
 
+import copy
 import threading
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -20,9 +21,12 @@ class State:
         self._callers_generator = None
 
     def fresh(self) -> dict[str, Any]:
-        """Tied tensors stay tied."""
+        """Copy the originals. Tied tensors stay tied, and views of one storage stay views of one."""
         distinct = {_place(tensor): tensor for tensor in self.originals.values()}
-        copies = {place: tensor.clone() for place, tensor in distinct.items()}
+        if len({tensor.untyped_storage().data_ptr() for tensor in distinct.values()}) < len(distinct):
+            copies = copy.deepcopy(distinct)
+        else:
+            copies = {place: tensor.clone() for place, tensor in distinct.items()}
         return {name: copies[_place(tensor)] for name, tensor in self.originals.items()}
 
     def copies_for(self, ops: Collection[str]) -> Mapping[str, Any]:

@@ -202,4 +202,6 @@ def test_names_stay_data_and_the_file_needs_only_torch(exporter):
     data = generated(exporter, graph, plan := scattered(graph, 0)).PLAN
     assert data["name"] == text and {op["name"] for op in data["ops"]} == set(graph.index)
     nodes = list(ast.walk(ast.parse(source_of(exporter, graph, plan), feature_version=(3, 10))))
+    defined = [node.name for node in nodes[0].body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    assert len(defined) == len(set(defined))
     assert not any("streamplan" in ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom))
