@@ -26,7 +26,7 @@ def contradiction(node: NodeProto, tensors: Mapping[str, Tensor], values: Mappin
             left, right = matmul_operands(node, first, second)
             if left[-1] != right[-2:][0]:
                 return f"{list(left)} cannot be multiplied by {list(right)}"
-            return result and _not_broadcast(shapes[2:3], result.shape)
+            return _not_broadcast(shapes[2:3], result.shape) if result else None
         case "Conv" | "FusedConv" if second and first[1] != (channels := second[1] * given.get("group", 1)):
             return f"its weights are for {channels} channels, and {list(first)} has {first[1]}"
         case "ConvTranspose" | "BatchNormalization" | "InstanceNormalization" if second and len(first) > 1:
