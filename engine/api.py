@@ -5,19 +5,19 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, cast
 
 from streamplan.analysis.comparison import COMPILERS_ROW, Comparison, compare_methods, default_methods
 from streamplan.analysis.fresh_durations import with_durations
 from streamplan.analysis.rebalancing import Rebalancing, rebalance_plan
-from streamplan.checking import check, with_hardware
+from streamplan.checking import check, warn_if_for_another_graph
 from streamplan.driver.errors import Interrupted
 from streamplan.driver.methods import with_own_cap
 from streamplan.driver.solve import Progress, solve_graph
 from streamplan.formats.durations_table import read_durations
 from streamplan.formats.files import read_bytes
 from streamplan.inspecting import inspect
-from streamplan.loading import FilePath, compilers_plan, load_plan
+from streamplan.loading import FilePath, compilers_plan, load_graph
 from streamplan.models.errors import InputError, InvalidPlanError, StreamplanWarning, quote
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
@@ -25,6 +25,7 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Capacity, Caps, Objective, Order, Request
 from streamplan.models.targets import TARGETS
+from streamplan.recall import as_plan, load_planned, recalled_reading, recalled_rules, record_reading
 from streamplan.reporting.notebook import stage
 from streamplan.saving import save
 
@@ -72,22 +73,31 @@ def solve(
 ) -> Plan:
     """The best plan found, checked and simulated, with its `result`. Give a `Request`, or its arguments.
 
-    With `keep_streams`, that plan's streams and core limits stand, and only its events are chosen.
+    With `keep_streams`, that plan's streams and core limits stand, and only its events are chosen. Its recorded
+    settings are then the defaults.
     Raises `NoPlanError` if there is none, and on Ctrl-C `Interrupted`, which holds the best plan so far.
     """
     if request is not None and options:
         raise InputError(f"solve was given both a request and {', '.join(options)}; put them all in the request")
-    kept = keep_streams if keep_streams is None or isinstance(keep_streams, Plan) else load_plan(keep_streams)
+    kept = None if keep_streams is None else as_plan(keep_streams)
     if kept is not None and options.get("streams") is not None:
         raise InputError("--keep-streams fixes the number of streams; leave out --streams")
-    request = request or _request(options)
-    graph, hardware = with_hardware(graph, kept.hardware if kept and hardware is None else hardware)
+    plans = [] if kept is None else [kept]
+    if request is None:
+        request = _request(options := cast(Options, recalled_rules(plans, options)))
+    reading = recalled_reading(graph, plans, {"hardware": hardware})
+    read_with = record_reading(graph, reading)
+    is_renamed = kept is not None and kept.read_with is not None and not (read_with or isinstance(graph, Graph))
+    graph, hardware = _load(graph, reading)
+    if kept is not None and is_renamed:
+        warn_if_for_another_graph(graph, kept)
     request = _obeyable(request, hardware, options)
     try:
-        plan = stage(solve_graph(graph, hardware, request, progress, kept), graph, hardware)
+        plan = solve_graph(graph, hardware, request, progress, kept)
     except Interrupted as interruption:
         stage(interruption.plan, graph, hardware)
         raise
+    plan = stage(replace(plan, read_with=read_with) if read_with else plan, graph, hardware)
     if plan.request and options.get("capacity") not in (None, plan.request.capacity):
         message = f"{request.method} lets ops queue for cores, as its authors' runtime does, so --capacity is queue"
         warnings.warn(message, StreamplanWarning, stacklevel=2)
@@ -107,16 +117,18 @@ def compare(
 
     Each method gets the limit to itself. One that cannot take the graph says so in its row.
     """
+    given = {name: replace(as_plan(plan)) for name, plan in (plans or {}).items()}
+    options = cast(Options, recalled_rules(given.values(), options))
     asked = Request(**options)
     names = [methods] if isinstance(methods, str) else default_methods(asked) if methods is None else methods
     requests = [
         _request(options | {"method": name, "solver": asked.solver if name == "milp" else None})
         for name in dict.fromkeys(names)
     ]
-    given = {name: replace(plan) if isinstance(plan, Plan) else load_plan(plan) for name, plan in (plans or {}).items()}
+    reading = recalled_reading(graph, given.values(), {"hardware": hardware})
     if compilers := compilers_plan(graph):
         given.setdefault(COMPILERS_ROW, compilers)
-    graph, hardware = with_hardware(graph, hardware)
+    graph, hardware = _load(graph, reading)
     asked, *requests = (_obeyable(request, hardware, options) for request in (asked, *requests))
     comparison = compare_methods(graph, hardware, requests, given, asked, progress)
     for row in comparison.methods:
@@ -127,8 +139,8 @@ def compare(
 
 def drawn(graph: Graph | FilePath, plan: Plan | FilePath, hardware: Hardware | FilePath | None = None) -> Plan:
     """An equal plan that draws itself in a notebook, as one from `solve` does. Raises `InvalidPlanError`."""
-    plan = replace(plan) if isinstance(plan, Plan) else load_plan(plan)
-    graph, hardware = with_hardware(plan.graph or graph, plan.hardware if hardware is None else hardware)
+    plan = replace(as_plan(plan))
+    graph, hardware = load_planned(plan.graph or graph, plan, hardware)
     if not (verdict := check(graph, plan, hardware, capacity="queue", order="free")):
         raise InvalidPlanError(f"the plan is not valid: {verdict.reason}")
     return stage(plan, graph, hardware)
@@ -151,8 +163,8 @@ def rebalance(
 
     The fresh durations are the graph's, but for those in `durations`: nanoseconds by op name, or a CSV table.
     """
-    plan = plan if isinstance(plan, Plan) else load_plan(plan)
-    graph, hardware = with_hardware(graph, plan.hardware if hardware is None else hardware)
+    plan = as_plan(plan)
+    graph, hardware = load_planned(graph, plan, hardware)
     require_fit(graph, hardware)
     if isinstance(durations, Mapping):
         graph = with_durations(graph, hardware, plan, durations, "the running plan")
@@ -163,7 +175,16 @@ def rebalance(
     promised = plan.request or Request(capacity="queue", streams=streams)
     objective = objective or promised.objective
     request = replace(promised, objective=objective, time_limit_s=time_limit_s, work_limit=work_limit, seed=seed)
-    return rebalance_plan(graph, hardware, plan, request, threshold, max_moved_bytes)
+    outcome = rebalance_plan(graph, hardware, plan, request, threshold, max_moved_bytes)
+    if outcome.proposed and plan.read_with:
+        return replace(outcome, plan=replace(outcome.plan, read_with=plan.read_with))
+    return outcome
+
+
+def _load(source: Graph | FilePath, reading: Mapping[str, Any]) -> tuple[Graph, Hardware]:
+    graph = load_graph(source, **reading)
+    assert graph.hardware is not None
+    return graph, graph.hardware
 
 
 def _request(options: Options) -> Request:

@@ -2,7 +2,7 @@
 
 import warnings
 
-from streamplan.loading import FilePath, load_graph, load_plan
+from streamplan.loading import FilePath
 from streamplan.models.checker import Verdict, check_plan
 from streamplan.models.errors import StreamplanWarning, quote
 from streamplan.models.fit import require_fit
@@ -10,6 +10,7 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Capacity, Objective, Order, Request
+from streamplan.recall import as_plan, load_planned
 
 
 def check(
@@ -25,17 +26,10 @@ def check(
 
     A plan with no such record has promised nothing: its ops may queue, and its order is free.
     """
-    plan = plan if isinstance(plan, Plan) else load_plan(plan)
-    graph, hardware = with_hardware(graph, plan.hardware if hardware is None else hardware)
+    plan = as_plan(plan)
+    graph, hardware = load_planned(graph, plan, hardware)
     require_fit(graph, hardware)
-    if plan.graph_digest not in (None, graph.digest):
-        message = (
-            f"the plan was solved for another graph than {quote(graph.name)}, or for other durations; "
-            "if it is the same model, give the --profile and --dim that it was solved with"
-        )
-        if plan.request and plan.request.may_derive:
-            message += ", or the graph file that solve wrote beside it"
-        warnings.warn(message, StreamplanWarning, stacklevel=2)
+    warn_if_for_another_graph(graph, plan)
     promised = plan.request or Request(capacity="queue")
     asked = Request(capacity=capacity or promised.capacity, objective=objective or promised.objective)
     order = Request(order=order or promised.order).order
@@ -44,7 +38,12 @@ def check(
     )
 
 
-def with_hardware(graph: Graph | FilePath, hardware: Hardware | FilePath | None) -> tuple[Graph, Hardware]:
-    graph = load_graph(graph, hardware=hardware)
-    assert graph.hardware is not None
-    return graph, graph.hardware
+def warn_if_for_another_graph(graph: Graph, plan: Plan) -> None:
+    if plan.graph_digest not in (None, graph.digest):
+        message = (
+            f"the plan was solved for another graph than {quote(graph.name)}, or for other durations; "
+            "if it is the same model, give the --profile and --dim that it was solved with"
+        )
+        if plan.request and plan.request.may_derive:
+            message += ", or the graph file that solve wrote beside it"
+        warnings.warn(message, StreamplanWarning, stacklevel=3)

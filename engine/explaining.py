@@ -7,11 +7,12 @@ from dataclasses import replace
 from streamplan.analysis.explanation import Effort, Explanation, explain_invalid, explain_playback
 from streamplan.analysis.playback import Playback
 from streamplan.api import check
-from streamplan.loading import FilePath, load_graph, load_plan
+from streamplan.loading import FilePath
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Objective, Request
+from streamplan.recall import as_plan, load_planned
 
 
 def explain(
@@ -33,8 +34,8 @@ def explain(
     together. `progress` gets the share done and a phrase.
     """
     effort = Effort(resolve=resolve, time_limit_s=time_limit_s, work_limit=work_limit, seed=seed)
-    plan = plan if isinstance(plan, Plan) else load_plan(plan)
-    graph = load_graph(plan.graph or graph, hardware=plan.hardware if hardware is None else hardware)
+    plan = as_plan(plan)
+    graph, _ = load_planned(plan.graph or graph, plan, hardware)
     assert graph.hardware is not None
     # A plan that breaks its promise of capacity still runs, and the checks say so.
     if not (verdict := check(graph, plan, graph.hardware, capacity="queue", order="free", objective="latency")):

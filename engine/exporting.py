@@ -1,9 +1,7 @@
 """From a graph and a plan to the files that a runtime takes."""
 
-import json
 import os
 import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,15 +9,17 @@ from streamplan.checking import check
 from streamplan.exporters.job import Job
 from streamplan.exporters.obeying import require_obeyed, require_original
 from streamplan.exporters.registry import exporter, require_exporter
-from streamplan.formats.files import write_atomic
-from streamplan.formats.folders import RECEIPT, write_folder
-from streamplan.loading import FilePath, load_graph, load_plan
+from streamplan.input_files import input_files
+from streamplan.loading import FilePath
 from streamplan.models.checker import Verdict
 from streamplan.models.errors import InputError, InvalidPlanError, StreamplanWarning
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.targets import TARGETS
+from streamplan.recall import as_plan, load_planned
+from streamplan.system.folders import OutputFolder
+from streamplan.system.outputs import Outputs
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +46,28 @@ def export(
     a GE dump of any stage, and replaces edited files in a folder. `source` is the model behind a loaded `Graph`.
     """
     require_exporter(target)
+    loaded = as_plan(plan)
+    outputs = Outputs(input_files(graph, source, plan, loaded, hardware=hardware))
+    return export_plan(outputs, graph, loaded, target, output, hardware, force, source)
+
+
+def export_plan(
+    outputs: Outputs,
+    graph: Graph | FilePath,
+    plan: Plan,
+    target: str,
+    output: FilePath,
+    hardware: Hardware | FilePath | None,
+    force: bool,
+    source: FilePath | None,
+) -> Export:
+    """Export through `outputs`, which knows the caller's inputs. Only the exporter knows if it makes a folder."""
     if not os.fspath(output) or "\0" in os.fspath(output):
         raise InputError("the output is no path; name a file or a folder")
+    outputs.require_no_input(output)
     source = graph if source is None and not isinstance(graph, Graph) else source
     model = Path(source) if source is not None and os.path.isfile(source) else None  # noqa: PTH113
-    inputs = [path for path in (model, plan, hardware) if isinstance(path, str | os.PathLike)]
-    plan = plan if isinstance(plan, Plan) else load_plan(plan)
-    loaded = load_graph(plan.graph or graph, hardware=plan.hardware if hardware is None else hardware)
+    loaded, _ = load_planned(plan.graph or graph, plan, hardware)
     assert loaded.hardware is not None
     if target in TARGETS:
         require_original(target, loaded, plan)
@@ -65,25 +80,9 @@ def export(
         message = f"the plan was solved for --capacity {plan.request.capacity}, but here its ops queue for cores"
         warnings.warn(message, StreamplanWarning, stacklevel=2)
     exported = exporter(target)(Job(loaded, loaded.hardware, plan, verdict, Path(output), model, force))
-    files = (Path(output),) if isinstance(exported, bytes) else tuple(Path(output, name) for name in exported)
-    require_spared(inputs, files if isinstance(exported, bytes) else [*files, *written_in(Path(output))])
     if isinstance(exported, bytes):
-        write_atomic(output, exported)
-    else:
-        write_folder(Path(output), exported, force=force)
-    return Export(target, files, verdict)
-
-
-def written_in(folder: Path) -> list[Path]:
-    """The files of the last write to a folder, which the next one replaces or removes."""
-    try:
-        return [folder / name for name in json.loads((folder / RECEIPT).read_bytes())]
-    except (OSError, ValueError, TypeError, RecursionError):
-        return []
-
-
-def require_spared(inputs: Iterable[FilePath], outputs: Iterable[Path]) -> None:
-    existing = [path for path in inputs if os.path.isfile(path)]  # noqa: PTH113
-    for output in outputs:
-        if os.path.isfile(output) and any(map(output.samefile, existing)):  # noqa: PTH113
-            raise InputError(f"{output}: this is also an input, and would be lost; write to another path")
+        outputs.name(output)
+        outputs.write({output: exported})
+        return Export(target, (Path(output),), verdict)
+    OutputFolder(Path(output), outputs, force=force).write(exported)
+    return Export(target, tuple(Path(output, name) for name in exported), verdict)

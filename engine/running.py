@@ -5,18 +5,19 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from streamplan.costs.describe import describe_durations
 from streamplan.driver.threads import usable_cores
-from streamplan.formats.files import dump_json, require_writable, write_atomic
-from streamplan.loading import FilePath, load_graph, load_hardware, load_plan
+from streamplan.formats.json_text import dump_json
+from streamplan.input_files import input_files
+from streamplan.loading import FilePath, load_graph, load_hardware
 from streamplan.models.errors import InputError, InvalidPlanError, StreamplanWarning, listing
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.values import count
+from streamplan.recall import as_plan, recorded_reading
 from streamplan.runtime.backend import Model, Tensors, Way
 from streamplan.runtime.costs import measure_costs
 from streamplan.runtime.opening import open_model
@@ -26,6 +27,7 @@ from streamplan.runtime.prediction import essential_ops, require_runnable, simul
 from streamplan.runtime.result import PLANNED, Run
 from streamplan.runtime.timing import measure, require_counts
 from streamplan.runtime.tracing import chrome_trace, typical_run
+from streamplan.system.outputs import Outputs
 
 MOST_CORES = 4096
 
@@ -56,11 +58,11 @@ def run(
     """
     show = progress or (lambda _share, _text: None)
     require_counts(warmups, repeats)
-    if trace is not None:
-        _require_output(
-            trace, model, plan, inputs, hardware, *(profile if isinstance(profile, list | tuple) else [profile])
-        )
-    plan = plan if isinstance(plan, Plan) else load_plan(plan)
+    given_plan, plan = plan, as_plan(plan)
+    outputs = Outputs(input_files(model, given_plan, plan, inputs, profile, hardware=hardware))
+    outputs.name(trace)
+    if inputs is None:  # Example inputs have their own sizes.
+        dims = {**recorded_reading(model, plan).get("dims", {}), **(dims or {})}
     require_no_core_limits(plan)
     streams_on = Counter(stream.device for stream in plan.streams if stream.ops)
     cores = max(1, streams_on.total()) if cores is None else count(cores, "--cores", 1, MOST_CORES)
@@ -106,7 +108,7 @@ def run(
     if trace is not None:
         show(1, "tracing the plan")
         typical = typical_run(opened, plan, warmups, repeats, timings[PLANNED].median_ns)
-        write_atomic(trace, dump_json(chrome_trace(graph, plan, typical)))
+        outputs.write({trace: dump_json(chrome_trace(graph, plan, typical))})
     return Run(
         model=opened.name,
         device=opened.device,
@@ -122,13 +124,6 @@ def run(
         durations=describe_durations(graph),
         agreement=worst(agreements),
     )
-
-
-def _require_output(output: FilePath, *given: object) -> None:
-    require_writable(output)
-    files = (Path(one) for one in given if isinstance(one, str | os.PathLike))
-    if Path(output).is_file() and any(file.is_file() and file.samefile(output) for file in files):
-        raise InputError(f"{output}: this is also an input, and would be lost; write the trace to another file")
 
 
 def _checked_way(model: Model, graph: Graph, plan: Plan) -> Way:

@@ -1,6 +1,5 @@
 """From a plan or a comparison to a page or a picture."""
 
-import os
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import Literal
 from streamplan.analysis.comparison import Comparison
 from streamplan.analysis.playback import Playback
 from streamplan.api import check
-from streamplan.formats.files import require_writable, write_atomic
-from streamplan.loading import FilePath, load_graph, load_plan
+from streamplan.input_files import input_files
+from streamplan.loading import FilePath, load_graph
 from streamplan.models.checker import Verdict
 from streamplan.models.errors import InputError, StreamplanError, StreamplanWarning
 from streamplan.models.fit import require_fit
@@ -18,6 +17,8 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
+from streamplan.recall import as_plan, load_planned, recalled_reading
+from streamplan.system.outputs import Outputs
 
 Kind = Literal["html", "svg", "png"]
 _KINDS: dict[str, Kind] = {".html": "html", ".htm": "html", ".svg": "svg", ".png": "png"}
@@ -39,27 +40,38 @@ def report(
     Raises `InvalidPlanError` for an invalid plan.
     """
     kind = report_kind(output, measured)
-    require_writable(output)
-    for path in (graph, plan, hardware, measured):
-        if isinstance(path, str | os.PathLike) and _same_file(path, output):
-            raise InputError(f"{output}: this is also an input, and would be lost; write to another file")
-    if isinstance(plan, Comparison):
+    drawn = plan if isinstance(plan, Comparison) else as_plan(plan)
+    outputs = Outputs(input_files(graph, plan, drawn, measured, hardware=hardware))
+    outputs.name(output)
+    if isinstance(drawn, Comparison):
         if measured is not None:
             raise InputError("a measured profile is of one plan, not of a comparison; give that plan")
-        write_atomic(output, _comparison(graph, plan, hardware, kind))
+        outputs.write({output: _comparison(graph, drawn, hardware, kind)})
         return None
-    plan = plan if isinstance(plan, Plan) else load_plan(plan)
-    loaded = load_graph(plan.graph or graph, hardware=plan.hardware if hardware is None else hardware)
+    content, verdict = draw_plan(graph, drawn, kind, hardware, measured, resolve)
+    outputs.write({output: content})
+    return verdict
+
+
+def draw_plan(
+    graph: Graph | FilePath,
+    plan: Plan,
+    kind: Kind,
+    hardware: Hardware | FilePath | None = None,
+    measured: FilePath | None = None,
+    resolve: bool = False,
+) -> tuple[bytes, Verdict]:
+    """The content of a plan's report, and its simulated figures."""
+    loaded, _ = load_planned(plan.graph or graph, plan, hardware)
     assert loaded.hardware is not None
     if plan.graph_digest not in (None, loaded.digest):
         check(loaded, plan, loaded.hardware)  # It warns, and says what the cause may be.
     require_fit(loaded, loaded.hardware)
     playback = Playback(loaded, loaded.hardware, plan)
     if playback.broken_promise:
-        warnings.warn(f"the plan breaks its own promise: {playback.broken_promise}", StreamplanWarning, stacklevel=2)
+        warnings.warn(f"the plan breaks its own promise: {playback.broken_promise}", StreamplanWarning, stacklevel=3)
     content = _page(playback, measured, resolve) if kind == "html" else _picture({loaded.name: playback}, kind)
-    write_atomic(output, content)
-    return playback.verdict
+    return content, playback.verdict
 
 
 def report_kind(output: FilePath, measured: FilePath | None = None) -> Kind:
@@ -69,10 +81,6 @@ def report_kind(output: FilePath, measured: FilePath | None = None) -> Kind:
     if measured is not None and kind != "html":
         raise InputError(f"{output}: only a page can show a measured run; end it in .html")
     return kind
-
-
-def _same_file(path: FilePath, other: FilePath) -> bool:
-    return os.path.isfile(path) and os.path.isfile(other) and Path(path).samefile(other)  # noqa: PTH113
 
 
 def _picture(playbacks: dict[str, Playback], kind: Literal["svg", "png"]) -> bytes:
@@ -96,7 +104,9 @@ def _comparison(
     from streamplan.reporting.html.reports import comparison_page
 
     rows = sorted(comparison.methods, key=lambda row: row.period_ns or row.makespan_ns or 0)
-    graph = load_graph(source, hardware=comparison.hardware if hardware is None else hardware)
+    hardware = comparison.hardware if hardware is None else hardware
+    plans = [row.plan for row in rows if row.plan]
+    graph = load_graph(source, **recalled_reading(source, plans, {"hardware": hardware}))
     assert graph.hardware is not None
     playbacks = {}
     for row in rows:

@@ -50,6 +50,20 @@ class Transfer:
         settle(self, edges=tuple((first, second) for first, second in self.edges))
 
 
+@dataclass(frozen=True, slots=True)
+class ReadWith:
+    """How the model of a plan was read."""
+
+    graph: str
+    """The name of the model's file, or `zoo:NAME`."""
+    options: Mapping[str, Any]
+    """The arguments of `load_graph` that were given, but for the hardware. Paths are absolute."""
+
+    @property
+    def profiles(self) -> tuple[str, ...]:
+        return tuple(self.options.get("profile", ()))
+
+
 class _Drawable:
     """How a notebook shows a plan. Whoever knows its graph sets `_draw`.
 
@@ -78,6 +92,7 @@ class Plan(_Drawable):
     graph_digest: str | None = None
     graph: Graph | None = field(default=None, compare=False)
     """If the solve fused, split or compressed anything: the graph that the plan is for. It is saved on its own."""
+    read_with: ReadWith | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         limits = immutabledict({name: units(limit, "a core limit on") for name, limit in self.core_limits.items()})

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from streamplan.batching.folder import PLANS, Folder
+from streamplan.batching.folder import Folder
 from streamplan.batching.jobs import Job
+from streamplan.batching.layout import plan_path
 from streamplan.batching.messages import PLAN, Outcome, failure
 from streamplan.batching.results import BatchProgress, BatchRow
 from streamplan.batching.runners import Runner
@@ -23,6 +24,7 @@ class Dispatcher:
         self._jobs, self._folder, self._progress = jobs, folder, progress
         self._rows = [_row(job, Outcome({})) for job in jobs]
         self._ended: queue.SimpleQueue[tuple[int, str, Callable[[], Outcome]]] = queue.SimpleQueue()
+        self._keys: list[str | None] = []
         self.waiting: deque[int] = deque()
         self.kept = self._done = self._failed = 0
 
@@ -30,13 +32,24 @@ class Dispatcher:
     def rows(self) -> tuple[BatchRow, ...]:
         return tuple(self._rows)
 
-    def recall(self) -> None:
+    def claim(self, with_report: bool) -> None:
+        """Refuse the batch, with nothing written, if it would replace or remove a file that is not its own."""
         digests: dict[Path, str] = {}
-        for at, job in enumerate(self._jobs):
+        for job in self._jobs:
             try:
-                outcome = self._folder.recall(stored_key(job, digests), job.stem)
+                key = stored_key(job, digests)
             except InputError:
-                outcome = None  # Its turn will give it the reason.
+                key = None  # Its turn will give it the reason.
+            self._keys.append(key)
+            self._folder.claim_job(key, job.stem, with_report)
+        self._folder.claim_shared(with_report)
+
+    def recall(self) -> None:
+        for at, (job, key) in enumerate(zip(self._jobs, self._keys, strict=True)):
+            try:
+                outcome = self._folder.recall(key, job.stem) if key else None
+            except InputError:
+                outcome = None
             if outcome is None:
                 self.waiting.append(at)
             else:
@@ -53,7 +66,7 @@ class Dispatcher:
             while running < runner.slots() and self.waiting:
                 at = self.waiting.popleft()
                 try:
-                    key, task = task_of(self._jobs[at], timeout_s, runner.threads)
+                    key, task = task_of(self._jobs[at], timeout_s, runner.threads, self._folder.path)
                 except InputError as error:
                     self._finish(at, None, failure(str(error)))
                 else:
@@ -100,7 +113,7 @@ def _row(job: Job, outcome: Outcome) -> BatchRow:
         source=job.source,
         method=setting.request.method,
         options=" ".join(f"{key}={_text(value)}" for key, value in given),
-        plan=f"{PLANS}/{job.stem}{PLAN}" if PLAN in outcome.files else None,
+        plan=plan_path(job.stem, PLAN) if PLAN in outcome.files else None,
         **figures,
     )
 

@@ -1,100 +1,129 @@
-"""A batch's folder. A job's record is written after its files, and holds their hashes, so a kill leaves no lie."""
+"""A batch's folder: its plans, reports and summaries, and the records by which it resumes."""
 
 import contextlib
-import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from streamplan.batching.layout import INDEX, LOCK, PLANS, RECORDS, REPORTS, SUMMARIES, plan_path, report_path
+from streamplan.batching.ledger import Ledger
 from streamplan.batching.messages import GRAPH, PLAN, Outcome
-from streamplan.batching.results import COLUMNS, BatchRow, summary
+from streamplan.batching.records import dump_record, read_record
+from streamplan.batching.results import BatchRow, summary, summary_files
 from streamplan.batching.tasks import digest
-from streamplan.formats.files import write_atomic
-from streamplan.formats.tables import dump_csv
-from streamplan.formats.together import write_together
 from streamplan.models.errors import InputError
+from streamplan.system.atomic import remove_unfinished
+from streamplan.system.outputs import Outputs, Ownership, is_plain_file
 
-PLANS, _RECORDS = "plans", ".streamplan"
-INDEX = "index.html"
 _FINAL = ("optimal", "feasible", "infeasible")
-
-
-def report_path(stem: str) -> str:
-    """Relative to the batch's folder."""
-    return f"reports/{stem}.html"
-
-
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator["Folder"]:
-    """The operating system frees the lock when its holder dies."""
-    lock = FileLock(path / _RECORDS / "lock")
-    try:
-        for folder in (path, path / PLANS, path / _RECORDS):
-            folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=1)
-    except Timeout:
-        raise InputError(f"{path}: another batch is writing to it; wait for that, or choose another folder") from None
-    except (OSError, ValueError) as error:
-        cause = "it is a file" if isinstance(error, FileExistsError) else getattr(error, "strerror", error)
-        raise InputError(f"{path}: cannot use it as a folder ({str(cause).lower()}); choose another path") from None
-    try:
-        for folder in (path, path / PLANS, path / _RECORDS):
-            for unfinished in folder.glob(".streamplan-*.tmp"):
-                unfinished.unlink(missing_ok=True)
-        yield Folder(path)
-    finally:
-        lock.release()
+_FIX = "move or delete it, or choose another folder"
+_RECORD = Ownership(lambda path: read_record(path) is not None, _FIX)
+_EMPTY = Ownership(lambda path: not path.stat().st_size, _FIX)
+_PAGE_MARK = b"img-src data:; base-uri 'none'"
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    """A job's record is written after its files and holds their hashes, so a killed batch never keeps half a job."""
+
+    def __init__(self, path: Path, outputs: Outputs) -> None:
+        self.path, self._outputs, self._ledger = path, outputs, Ledger(path)
+        self._written = Ownership(self._ledger.is_ours, _FIX)
+
+    def claim_job(self, key: str | None, stem: str, with_report: bool) -> None:
+        """Refuse if the job would replace or remove a file that is not the batch's own."""
+        found = self._finished(key, stem) if key else None
+        report = self.path / report_path(stem)
+        if found and found[0] == stem:
+            # Its report is only linked, never replaced, so an edited one may stay.
+            if with_report and os.path.lexists(report) and not self._is_report(report):
+                self._outputs.claim(report, self._written)
+            return
+        for path in (self.path / plan_path(stem, PLAN), self.path / plan_path(stem, GRAPH), report):
+            self._outputs.claim(path, self._written)
+        if key:
+            self._outputs.claim(self.path / RECORDS / key, _RECORD)
+
+    def claim_shared(self, with_report: bool) -> None:
+        """Refuse if the summaries, the index or a sub-folder would replace a file that is not the batch's own."""
+        for name in (*[INDEX] * with_report, *SUMMARIES):
+            self._outputs.claim(self.path / name, self._written)
+        self._outputs.claim(self.path / LOCK, _EMPTY)  # Taking the lock empties its file.
+        for folder in (self.path / name for name in ("", PLANS, RECORDS, *[REPORTS] * with_report)):
+            if os.path.lexists(folder) and not folder.is_dir():
+                raise InputError(f"{folder}: cannot use it as a folder (it is a file); choose another path")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Make the folder, and keep other batches out of it. The system frees the lock when its holder dies."""
+        path = self.path
+        with contextlib.ExitStack() as stack:
+            try:
+                for folder in (path, path / PLANS, path / RECORDS):
+                    folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(FileLock(path / LOCK, timeout=1))
+                self._ledger.start()
+                for folder in (path, path / PLANS, path / REPORTS, path / RECORDS):
+                    remove_unfinished(folder)
+            except Timeout:
+                busy = "another batch is writing to it; wait for that, or choose another folder"
+                raise InputError(f"{path}: {busy}") from None
+            except (OSError, ValueError) as error:
+                cause = str(getattr(error, "strerror", error)).lower()
+                raise InputError(f"{path}: cannot use it as a folder ({cause}); choose another path") from None
+            yield
 
     def recall(self, key: str, stem: str) -> Outcome | None:
         """A finished job, if its files are whole. Those that it had under another name are copied."""
-        try:
-            seal, _, text = self._record(key).read_bytes().partition(b"\n")
-            if seal.decode() != digest(text):
-                return None
-            record = json.loads(text)
-        except (OSError, ValueError):
+        if (found := self._finished(key, stem)) is None:
             return None
-        for owner in dict.fromkeys((stem, record["stem"])):
-            with contextlib.suppress(OSError):
-                files = {ending: self._file(owner, ending).read_bytes() for ending in record["files"]}
-                if all(digest(data) == record["files"][ending] for ending, data in files.items()):
-                    outcome = Outcome(record["figures"], files)
-                    if owner != stem or not files:
-                        self.keep(key, stem, outcome)
-                    return outcome
-        return None
+        owner, outcome = found
+        if owner != stem:
+            self.keep(key, stem, outcome)
+        return outcome
 
     def keep(self, key: str | None, stem: str, outcome: Outcome) -> None:
-        """A failure leaves no record, so it is tried again, and no older plan that could pass for its own."""
+        """Store a job's files. A failure leaves no record, so it is tried again, and no older plan."""
         if outcome.spares_old:
             return
-        write_together({self._file(stem, ending): data for ending, data in outcome.files.items()})
-        with contextlib.suppress(OSError):  # A report of an older plan goes, and with it the index that lists it.
-            (self._path / report_path(stem)).unlink()
-            (self._path / INDEX).unlink()
-        for ending in {PLAN, GRAPH} - outcome.files.keys():
-            with contextlib.suppress(OSError):
-                self._file(stem, ending).unlink()
+        files: dict[str, bytes | None] = {}
+        if os.path.lexists(self.path / report_path(stem)):
+            files[report_path(stem)] = None  # It shows the older plan, and the index links to it.
+            if is_plain_file(index := self.path / INDEX) and self._ledger.is_ours(index):
+                files[INDEX] = None
+        self.write(files | {plan_path(stem, ending): outcome.files.get(ending) for ending in (GRAPH, PLAN)})
         if key and outcome.figures["status"] in _FINAL:
-            files = {ending: digest(data) for ending, data in outcome.files.items()}
-            text = json.dumps({"stem": stem, "files": files, "figures": outcome.figures}).encode()
-            write_atomic(self._record(key), digest(text).encode() + b"\n" + text)
+            self._outputs.claim(record := self.path / RECORDS / key, _RECORD)
+            self._outputs.write({record: dump_record(stem, outcome)})
 
     def write_summaries(self, rows: tuple[BatchRow, ...]) -> None:
-        document = summary(rows)
-        table = dump_csv(COLUMNS, (job | {"warnings": " | ".join(job["warnings"])} for job in document["jobs"]))
-        text = json.dumps(document, indent=1, ensure_ascii=False) + "\n"
-        files = {"summary.json": text.encode(errors="backslashreplace"), "summary.csv": table.encode()}
-        write_together({self._path / name: data for name, data in files.items()})
+        self.write(summary_files(summary(rows)))
 
-    def _file(self, stem: str, ending: str) -> Path:
-        return self._path / PLANS / Path(stem + ending).name
+    def write(self, files: Mapping[str, bytes | None]) -> None:
+        """Write or remove files, all or none. The names are relative to the folder."""
+        changes = {self.path / name: data for name, data in files.items()}
+        for path, data in changes.items():
+            self._outputs.claim(path, self._written, data)
+        with self._ledger.recording(changes):
+            self._outputs.write(changes)
 
-    def _record(self, key: str) -> Path:
-        return self._path / _RECORDS / key
+    def _finished(self, key: str, stem: str) -> tuple[str | None, Outcome] | None:
+        """The job's outcome, and the name under which its files lie. A proof that no plan exists has no files."""
+        if (record := read_record(self.path / RECORDS / key)) is None:
+            return None
+        for owner in dict.fromkeys((stem, record.stem)):
+            paths = {ending: self.path / plan_path(owner, ending) for ending in record.hashes}
+            with contextlib.suppress(OSError):
+                files = {ending: path.read_bytes() for ending, path in paths.items() if path.is_file()}
+                if {ending: digest(data) for ending, data in files.items()} == record.hashes:
+                    return owner if files else None, Outcome(record.figures, files)
+        return None
+
+    @staticmethod
+    def _is_report(path: Path) -> bool:
+        with contextlib.suppress(OSError):
+            if is_plain_file(path):
+                with path.open("rb") as file:
+                    return _PAGE_MARK in file.read(4096).replace(b"&#39;", b"'")
+        return False

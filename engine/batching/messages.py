@@ -38,6 +38,8 @@ class Task:
     reading: Mapping[str, Any] = field(default_factory=dict)
     left: tuple[bytes, str] | None = None
     """The last checkpoint of a process that crashed on this job, and the cause."""
+    read_with: Mapping[str, Any] | None = None
+    """That field of the plan's file. Only the batch knows the real paths."""
 
 
 @dataclass(frozen=True, slots=True)

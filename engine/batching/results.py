@@ -1,11 +1,14 @@
 """What a batch returns, and the same as the rows of its summaries."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from streamplan.batching.messages import PENDING, version
-from streamplan.models.values import to_us
+from streamplan.formats.tables import dump_csv
+from streamplan.models.values import to_ns, to_us
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,6 +75,22 @@ COLUMNS = tuple(_COLUMN_OF.values())
 
 def summary(rows: tuple[BatchRow, ...]) -> dict[str, Any]:
     return {"format": "streamplan.batch/1", "version": version(), "jobs": list(map(_record, rows))}
+
+
+def summary_files(document: Mapping[str, Any]) -> dict[str, bytes]:
+    """The content of both summaries, by their names."""
+    table = dump_csv(COLUMNS, (job | {"warnings": " | ".join(job["warnings"])} for job in document["jobs"]))
+    text = json.dumps(document, indent=1, ensure_ascii=False) + "\n"
+    return {"summary.json": text.encode(errors="backslashreplace"), "summary.csv": table.encode()}
+
+
+def rows_of(document: Mapping[str, Any]) -> list[BatchRow]:
+    """The rows that `summary` was given."""
+
+    def value(job: Mapping[str, Any], name: str, column: str) -> Any:
+        return job[column] if name == column or job[column] is None else to_ns(job[column])
+
+    return [BatchRow(**{name: value(job, name, at) for name, at in _COLUMN_OF.items()}) for job in document["jobs"]]
 
 
 def _record(row: BatchRow) -> dict[str, Any]:

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from streamplan.batching.manifest import DIM, OPTIONS, Axes, as_axis
 from streamplan.batching.results import Batch, BatchProgress
+from streamplan.input_files import input_files
 from streamplan.loading import FilePath
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.hardware import Hardware
 from streamplan.models.values import count, positive
+from streamplan.system.outputs import Outputs
 
 if TYPE_CHECKING:
     from streamplan.batching.runners import Runner
@@ -42,7 +44,7 @@ def batch(
     page, linked from `index.html`.
     """
     from streamplan.batching.dispatch import Dispatcher
-    from streamplan.batching.folder import locked
+    from streamplan.batching.folder import Folder
     from streamplan.batching.jobs import list_jobs
 
     if jobs is not None:
@@ -61,8 +63,12 @@ def batch(
     given |= {key: as_axis(key, values) for key, values in crossed.items() if values is not None}
     path, skipped = Path(output), list[str]()
     listed = list_jobs(_paths(sources), path, given, skipped)
-    with locked(path) as folder:
-        dispatcher = Dispatcher(listed, folder, progress)
+    # No file that a batch writes can be read as a manifest or as hardware, so the ledger protects those.
+    read = {one: None for job in listed for one in (job.source, job.setting.profile)}
+    folder = Folder(path, Outputs(input_files(*read)))
+    dispatcher = Dispatcher(listed, folder, progress)
+    dispatcher.claim(report)
+    with folder.locked():
         dispatcher.recall()
         try:
             if waiting := [listed[at].setting.request.workers or 1 for at in dispatcher.waiting]:
@@ -73,7 +79,7 @@ def batch(
         if report:
             from streamplan.batching.reports import write_reports
 
-            write_reports(path, listed, dispatcher.rows)
+            write_reports(folder, listed, dispatcher.rows)
     return Batch(folder=path, rows=dispatcher.rows, kept=dispatcher.kept, skipped=tuple(dict.fromkeys(skipped)))
 
 

@@ -91,6 +91,8 @@ def _solve(task: Task, folder: Path, known: dict[str, Any]) -> Outcome:
     # How the cores were shared out must not show in the files.
     workers = task.options.get("workers") if plan.request.work_limit is None else None
     document = plan_to_json(replace(plan, request=replace(plan.request, workers=workers)))
+    if task.read_with and plan.graph is None:
+        document["read_with"] = task.read_with
     derived = {} if plan.graph is None else {GRAPH: dump_json(graph_to_json(plan.graph))}
     return Outcome(_figures(plan.result), {PLAN: dump_json(document), **derived})
 

@@ -2,16 +2,19 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from streamplan.batching.finding import ZOO
 from streamplan.batching.jobs import Job
-from streamplan.batching.messages import Task, version
+from streamplan.batching.layout import plan_path
+from streamplan.batching.messages import PLAN, Task, version
 from streamplan.formats.hardware_json import hardware_to_json
 from streamplan.formats.json_text import dump_json
+from streamplan.formats.plan_json import read_with_to_json
 from streamplan.models.errors import InputError
 from streamplan.models.request import MAX_SECONDS
+from streamplan.recall import record_reading
 
 ALLOWANCE_S = 60
 _WORK_UNIT_S = 0.02
@@ -30,7 +33,7 @@ def stored_key(job: Job, digests: dict[Path, str]) -> str:
     return _key(job, {name: digests[path] for name, path in paths.items()})
 
 
-def task_of(job: Job, timeout_s: float | None, threads: int) -> tuple[str, Task]:
+def task_of(job: Job, timeout_s: float | None, threads: int, folder: Path) -> tuple[str, Task]:
     """With the key of the very bytes that it carries, since a file may change while the batch runs."""
     files = {name: _read(path) for name, path in _paths(job).items()}
     setting, request = job.setting, job.setting.request
@@ -43,6 +46,9 @@ def task_of(job: Job, timeout_s: float | None, threads: int) -> tuple[str, Task]
     task = Task(
         graph, profile, files, setting.hardware, setting.dims, setting.options, timeout_s, threads, setting.reading
     )
+    reading: dict[str, object] = {"dims": setting.dims, "profile": setting.profile and [setting.profile]}
+    if record := record_reading(job.source, reading | dict.fromkeys(setting.reading, True)):
+        task = replace(task, read_with=read_with_to_json(record, str(folder / plan_path(job.stem, PLAN))))
     return _key(job, {name: digest(data) for name, data in files.items()}), task
 
 

@@ -34,9 +34,11 @@ def check(
     from streamplan.cli import console, inputs
     from streamplan.costs.describe import describe_durations
     from streamplan.formats.result_json import verdict_to_json
+    from streamplan.loading import load_plan
     from streamplan.reporting import devices, text
 
-    graph, plan = inputs.read_planned(source, plan_path, reading)
+    plan = load_plan(plan_path)
+    graph, _ = inputs.read_graph(source, reading, plan)
     verdict = checking.check(graph, plan, graph.hardware, **promises)
     if timeline and verdict:
         from streamplan.analysis.playback import Playback

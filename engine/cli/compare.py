@@ -38,9 +38,7 @@ def compare(
     import streamplan
     from streamplan import showing
     from streamplan.analysis.comparison import COMPILERS_ROW
-    from streamplan.cli import console, inputs, recall
-    from streamplan.cli.report import require_report
-    from streamplan.formats.files import write_atomic
+    from streamplan.cli import console, inputs
     from streamplan.formats.json_text import dump_json
     from streamplan.formats.tables import dump_csv
     from streamplan.loading import compilers_plan
@@ -49,26 +47,28 @@ def compare(
 
     if as_csv and as_json:
         raise click.UsageError("--csv and --json both print to stdout; give one, and write the other with -o.")
-    inputs.require_output(output, source, *reading.files, *plans, *more_plans)
-    require_report(report_path, [source, *reading.files, *plans, *more_plans], [output])
+    if report_path:
+        showing.report_kind(report_path)
     given = {path: streamplan.load_plan(path) for path in plans + more_plans}
-    recorded = next((plan.hardware for plan in given.values() if plan.hardware), None)
-    for path in given:
-        reading = recall.recalled(source, path, reading)
-    for path in filter(None, (output, report_path)):
-        inputs.require_output(path, *reading.files)
-    graph = inputs.read_graph(source, reading, recorded)
+    outputs = inputs.declare_outputs([output, report_path], reading, source, *given, *given.values())
+    graph, _ = inputs.read_graph(source, reading, *given.values())
+    options = inputs.request_arguments(options, *given.values())
     if compilers := compilers_plan(source):
         given.setdefault(COMPILERS_ROW, compilers)
     inputs.announce_compiling()
     with console.progress_bar() as show:
         comparison = streamplan.compare(
-            graph, methods=methods, plans=given, progress=lambda now: show(now.done, text.progress(now)), **options
+            graph,
+            graph.hardware,
+            methods=methods,
+            plans=given,
+            progress=lambda now: show(now.done, text.progress(now)),
+            **options,
         )
     rows = dump_csv(report.COLUMNS, report.records(comparison))
     if output:
         is_json = output.lower().endswith((".json", ".json.gz"))
-        write_atomic(output, dump_json(report.document(comparison)) if is_json else rows.encode())
+        outputs.write({output: dump_json(report.document(comparison)) if is_json else rows.encode()})
     if as_json:
         console.print_json(report.document(comparison))
     elif as_csv:

@@ -19,8 +19,8 @@ def convert(source: str, output: str, reading: Reading, as_json: bool) -> None:
     from streamplan.costs.describe import describe_durations
     from streamplan.saving import save
 
-    inputs.require_output(output, source, *reading.files)
-    graph = inputs.read_graph(source, reading)
+    inputs.declare_outputs([output], reading, source)
+    graph, _ = inputs.read_graph(source, reading)
     durations = describe_durations(graph)
     save(graph, output)
     if as_json:

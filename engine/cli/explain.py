@@ -28,10 +28,12 @@ def explain(source: str, plan_path: str, reading: Reading, as_json: bool, **opti
     from streamplan import explaining
     from streamplan.analysis.playback import Playback
     from streamplan.cli import console, inputs
+    from streamplan.loading import load_plan
     from streamplan.reporting import drift, terminal
     from streamplan.reporting.explanation import sections, to_json
 
-    graph, plan = inputs.read_planned(source, plan_path, reading)
+    plan = load_plan(plan_path)
+    graph, _ = inputs.read_graph(source, reading, plan)
     if options["resolve"]:
         inputs.announce_compiling()
     assert graph.hardware is not None

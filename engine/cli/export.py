@@ -1,8 +1,5 @@
 """`streamplan export`."""
 
-import os
-from pathlib import Path
-
 import click
 
 from streamplan.cli import shells
@@ -34,16 +31,18 @@ def export(source: str, plan_path: str, target: str, output: str, reading: Readi
     from streamplan.cli import console, inputs
     from streamplan.exporters.registry import require_exporter
     from streamplan.formats.result_json import verdict_to_json
+    from streamplan.loading import load_plan
     from streamplan.models.values import show_us
 
     require_exporter(target)
     if as_json and output in ("/dev/stdout", "/dev/fd/1"):
         raise click.UsageError("--json and this output both print to stdout; give one of them.")
-    if output == "-" or os.path.isfile(output):  # noqa: PTH113
-        inputs.require_output(output, source, plan_path, *reading.files)
-    exporting.require_spared([plan_path, *filter(None, reading.files)], exporting.written_in(Path(output)))
-    graph, plan = inputs.read_planned(source, plan_path, reading, output)
-    done = exporting.export(graph, plan, target, output, hardware=graph.hardware, force=reading.force, source=source)
+    plan = load_plan(plan_path)
+    outputs = inputs.declare_outputs([output] if output == "-" else [], reading, source, plan_path, plan)
+    outputs.require_no_input(output)
+    graph, _ = inputs.read_graph(source, reading, plan)
+    # Only the user's own --force may replace files: a recorded one is for the profile.
+    done = exporting.export_plan(outputs, graph, plan, target, output, graph.hardware, reading.force, source)
     if as_json:
         console.print_json({"target": target, "files": list(map(str, done.files))} | verdict_to_json(done.verdict))
     console.note(

@@ -33,12 +33,14 @@ def hardware(
     import streamplan
     from streamplan.catalog import edits
     from streamplan.catalog.presets import ALIASES
-    from streamplan.cli import console, inputs
+    from streamplan.cli import console
     from streamplan.formats.bandwidth_table import read_bandwidths
     from streamplan.formats.files import read_bytes
     from streamplan.formats.hardware_json import hardware_to_json
+    from streamplan.input_files import input_files
     from streamplan.reporting import hardware_tables
     from streamplan.saving import save
+    from streamplan.system.outputs import Outputs
 
     if unit is not None and matrix is None:
         raise click.UsageError("--unit is that of a table; give --matrix too.")
@@ -52,7 +54,7 @@ def hardware(
             console.print_table(hardware_tables.presets_table(presets))
             console.note("`streamplan hardware NAME` gives each figure with its source.")
         return
-    inputs.require_output(output, matrix)
+    Outputs(input_files(matrix, hardware=source)).name(output)
     chosen = streamplan.load_hardware("ascend-910b" if source is None else source)
     if matrix is not None:
         chosen = edits.with_measured_links(chosen, read_bandwidths(read_bytes(matrix), matrix, unit), Path(matrix).name)

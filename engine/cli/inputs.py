@@ -1,28 +1,40 @@
-"""Reading a command's graph, and saying what was read."""
+"""Reading a command's graph and plan, saying what was read, and declaring its outputs."""
 
-import os
-from collections.abc import Iterable
-from pathlib import Path
+import shlex
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+import click
+from click.core import ParameterSource
 
 from streamplan.cli.console import note, progress_bar
 from streamplan.cli.options import Reading
-from streamplan.cli.recall import recalled
-from streamplan.formats.files import require_writable
-from streamplan.loading import load_graph, load_plan
+from streamplan.input_files import input_files
+from streamplan.loading import load_graph
 from streamplan.models.errors import InputError
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
-from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
+from streamplan.recall import recalled_reading, recalled_rules
 from streamplan.reporting.text import introduce
+from streamplan.system.outputs import Outputs
 
 
-def read_graph(source: str, reading: Reading, recorded: Hardware | None = None) -> Graph:
-    """`recorded` is a plan's hardware, which stands unless the user names another."""
-    arguments: dict[str, Any] = reading._asdict()
-    if reading.hardware is None:
-        arguments["hardware"] = recorded
+def declare_outputs(named: Iterable[str | None], reading: Reading, *inputs: object) -> Outputs:
+    """Refuse, before any work, an output that cannot be written or would replace an input. Plans count as inputs."""
+    outputs = Outputs(input_files(*inputs, reading.profile, hardware=reading.hardware))
+    outputs.name(*named)
+    return outputs
+
+
+def read_graph(source: str, reading: Reading, *plans: Plan) -> tuple[Graph, dict[str, Any]]:
+    """The graph, and the arguments of `load_graph` that it was read with: the user's, else those of the plans."""
+    given = reading._asdict()
+    arguments = recalled_reading(source, plans, given)
+    if recalled := {
+        key: value for key, value in arguments.items() if key != "hardware" and value and value != given[key]
+    }:
+        note(f"Reading it as the plan was solved: {as_flags(recalled)}")
     with progress_bar() as show:
         show(0, f"reading {source}")
         graph = load_graph(source, **arguments, progress=lambda done: show(done, "reading the profile"))
@@ -32,16 +44,32 @@ def read_graph(source: str, reading: Reading, recorded: Hardware | None = None) 
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     note(introduce(graph))
-    return graph
+    return graph, arguments
 
 
-def read_planned(source: str, plan_path: str, reading: Reading, *outputs: str | None) -> tuple[Graph, Plan]:
-    """A plan, and its graph read as it was for the solve, unless the user says otherwise."""
-    plan = load_plan(plan_path)
-    reading = recalled(source, plan_path, reading)
-    for output in outputs:
-        _require_spared(output, reading.profile)
-    return read_graph(source, reading, plan.hardware), plan
+def request_arguments(options: Mapping[str, Any], *plans: Plan) -> dict[str, Any]:
+    """The arguments of `Request`: the flags that the user gave, else the rules of the plans, else the defaults."""
+    source_of = click.get_current_context().get_parameter_source
+    given = {key: value for key, value in options.items() if source_of(key) is not ParameterSource.DEFAULT}
+    arguments = recalled_rules(plans, given)
+    if recalled := {key: value for key, value in arguments.items() if key not in given}:
+        note(f"Keeping the plan's rules: {as_flags(recalled)}")
+    return {**options, **arguments}
+
+
+def as_flags(arguments: Mapping[str, Any]) -> str:
+    """The running command's flags that would give these arguments."""
+    options = {option.name: option for option in click.get_current_context().command.params}
+    words: list[str] = []
+    for key, value in arguments.items():
+        if isinstance(value, bool):
+            words += options[key].opts[:1] if value else options[key].secondary_opts[:1]
+            continue
+        if isinstance(value, Mapping):
+            value = tuple(f"{name}={size}" for name, size in value.items())
+        for one in value if isinstance(value, tuple) else [value]:
+            words += options[key].opts[0], str(one)
+    return shlex.join(words)
 
 
 def announce_compiling() -> None:
@@ -49,19 +77,3 @@ def announce_compiling() -> None:
     from streamplan.cli import compiling
 
     compiling.announce()
-
-
-def require_output(output: str | None, *inputs: str | None) -> None:
-    """Before any long work, refuse an output that cannot be written or that would destroy an input."""
-    if output is None:
-        return
-    if output == "-":
-        raise InputError('the output is "-"; name a file, or /dev/stdout')
-    require_writable(output)
-    _require_spared(output, inputs)
-
-
-def _require_spared(output: str | None, inputs: Iterable[str | None]) -> None:
-    for path in inputs:
-        if output and path and os.path.isfile(path) and os.path.isfile(output) and Path(path).samefile(output):  # noqa: PTH113
-            raise InputError(f"{output}: this is also an input, and would be lost; write to another file")

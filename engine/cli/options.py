@@ -48,10 +48,6 @@ class Reading(NamedTuple):
     estimate_modes: bool
     duration_from: str | None
 
-    @property
-    def files(self) -> tuple[str | None, ...]:
-        return self.hardware, *self.profile
-
 
 def graph_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options that go with a GRAPH. The command gets them as one argument, `reading`."""

@@ -35,19 +35,19 @@ def pipeline(
     """
     import streamplan
     from streamplan.cli import console, inputs
-    from streamplan.cli.report import require_report
-    from streamplan.cli.saving import save_pair
-    from streamplan.formats.plan_json import derived_path
+    from streamplan.saving import claim_companion, save_pair
+    from streamplan.showing import report_kind
 
-    graph_output = output and derived_path(output)
-    for path in (output, graph_output):
-        inputs.require_output(path, source, plan_path, *reading.files)
-    require_report(report, (source, plan_path, *reading.files), (output, graph_output))
+    if report:
+        report_kind(report)
+    given = None if plan_path is None else streamplan.load_plan(plan_path)
+    outputs = inputs.declare_outputs([output, report], reading, source, plan_path, given)
+    graph_output = claim_companion(outputs, output)
     answer: streamplan.PipelineAnswer
-    if plan_path is not None:
+    if given is not None:
         if limits.pop("seed"):
             raise click.UsageError("nothing about micro-batches is random; leave out --seed.")
-        graph, given = inputs.read_planned(source, plan_path, reading, output, graph_output, report)
+        graph, _ = inputs.read_graph(source, reading, given)
         with console.progress_bar() as show:
             answer = streamplan.micro_batches(
                 graph, given, graph.hardware, counts=micro_batches, progress=show, **limits
@@ -65,9 +65,9 @@ def pipeline(
         console.print_sections(answer.sections())
     if output or report:
         graph, plan = answer.unrolled()
-        if output and graph_output:
-            save_pair(graph, graph_output, plan, output)
-            console.note(f"Wrote {output}, for the {len(graph.ops):,} unrolled ops of {graph_output}.")
+        if output:
+            save_pair(outputs, graph, graph_output, plan, output)
+            console.note(f"Wrote {output}, for the {len(graph.ops):,} unrolled ops of {graph_output or source}.")
         if report:
             streamplan.report(graph, plan, report, resolve=False)
             console.note(f"Wrote {report}.")

@@ -1,5 +1,6 @@
 """`streamplan rebalance`."""
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -38,19 +39,20 @@ def rebalance(
     The fresh durations are those of GRAPH, of --profile or of --durations.
     """
     import streamplan
-    from streamplan.cli import console, inputs, saving
+    from streamplan import saving
+    from streamplan.cli import console, inputs
+    from streamplan.recall import record_reading
     from streamplan.reporting import rebalancing
 
     if reading.profile and durations is not None:
         raise click.UsageError("--profile and --durations both give the fresh durations; give one of them.")
-    inputs.require_output(output, source, plan_path, *reading.files, durations)
-    inputs.require_output(graph_output, source, plan_path, *reading.files, durations)
-    if output is not None and output == graph_output:
-        raise click.UsageError("-o and --graph-output name one file; give two.")
-    graph, plan = inputs.read_planned(source, plan_path, reading, output, graph_output)
+    plan = streamplan.load_plan(plan_path)
+    outputs = inputs.declare_outputs([output, graph_output], reading, source, plan_path, plan, durations)
+    graph, read = inputs.read_graph(source, reading, plan)
     inputs.announce_compiling()
     outcome = streamplan.rebalance(graph, plan, graph.hardware, durations=durations, **options)
-    saving.save_pair(outcome.graph, graph_output, outcome.plan, output)
+    saved = replace(outcome.plan, read_with=record_reading(source, read)) if outcome.proposed else outcome.plan
+    saving.save_pair(outputs, outcome.graph, graph_output, saved, output)
     if as_json:
         console.print_json(rebalancing.to_json(outcome))
     else:

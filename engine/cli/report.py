@@ -1,8 +1,5 @@
 """`streamplan report`."""
 
-import os
-from collections.abc import Sequence
-
 import click
 
 from streamplan.cli.options import Reading, graph_options, json_option
@@ -27,10 +24,12 @@ def report(
     from streamplan.cli import console, inputs
     from streamplan.costs.describe import describe_durations
     from streamplan.formats.result_json import verdict_to_json
+    from streamplan.loading import load_plan
 
     showing.report_kind(output, measured)
-    inputs.require_output(output, source, plan_path, measured, *reading.files)
-    graph, plan = inputs.read_planned(source, plan_path, reading, output)
+    plan = load_plan(plan_path)
+    inputs.declare_outputs([output], reading, source, plan_path, plan, measured)
+    graph, _ = inputs.read_graph(source, reading, plan)
     if resolve:
         inputs.announce_compiling()
     with console.progress_bar() as show:
@@ -40,17 +39,3 @@ def report(
     if as_json:
         console.print_json(verdict_to_json(verdict) | {"durations": describe_durations(graph), "report": output})
     console.note(f"Wrote {output}.")
-
-
-def require_report(path: str | None, sources: Sequence[str | None], outputs: Sequence[str | None]) -> None:
-    """Before any solving, refuse a `--report` that cannot be written, or that would replace another file of the run."""
-    from streamplan.cli.inputs import require_output
-    from streamplan.models.errors import InputError
-    from streamplan.showing import report_kind
-
-    if path is None:
-        return
-    report_kind(path)
-    require_output(path, *sources)
-    if os.path.realpath(path) in (os.path.realpath(output) for output in outputs if output):
-        raise InputError(f"{path}: this is both the report and another output; give each its own file")

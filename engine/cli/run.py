@@ -1,6 +1,5 @@
 """`streamplan run`."""
 
-import os
 from typing import Any
 
 import click
@@ -29,22 +28,15 @@ def run(model: str, plan_path: str, reading: Reading, as_json: bool, **options: 
     or an output differs from the plain model's.
     """
     from streamplan import running
-    from streamplan.cli import console, recall
-    from streamplan.cli.inputs import require_output
-    from streamplan.loading import load_plan
+    from streamplan.cli import console
     from streamplan.runtime import report
     from streamplan.runtime.backend import RunError
     from streamplan.runtime.outputs import describe_mismatch
 
-    require_output(options["trace"])
     if reading.estimate_modes:
         raise click.UsageError("a run sets no core limits, so --estimate-modes cannot apply.")
     if reading.duration_from is not None:
         raise click.UsageError("a run takes a model, not a table or a drawing, so --duration-from cannot apply.")
-    if not (reading.dims or options["inputs"]) and os.path.isfile(plan_path):  # noqa: PTH113
-        load_plan(plan_path)
-        dims = recall.recalled(model, plan_path, reading._replace(profile=()), dims_only=True).dims
-        reading = reading._replace(dims=dims)
     options |= {"dims": reading.dims, "profile": reading.profile, "hardware": reading.hardware, "force": reading.force}
     with console.progress_bar() as show:
         outcome = running.run(model, plan_path, progress=show, **options)

@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -57,28 +58,39 @@ def solve(
     best plan so far.
     """
     import streamplan
-    from streamplan import showing
-    from streamplan.cli import console, inputs, recall, saving
-    from streamplan.cli.report import require_report
-    from streamplan.driver.methods import require_known
+    from streamplan import saving, showing
+    from streamplan.checking import warn_if_for_another_graph
+    from streamplan.cli import console, inputs
+    from streamplan.driver.methods import TENSOR_PARALLEL, require_known
     from streamplan.formats.json_text import collector_paused
-    from streamplan.formats.plan_json import derived_path
     from streamplan.formats.result_json import result_to_json
+    from streamplan.recall import record_reading, recorded_reading
     from streamplan.reporting import devices, fusion, text
 
-    require_known(streamplan.Request(**options).method)
-    inputs.require_output(output, source, *reading.files)
-    inputs.require_output(graph_output, source, *reading.files, output)
-    require_report(report_path, [source, *reading.files, keep_streams], [output, graph_output])
+    request = streamplan.Request(**options)
+    require_known(request.method)
+    if report_path:
+        showing.report_kind(report_path)
     kept = None if keep_streams is None else streamplan.load_plan(keep_streams)
+    outputs = inputs.declare_outputs([output, graph_output, report_path], reading, source, keep_streams, kept)
+    if not graph_output and (request.may_derive or request.method == TENSOR_PARALLEL):
+        saving.claim_companion(outputs, output)
+    plans = [] if kept is None else [kept]
     with collector_paused():
-        graph = inputs.read_graph(source, reading, kept.hardware if kept else None)
+        graph, read = inputs.read_graph(source, reading, *plans)
         gc.freeze()  # The graph lives as long as the command, so no collection need look at it.
+    if kept is not None and kept.read_with and not recorded_reading(source, kept):
+        warn_if_for_another_graph(graph, kept)
+    options = inputs.request_arguments(options, *plans)
     inputs.announce_compiling()
     try:
         with console.progress_bar() as show:
             plan = streamplan.solve(
-                graph, keep_streams=kept, progress=lambda now: show(now.done, text.progress(now)), **options
+                graph,
+                graph.hardware,
+                keep_streams=kept,
+                progress=lambda now: show(now.done, text.progress(now)),
+                **options,
             )
     except streamplan.Interrupted as interruption:
         plan = interruption.plan
@@ -88,16 +100,18 @@ def solve(
         raise
     result = plan.result
     assert result is not None
-    if plan.graph is not None and output and not graph_output:
-        inputs.require_output(graph_output := derived_path(output), source, *reading.files)
-    # A derived graph is a file of its own, which needs no options.
-    more = recall.remembered(source, output, reading) if output and plan.graph is None else None
-    saving.save_pair(plan.graph or graph, graph_output, plan, output, more)
+    if plan.graph is None:  # A derived graph is a file of its own, which needs no options.
+        plan = replace(plan, read_with=record_reading(source, read))
+    elif not graph_output:
+        graph_output = saving.claim_companion(outputs, output)
+    saving.save_pair(outputs, plan.graph or graph, graph_output, plan, output)
     if graph_output and plan.graph is not None:
         change = "fused ops" if result.fusion and result.fusion.merged else "split or compressed tensors"
         console.note(f"Wrote {graph_output}: the plan is for this graph, which has {change}.")
     elif graph_output:
         console.note(f"Wrote {graph_output}.")
+    elif output and plan.graph is not None:
+        console.note("The plan is for a changed graph; add --graph-output FILE to keep that.")
     if as_json:
         console.print_json(result_to_json(result))
     else:

@@ -12,7 +12,7 @@ from onnx import ModelProto, NodeProto, TypeProto, helper
 from streamplan.exporters.job import Exported, Job
 from streamplan.exporters.onnx_stages import stages_of
 from streamplan.exporters.onnx_types import cut_types
-from streamplan.importers.onnx_model.external import external_tensors, gather_weights, locate, require_spared, take_in
+from streamplan.importers.onnx_model.external import external_tensors, gather_weights, locate, take_in
 from streamplan.importers.onnx_model.protos import element_name
 from streamplan.importers.onnx_model.split import Boundary, Splitter, open_model
 from streamplan.models.errors import InputError
@@ -29,7 +29,6 @@ def export(job: Job) -> Exported:
     if job.source is None:
         raise InputError("--to onnx needs the model itself; give the .onnx file as the graph")
     splitter, notes = open_model(job.source), _notes(job.plan)
-    require_spared(splitter.weight_files, job.output)
     if len({stream.device for stream in job.plan.streams if stream.ops}) > 1:
         return _staged(job, splitter, notes)
     splitter.require_whole(set(splitter.positions(notes)))

@@ -89,6 +89,7 @@ class GraphJson(TypedDict, total=False):
     """A static graph of ops, in any order."""
 
     format: Literal["streamplan.graph/1"]
+    seal: str
     name: str
     hardware: AnyHardware | None
     measured_on: str | None

@@ -1,6 +1,8 @@
 """The plan file. Reading checks only its shape: whether it keeps the rules is for the checker to say."""
 
+import os
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, Literal, NotRequired, Required
 
 from pydantic import with_config
@@ -10,7 +12,7 @@ from streamplan.formats.documents import Format, present, reading
 from streamplan.formats.fields import CLOSED, Items, Natural, Pair, Positive, Whole
 from streamplan.formats.hardware_json import HardwareJson, build_hardware, hardware_to_json
 from streamplan.formats.result_json import result_from_json, result_to_json
-from streamplan.models.plan import Event, Plan, Stream, Transfer
+from streamplan.models.plan import Event, Plan, ReadWith, Stream, Transfer
 from streamplan.models.request import Capacity, Objective, Order, Request
 
 
@@ -119,10 +121,12 @@ def plan_from_json(document: Any, where: str) -> Plan:
             hardware=None if hardware is None else build_hardware(hardware),
             request=None if request is None else Request(**request),
             graph_digest=checked.get("graph_hash"),
+            read_with=_read_with(checked["read_with"], where) if "read_with" in checked else None,
         )
 
 
-def plan_to_json(plan: Plan) -> dict[str, Any]:
+def plan_to_json(plan: Plan, where: str = "plan.json") -> dict[str, Any]:
+    """The document for a file at `where`, to which recorded paths are relative."""
     return present(
         {
             "format": PLAN.tag,
@@ -137,14 +141,34 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
             "hardware": plan.hardware and hardware_to_json(plan.hardware),
             "request": plan.request and _request_to_json(plan.request),
             "graph_hash": plan.graph_digest,
+            "read_with": plan.read_with and read_with_to_json(plan.read_with, where),
         }
     )
 
 
-def derived_path(plan_path: str) -> str:
-    """Where a plan's derived graph goes by default: `plan.json` has `plan.graph.json`."""
-    packed = ".gz" if plan_path.endswith(".gz") else ""
-    return f"{plan_path.removesuffix(packed).removesuffix('.json')}.graph.json{packed}"
+def read_with_to_json(record: ReadWith, where: str) -> dict[str, Any]:
+    profiles = [_relative(profile, _folder_of(where)) for profile in record.profiles]
+    return present({"graph": record.graph, **record.options, "profile": profiles or None})
+
+
+def _read_with(checked: ReadWithJson, where: str) -> ReadWith:
+    options: dict[str, Any] = {key: value for key, value in checked.items() if key != "graph"}
+    if "profile" in checked:
+        options["profile"] = tuple(os.path.normpath(_folder_of(where) / profile) for profile in checked["profile"])
+    return ReadWith(checked.get("graph", ""), options)
+
+
+def _folder_of(where: str) -> Path:
+    """A plan that goes through a pipe has no folder, so the working folder stands in."""
+    real = Path(os.path.realpath(where))
+    return Path.cwd() if real.parts[1:2] == ("proc",) or real.is_fifo() or real.is_char_device() else real.parent
+
+
+def _relative(path: str, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:  # another drive
+        return path
 
 
 def _request_to_json(request: Request) -> dict[str, Any]:

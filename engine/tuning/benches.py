@@ -88,9 +88,10 @@ class Elsewhere:
     def description(self) -> str:
         return f"by {Path(self.command.words[0]).name}, on each plan's {self.target} export"
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The files that `keep` writes for a plan on one device."""
+    def patterns(self, devices: int) -> tuple[str, ...]:
+        """Match the files that `keep` may write for a plan on up to so many devices."""
+        if self.target == "onnx" and devices > 1:
+            return _NAMES[self.target], "stage-*.onnx", "stage-*.onnx.data", "manifest.json"
         return (*ge_pass.FIXED, ge_pass.DATA) if self.target == "ge-pass" else (_NAMES[self.target],)
 
     def measure(self, graph: Graph, plans: Mapping[str, Plan], say: Say) -> Mapping[str, Timing | str]:

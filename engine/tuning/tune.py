@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from streamplan.driver.threads import usable_cores
+from streamplan.input_files import input_files
 from streamplan.loading import FilePath, load_graph
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
@@ -20,7 +20,7 @@ from streamplan.runtime.opening import is_onnx, open_model
 from streamplan.runtime.timing import require_counts
 from streamplan.tuning.benches import OPTIMISED, PLACES, Elsewhere, Here
 from streamplan.tuning.command import Command
-from streamplan.tuning.folder import require_room, write_tuning
+from streamplan.tuning.folder import claim_folder, write_tuning
 from streamplan.tuning.loop import tune_on
 from streamplan.tuning.results import Tuning
 
@@ -67,7 +67,7 @@ def tune(
     require_counts(warmups, repeats)
     limits: dict[str, Any] = {"time_limit_s": time_limit_s, "work_limit": work_limit, "seed": seed}
     asked = partial(Request, streams=streams, devices=devices, **limits)
-    sources = model, inputs, hardware, *(profile if isinstance(profile, list | tuple) else [profile])
+    sources = input_files(model, inputs, profile, hardware=hardware)
     reading: dict[str, Any] = {"hardware": hardware, "profile": profile, "estimate_modes": estimate_modes}
     reading["duration_from"] = duration_from
     bench: Here | Elsewhere
@@ -77,7 +77,8 @@ def tune(
         _refuse(unused | reading, "without --measure the model is run and profiled here")
         request = asked(target="run")
         cores = usable_cores() if cores is None else count(cores, "--cores", 1, 1024)
-        require_room(output, [OPTIMISED] if (optimise := is_onnx(model)) else [], sources, force)
+        optimise = is_onnx(model)
+        folder = claim_folder(output, [OPTIMISED, f"{OPTIMISED}.data"] if optimise else [], sources, force)
         say(0, "loading the model")
         opened = open_model(model, dims=dims, inputs=inputs, seed=seed, optimise=optimise, device=device)
         say(0, "profiling, and measuring the costs of events")
@@ -91,13 +92,13 @@ def tune(
         _refuse(unused, "with --measure your command runs the model")
         request = asked(target=(target := target or "launch-list"))
         bench = _elsewhere(model, target, measure, baseline, measure_timeout_s, force)
-        require_room(output, bench.names, sources, force)
+        folder = claim_folder(output, bench.patterns(request.devices[-1]), sources, force)
         graph = load_graph(model, dims=dims, force=force, **reading)
         assert graph.hardware is not None
         request = replace(request, core_limits=TARGETS[target].limits_cores_on(graph.hardware))
     tuning = tune_on(bench, graph, request, candidates, rounds, say)
-    if output is not None:
-        write_tuning(tuning, bench.keep, Path(output), force)
+    if folder is not None:
+        write_tuning(tuning, bench.keep, folder)
     return tuning
 
 

@@ -47,9 +47,10 @@ def locate(tensor: TensorProto, folder: Path) -> tuple[Path, int, int]:
     return path, int(offset), int(length) or whole
 
 
-def require_spared(files: Iterable[Path], output: Path) -> None:
-    if os.path.isfile(output) and any(map(output.samefile, files)):  # noqa: PTH113
-        raise InputError(f"{output}: this is a part of the model, and would be lost; write to another path")
+def weight_paths(model: ModelProto, folder: Path) -> set[Path]:
+    """The paths at which a model says that its weights are, be they there or not."""
+    entries = (entry for tensor in external_tensors(model) for entry in tensor.external_data)
+    return {folder / str(entry.value) for entry in entries if entry.key == "location"}
 
 
 def stored_bytes(tensor: TensorProto, folder: Path) -> bytes:

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from streamplan.api import check
 from streamplan.heuristics.budget import Budget
-from streamplan.loading import FilePath, load_graph, load_plan
+from streamplan.loading import FilePath
 from streamplan.models.errors import InputError, InvalidPlanError
 from streamplan.models.execution import Execution
 from streamplan.models.graph import Graph
@@ -21,6 +21,7 @@ from streamplan.pipelines.micro_batches.bounds import Bounds
 from streamplan.pipelines.micro_batches.copies import Copies
 from streamplan.pipelines.micro_batches.orders import Order, Visits
 from streamplan.pipelines.micro_batches.runs import Row, Run, least_to_repeat
+from streamplan.recall import as_plan, load_planned
 
 DEFAULT_COUNTS, MOST_COUNTS = (1, 2, 4, 8, 16), 64
 IN_FULL_COUNT, IN_FULL_TASKS, MOST_TASKS = 64, 40_000, 250_000
@@ -43,8 +44,8 @@ def micro_batches(
     Every count is simulated in one order; the limit is for trying others. Raises `InvalidPlanError`.
     """
     wanted, limits = parse_counts(counts), Request(time_limit_s=time_limit_s, work_limit=work_limit)
-    plan = plan if isinstance(plan, Plan) else load_plan(plan)
-    loaded = load_graph(plan.graph or graph, hardware=plan.hardware if hardware is None else hardware)
+    plan = as_plan(plan)
+    loaded, _ = load_planned(plan.graph or graph, plan, hardware)
     assert loaded.hardware is not None
     if not (verdict := check(loaded, plan, loaded.hardware, capacity="queue", order="free")):
         raise InvalidPlanError(f"the plan is not valid: {verdict.reason}")

@@ -15,6 +15,7 @@ READERS = (trace.read, table.read)
 
 # A folder holds one run in several forms. The tables come first, because only they have the core counts.
 _FORMS = (r"kernel_details.*\.csv", r"op_summary.*\.csv", r"trace_view.*\.json", r"msprof_.*\.json", r".*\.trace\.json")
+_CHIP_FILES = "*info*.json*"
 
 
 def read_tasks(source: str | os.PathLike[str], progress: Progress | None = None) -> Tasks:
@@ -43,6 +44,13 @@ def read_tasks(source: str | os.PathLike[str], progress: Progress | None = None)
     return tasks
 
 
+def profile_files(folder: Path) -> list[Path]:
+    """The files that make up the profile in a folder: those that are read, and the same run in the other forms."""
+    named = "|".join(_FORMS[:-1])  # The last form is any trace, and so may be an export of ours.
+    others = (file for file in folder.rglob("*") if re.fullmatch(rf"({named})(\.gz)?", file.name, re.IGNORECASE))
+    return [*_files_in(folder), *others, *folder.rglob(_CHIP_FILES)]
+
+
 def _files_in(folder: Path) -> list[Path]:
     found = sorted(file for file in folder.rglob("*") if file.is_file())
     for form in _FORMS:
@@ -60,7 +68,7 @@ def _latest_exports(files: list[Path]) -> list[Path]:
 
 def _chip_in(folder: Path) -> str | None:
     """The profiler's small JSON files beside the tables may name the chip, as `Ascend910B3`."""
-    for file in sorted(folder.rglob("*info*.json*"))[:64]:
+    for file in sorted(folder.rglob(_CHIP_FILES))[:64]:
         with contextlib.suppress(OSError):
             text = file.read_bytes() if file.is_file() and file.stat().st_size < 1 << 20 else b""
             if chip := re.search(rb'"(Ascend[0-9]{3}[0-9A-Za-z_]*)"', text):

@@ -14,8 +14,7 @@ from onnx import ModelProto, helper
 
 from streamplan.catalog.presets import preset
 from streamplan.costs.roofline import price
-from streamplan.formats.files import require_writable, write_atomic
-from streamplan.importers.onnx_model.external import check_weights, external_tensors, gather_weights, require_spared
+from streamplan.importers.onnx_model.external import check_weights, external_tensors, gather_weights
 from streamplan.importers.onnx_model.model import parse
 from streamplan.importers.onnx_model.split import WEIGHTS_NEED_NOT_BE_INPUTS, Splitter, open_model
 from streamplan.models.errors import InputError, StreamplanWarning
@@ -27,6 +26,7 @@ from streamplan.runtime.ort.inputs import example_inputs
 from streamplan.runtime.ort.profile import profiled_graph
 from streamplan.runtime.ort.segments import Segments
 from streamplan.runtime.scratch import disk_blamed
+from streamplan.system.outputs import Outputs, Ownership
 
 
 class OnnxModel(Model):
@@ -113,15 +113,15 @@ class OnnxModel(Model):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model that is planned. External weights go beside it, into `NAME.data`."""
-        require_writable(path)
-        require_spared(self._files, Path(path))
+        outputs, files = Outputs(self._files), {}
+        outputs.name(path)
         planned, model = self._segments.splitter, ModelProto()
         model.CopyFrom(planned.source.proto)
         if external_tensors(model):
-            weights = Path(f"{os.fspath(path)}.data")
-            require_spared(self._files, weights)
-            write_atomic(weights, b"".join(gather_weights(model, planned.folder, weights.name)))
-        write_atomic(path, model.SerializeToString())
+            weights = f"{os.fspath(path)}.data"
+            files[weights] = b"".join(gather_weights(model, planned.folder, Path(weights).name))
+            outputs.claim(weights, Ownership(lambda _: False, "move it, or choose another name"), files[weights])
+        outputs.write(files | {os.fspath(path): model.SerializeToString()})
 
     @contextmanager
     def _whole(self, options: Callable[[], Any]) -> Iterator[Runner]:

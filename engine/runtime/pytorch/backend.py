@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from streamplan.formats.files import write_atomic
 from streamplan.importers.pytorch.program import require
 from streamplan.loading import FilePath, load_graph
 from streamplan.models.errors import InputError, StreamplanWarning, listing
@@ -27,6 +26,7 @@ from streamplan.runtime.pytorch.kernels import Segment
 from streamplan.runtime.pytorch.loading import opened, saved
 from streamplan.runtime.pytorch.program import Runnable
 from streamplan.runtime.pytorch.threads import lent, threads, use
+from streamplan.system.outputs import write_file
 
 torch = require("torch")
 
@@ -65,7 +65,7 @@ class TorchModel(Model):
 
     def save(self, path: FilePath) -> None:
         """As a `.pt2` file, with the weights and the inputs."""
-        write_atomic(path, self._archive())
+        write_file(path, self._archive())
 
     def graph(self) -> Graph:
         hardware = f"cpu:{os.cpu_count() or 1}" if self.device == "cpu" else torch_device_costs.chip(self._place)

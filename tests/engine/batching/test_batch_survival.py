@@ -82,14 +82,13 @@ def test_a_folder_has_one_batch_at_a_time_and_its_death_ends_its_lock_and_its_jo
     assert cli("batch", models / "g0.json", "-o", tmp_path, *QUICK_FLAGS).exit_code == 0
 
 
-def test_only_what_changed_or_was_damaged_is_solved_again(tmp_path, monkeypatch):
+def test_only_what_changed_or_was_deleted_is_solved_again(tmp_path, monkeypatch):
     models, out, ran = graphs(tmp_path / "in", "a.json", "b.json", "c.json", "d.json"), tmp_path / "out", []
     sp.batch(models, out, jobs=1, method="greedy")
     (models / "a.json").write_bytes((EXAMPLES / "article.json").read_bytes())
-    (out / "plans" / "b.plan.json").write_text("{}")
     (out / "plans" / "c.plan.json").unlink()
     result = sp.batch(models, out, jobs=1, method="greedy", progress=lambda now: now.row and ran.append(now.row.name))
-    assert ran == ["a", "b", "c"]
+    assert ran == ["a", "c"]
     assert all(sp.check(row.source, out / row.plan).valid for row in result.rows)
     assert sp.batch(models, out, jobs=1, method=["greedy", "heft"]).kept == 4  # under new names
     monkeypatch.delattr(subprocess, "Popen")

@@ -139,7 +139,7 @@ def test_the_hardware_flag_changes_the_answer(cli, files):
     ("words", "message"),
     [
         (["--report", "x.pdf"], "names no kind of report"),
-        (["--report", "x.html", "-o", "x.html"], "both the report"),
+        (["--report", "x.html", "-o", "x.html"], "two outputs"),
         (["--seed", "3"], "leave out --seed"),
         (["--dim", "batch=2"], "--dim cannot apply"),
         (["--time-limit", "-1"], "limit"),

@@ -3,8 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from streamplan.formats.folders import RECEIPT, write_folder
 from streamplan.models.errors import InputError
+from streamplan.system.folders import RECEIPT, OutputFolder
+from streamplan.system.outputs import Outputs
+
+
+def write_folder(folder, files, force=False):
+    OutputFolder(folder, Outputs(), force=force).write(files)
 
 
 def content(folder):
@@ -28,7 +33,7 @@ def test_a_file_that_is_not_ours_is_replaced_only_by_force(tmp_path):
     assert content(tmp_path) == {"CMakeLists.txt": b"1"}
 
 
-@pytest.mark.parametrize("failing", range(6))
+@pytest.mark.parametrize("failing", range(4))
 def test_a_failure_at_any_rename_leaves_the_old_files(tmp_path, monkeypatch, failing):
     write_folder(tmp_path, old := {"a": b"1", "stale": b"1"})
     receipt, calls, rename = (tmp_path / RECEIPT).read_bytes(), iter(range(99)), Path.replace

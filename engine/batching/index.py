@@ -1,0 +1,31 @@
+"""The page that lists a batch's jobs and links their reports."""
+
+from collections.abc import Sequence
+
+from streamplan.batching.results import BatchRow
+from streamplan.reporting.html.reports import index_page
+from streamplan.reporting.text import Table, counted, in_us, percent, times
+
+
+def index_of(rows: Sequence[BatchRow], links: Sequence[str | None]) -> bytes:
+    return index_page(f"A batch of {counted(len(rows), 'job')}", _table(rows), links)
+
+
+def _table(rows: Sequence[BatchRow]) -> Table:
+    value = "makespan us" if all(row.period_ns is None for row in rows) else "period or makespan us"
+    numeric = [value, "speed-up", "gap", "devices", "streams", "ops"]
+    cells = [
+        [
+            row.name,
+            row.status,
+            in_us(row.makespan_ns if row.period_ns is None else row.period_ns),
+            times(row.speedup),
+            percent(row.gap),
+            *("-" if number is None else f"{number:,}" for number in (row.devices, row.streams, row.ops)),
+            row.hardware or "-",
+            row.durations or "-",
+            row.reason or "",
+        ]
+        for row in rows
+    ]
+    return Table([["name", "status", *numeric, "hardware", "durations", "note"], *cells], numeric)

@@ -1,0 +1,44 @@
+"""Lists the files behind a command's arguments, so that no output replaces one of them."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from streamplan.catalog.presets import is_preset
+from streamplan.formats.content import read_bytes, read_head
+from streamplan.importers.registry import importer_of
+from streamplan.models.errors import InputError
+from streamplan.models.plan import Plan
+from streamplan.profiles.device.files import profile_files
+
+
+def input_files(*arguments: object, hardware: object = None) -> Iterator[Path]:
+    """Each path among the arguments, with a folder's profile files, a model's weights and a plan's recorded profiles.
+
+    Lists are opened, and whatever stands for no file is skipped. A fault in a file is left for its reader to report.
+    """
+    for argument in arguments:
+        if isinstance(argument, list | tuple):
+            yield from input_files(*argument)
+        elif isinstance(argument, Plan) and argument.read_with:
+            yield from input_files(argument.read_with.profiles)
+        elif isinstance(argument, str | os.PathLike):
+            with contextlib.suppress(InputError, OSError):
+                yield from _behind(Path(argument))
+    for one in hardware if isinstance(hardware, list | tuple) else [hardware]:
+        if not (isinstance(one, str) and is_preset(one)):
+            yield from input_files(one) if one is not None else ()
+
+
+def _behind(path: Path) -> Iterator[Path]:
+    if path.is_dir():
+        yield from profile_files(path)
+    elif path.is_file():  # A pipe can be read only once.
+        yield path
+        is_onnx = "onnx_model" in (importer_of(read_head(path)) or "")
+        if is_onnx and b"location" in (data := read_bytes(path)):
+            from streamplan.importers.onnx_model.external import weight_paths
+            from streamplan.importers.onnx_model.model import parse
+
+            yield from weight_paths(parse(data), path.parent)
