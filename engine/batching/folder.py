@@ -125,5 +125,5 @@ class Folder:
         with contextlib.suppress(OSError):
             if is_plain_file(path):
                 with path.open("rb") as file:
-                    return _PAGE_MARK in file.read(4096).replace(b"&#39;", b"'")
+                    return _PAGE_MARK in file.read(4096)
         return False
