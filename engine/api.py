@@ -14,8 +14,8 @@ from streamplan.checking import check, warn_if_for_another_graph
 from streamplan.driver.errors import Interrupted
 from streamplan.driver.methods import with_own_cap
 from streamplan.driver.solve import Progress, solve_graph
+from streamplan.formats.content import read_bytes
 from streamplan.formats.durations_table import read_durations
-from streamplan.formats.files import read_bytes
 from streamplan.inspecting import inspect
 from streamplan.loading import FilePath, compilers_plan, load_graph
 from streamplan.models.errors import InputError, InvalidPlanError, StreamplanWarning, quote

@@ -13,10 +13,10 @@ from streamplan.catalog.presets import is_preset, preset, preset_names
 from streamplan.catalog.zoo import is_zoo, zoo_graph
 from streamplan.costs.modes import with_estimated_modes
 from streamplan.costs.retarget import fit_measured
-from streamplan.formats.content import read_head
-from streamplan.formats.files import parse_json, read_bytes
+from streamplan.formats.content import read_bytes, read_head
 from streamplan.formats.graph_json import graph_from_json
 from streamplan.formats.hardware_json import hardware_from_json
+from streamplan.formats.json_text import parse_json
 from streamplan.formats.pipeline_json import kind_of
 from streamplan.formats.plan_json import plan_from_json
 from streamplan.formats.text import head_text

@@ -12,9 +12,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from streamplan.formats.files import dump_json, parse_json
 from streamplan.formats.graph_json import graph_from_json
 from streamplan.formats.hardware_json import hardware_from_json
+from streamplan.formats.json_text import dump_json, parse_json
 from streamplan.formats.plan_json import plan_from_json
 from streamplan.formats.result_json import verdict_to_json
 from streamplan.models.checker import check_plan

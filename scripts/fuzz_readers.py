@@ -16,11 +16,12 @@ from streamplan.batching.jobs import list_jobs
 from streamplan.catalog.edits import with_measured_links
 from streamplan.catalog.presets import preset
 from streamplan.formats.bandwidth_table import read_bandwidths
+from streamplan.formats.content import read_bytes
 from streamplan.formats.durations_table import read_durations
 from streamplan.formats.feeds_json import feeds_from_json
-from streamplan.formats.files import dump_json, parse_json, read_bytes
 from streamplan.formats.graph_json import graph_from_json, graph_to_json
 from streamplan.formats.hardware_json import hardware_to_json
+from streamplan.formats.json_text import dump_json, parse_json
 from streamplan.importers.onnx_model.split import open_model
 from streamplan.importers.registry import import_source
 from streamplan.loading import compilers_plan

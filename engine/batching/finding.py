@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from streamplan.formats.files import parse_json, read_bytes
+from streamplan.formats.content import read_bytes
+from streamplan.formats.json_text import parse_json
 from streamplan.importers.registry import IMPORTERS, WITH_ATTRIBUTES, importer_of
 from streamplan.models.errors import InputError, quote
 

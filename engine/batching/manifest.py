@@ -8,7 +8,7 @@ from typing import Any
 
 from streamplan.batching.finding import beside
 from streamplan.catalog.presets import is_preset
-from streamplan.formats.files import read_bytes
+from streamplan.formats.content import read_bytes
 from streamplan.formats.text import decode_text
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.request import Request

@@ -47,7 +47,7 @@ def task_of(job: Job, timeout_s: float | None, threads: int, folder: Path) -> tu
         graph, profile, files, setting.hardware, setting.dims, setting.options, timeout_s, threads, setting.reading
     )
     reading: dict[str, object] = {"dims": setting.dims, "profile": setting.profile and [setting.profile]}
-    if record := record_reading(job.source, reading | dict.fromkeys(setting.reading, True)):
+    if record := record_reading(job.source, reading | dict(setting.reading)):
         task = replace(task, read_with=read_with_to_json(record, str(folder / plan_path(job.stem, PLAN))))
     return _key(job, {name: digest(data) for name, data in files.items()}), task
 

@@ -35,7 +35,7 @@ def hardware(
     from streamplan.catalog.presets import ALIASES
     from streamplan.cli import console
     from streamplan.formats.bandwidth_table import read_bandwidths
-    from streamplan.formats.files import read_bytes
+    from streamplan.formats.content import read_bytes
     from streamplan.formats.hardware_json import hardware_to_json
     from streamplan.input_files import input_files
     from streamplan.reporting import hardware_tables

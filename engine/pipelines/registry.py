@@ -4,8 +4,9 @@ import importlib
 import os
 from collections.abc import Callable, Mapping
 
+from streamplan.formats.content import read_bytes
 from streamplan.formats.documents import reading
-from streamplan.formats.files import parse_json, read_bytes
+from streamplan.formats.json_text import parse_json
 from streamplan.formats.pipeline_json import STAGES, kind_of
 from streamplan.importers.registry import importer_of
 from streamplan.loading import FilePath, load_hardware

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from streamplan.formats.files import parse_json
+from streamplan.formats.json_text import parse_json
 from streamplan.importers.source import Kernel, Tensor, check_shape
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.values import MAX_DURATION_NS, count, to_ns

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from streamplan.catalog.zoo import is_zoo
-from streamplan.formats.files import read_bytes
+from streamplan.formats.content import read_bytes
 from streamplan.importers.arrays import read_arrays
 from streamplan.importers.registry import importer_of
 from streamplan.models.errors import InputError, listing, quote

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from onnx import ModelProto, TensorProto, TypeProto, helper
 
-from streamplan.formats.files import read_bytes
+from streamplan.formats.content import read_bytes
 from streamplan.importers.onnx_model.external import check_weights
 from streamplan.importers.onnx_model.model import OnnxModel, parse
 from streamplan.importers.onnx_model.ops import op_names

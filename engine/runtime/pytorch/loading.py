@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from streamplan.formats.content import read_bytes
 from streamplan.formats.documents import stem
-from streamplan.formats.files import read_bytes
 from streamplan.importers.pytorch import archive
 from streamplan.importers.pytorch.exported import arguments_of, export
 from streamplan.importers.pytorch.program import require

@@ -14,9 +14,9 @@ import pytest
 from random_plans import random_case
 
 from streamplan.catalog.presets import preset
-from streamplan.formats.files import dump_json, parse_json
 from streamplan.formats.graph_json import GRAPH, graph_from_json, graph_to_json
 from streamplan.formats.hardware_json import HARDWARE, hardware_from_json, hardware_to_json
+from streamplan.formats.json_text import dump_json, parse_json
 from streamplan.formats.plan_json import PLAN, plan_from_json, plan_to_json
 from streamplan.formats.result_json import result_to_json, verdict_to_json
 from streamplan.importers.networkx_graphs import from_networkx, to_networkx

@@ -4,7 +4,8 @@ import gzip
 
 import pytest
 
-from streamplan.formats.files import dump_json, parse_json, read_bytes
+from streamplan.formats.content import read_bytes
+from streamplan.formats.json_text import dump_json, parse_json
 from streamplan.models import limits
 from streamplan.models.errors import InputError
 

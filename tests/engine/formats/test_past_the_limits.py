@@ -14,7 +14,8 @@ import pytest
 import streamplan
 from streamplan import loading
 from streamplan.formats import content, json_sizes, text_stream
-from streamplan.formats.files import parse_json, read_bytes
+from streamplan.formats.content import read_bytes
+from streamplan.formats.json_text import parse_json
 from streamplan.formats.text_stream import json_items, open_text
 from streamplan.models import limits
 from streamplan.models.errors import InputError
