@@ -59,10 +59,10 @@ class OutputFolder:
             )
             others = (folder / name for name in hashes if _is_plain_name(name) and name not in files)
             stale = [path for path in others if is_plain_file(path) and listed.is_ours(path)]
+        self._outputs.claim(folder / RECEIPT, listed._replace(is_ours=lambda path: _read_receipt(path) is not None))
         changes = {folder / name: data for name, data in files.items()} | dict.fromkeys(stale)
         for path, data in changes.items():
             self._outputs.claim(path, listed, data)
-        self._outputs.claim(folder / RECEIPT, listed._replace(is_ours=lambda path: _read_receipt(path) is not None))
         return changes
 
 

@@ -59,6 +59,7 @@ class Outputs:
     def write(self, files: Mapping[_Path, bytes | None]) -> None:
         """Write declared files, all or none. None removes one. A name that ends in `.gz` gets gzip, with no date."""
         changes = []
+        given: FilePath
         for given, data in files.items():
             target, ownership = self._declared[path := os.fspath(given)]
             if data is not None and path.lower().endswith(".gz"):
@@ -80,7 +81,7 @@ class Outputs:
         if target is not None and not is_claimed_again:
             self.require_no_input(path)
             if target in self._targets:
-                raise InputError(f"{path}: two outputs would go to this one file; give each its own")
+                raise InputError(f"{path}: two outputs would go there; give each its own file")
             self._targets.add(target)
         self._declared[path] = target, ownership
 

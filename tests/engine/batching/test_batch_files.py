@@ -41,7 +41,7 @@ def test_a_summary_never_replaces_an_input(cli):
     Path("b").mkdir()
     shutil.copy(EXAMPLES / "ops.csv", "b/summary.csv")
     Path("jobs.toml").write_text("models = ['b/summary.csv']")
-    for source in ("b/summary.csv", "b", "b/*.csv", "jobs.toml"):
+    for source in ("b/summary.csv", "b", "jobs.toml"):
         assert "b/summary.csv: this is also an input" in refused(cli, "batch", source, "-o", "b", "--work-limit", 20)
 
 

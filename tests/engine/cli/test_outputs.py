@@ -65,6 +65,8 @@ def test_a_plan_that_goes_to_a_device_has_no_graph_beside_it(cli):
 
 @pytest.fixture
 def profiled(cli):
+    Path("prof").mkdir()
+    Path("prof/info.json").write_text('{"chip": "Ascend910B3"}')
     tasks = [ascend_files.task(op.name, 7) for op in sp.load_graph(TOWERS).ops]
     ascend_files.write_profile("prof/kernel_details.csv", tasks)
     assert cli("solve", TOWERS, "--profile", "prof", *QUICK, "-o", "p.json").exit_code == 0
@@ -117,7 +119,20 @@ def test_a_kept_plan_and_a_hardware_file_are_inputs_and_a_preset_is_not(cli):
 
 
 def test_a_recorded_force_replaces_no_file(cli, profiled):
-    solving = "solve", TOWERS, "--profile", "prof", "--force", "--for", "ge-pass", *QUICK, "-o", "p.json"
+    Path("ge_proto_00001_Build.txt").write_text(ascend_files.ge_proto(main=[ascend_files.node("a")]))
+    ascend_files.write_profile(profiled, [ascend_files.task("a", 7)])
+    solving = (
+        "solve",
+        "ge_proto_00001_Build.txt",
+        "--profile",
+        "prof",
+        "--force",
+        "--for",
+        "ge-pass",
+        *QUICK,
+        "-o",
+        "p.json",
+    )
     assert cli(*solving).exit_code == 0 and json.loads(Path("p.json").read_text())["read_with"]["force"]
     Path("CMakeLists.txt").write_text("mine")
-    assert "CMakeLists.txt" in refused(cli, "export", TOWERS, "p.json", "--to", "ge-pass", "-o", ".")
+    assert "CMakeLists.txt" in refused(cli, "export", solving[1], "p.json", "--to", "ge-pass", "-o", ".")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import onnx_cuts
 import pytest
+from ascend_files import ge_proto, node
 from batches import EXAMPLES
 from snapshots import snapshot
 
@@ -29,11 +30,11 @@ COMMANDS = [
     "pipeline three-stages.json --work-limit 20 -o @m.json",
     "pipeline towers.json plan.json --micro-batches 2 --work-limit 20 -o @m.json",
     "export towers.json plan.json --to launch-list -o @launches.csv",
-    "export towers.json ge.json --to ge-pass -o out",
+    "export ge_proto_00001_Build.txt ge.json --to ge-pass -o out",
     "export m.onnx one.json --to onnx -o @planned.onnx",
     "export m.onnx two.json --to onnx -o .",
     "run m.onnx one.json --warmups 1 --repeats 3 --trace @trace.json",
-    "tune towers.json --measure 'echo 5' --streams 1 --rounds 1 --work-limit 20 -o .",
+    "tune towers.json --measure 'echo 5' --streams 1 --rounds 1 --work-limit 20 -o out",
     "batch towers.json --method single --work-limit 20 -j 1 -o . --report",
     f"batch {FUSE} -j 1 -o out",
 ]
@@ -46,8 +47,9 @@ def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
     for name in ("towers.json", "fusing.json", "three-stages.json"):
         shutil.copy(EXAMPLES / name, folder)
-    for name, target in (("plan.json", "launch-list"), ("ge.json", "ge-pass")):
-        sp.save(sp.solve(folder / "towers.json", method="greedy", work_limit=20, target=target), folder / name)
+    (dump := folder / "ge_proto_00001_Build.txt").write_text(ge_proto(main=[node("a"), node("b")]))
+    sp.save(sp.solve(dump, method="greedy", work_limit=20, target="ge-pass"), folder / "ge.json")
+    sp.save(sp.solve(folder / "towers.json", method="greedy", work_limit=20), folder / "plan.json")
     graph = sp.load_graph(onnx_cuts.external(folder / "m.onnx"), hardware="ascend-910b-x8")
     one = sp.solve(graph, method="single", work_limit=20)
     sp.save(one, folder / "one.json")
