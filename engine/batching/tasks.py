@@ -59,6 +59,8 @@ def _key(job: Job, digests: Mapping[str, str]) -> str:
         del request["workers"]
     if setting.request.target is None:
         del request["target"]  # Keys that were stored without the field still match.
+    if not setting.request.ignore_activations:
+        del request["ignore_activations"]
     if not setting.request.fuse:
         del request["fuse"], request["fuse_launch_us"], request["fuse_gb_s"]
     hardware = setting.hardware and digest(dump_json(hardware_to_json(setting.hardware)))

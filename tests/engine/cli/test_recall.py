@@ -105,6 +105,7 @@ def test_kept_streams_keep_their_profile(cli, solved):
         ("--capacity strict", "--order fixed", {"order": "fixed", "capacity": "queue"}),
         ("--capacity strict", "--capacity windows", {"capacity": "windows"}),
         ("--reserve-bytes 5 --no-core-limits --seed 3", "", {"reserve_bytes": 5, "core_limits": False, "seed": 0}),
+        ("--ignore-activations", "", {"ignore_activations": True}),
         ("--reserve-bytes 5", "--reserve-bytes 0", {"reserve_bytes": 0}),
         ("--objective throughput", "", {"objective": "throughput"}),
         ("--objective throughput", "--objective latency", {"objective": "latency"}),
