@@ -74,7 +74,7 @@ def from_node_link(document: Any) -> AttributedGraph:
     return _attributed(nx_graph)
 
 
-def _attributed(nx_graph: "nx.DiGraph[Any]") -> AttributedGraph:
+def _attributed(nx_graph: "nx.Graph[Any]") -> AttributedGraph:
     attributes = _attributes(nx_graph.graph)
     given = (attributes.pop(name, None) for name in _DEFAULTS)
     on_nodes, on_edges = (_attributes(defaults) if isinstance(defaults, Mapping) else {} for defaults in given)
