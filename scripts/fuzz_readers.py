@@ -35,7 +35,12 @@ from streamplan.tuning.command import read_times
 EXAMPLES, STORED = seeds.ROOT / "docs" / "examples", seeds.ROOT / "tests" / "promises" / "stored" / "1"
 JSON, TEXT, TABLE = [in_json], [in_tokens, in_tokens, in_tokens, in_lines], [in_cells] * 4 + [in_tokens, in_lines]
 
-DOT = b'digraph "g" {\nnode [duration_us=2];\na [demand="aic=4"];\na:p -> {b} [bytes=64];\n}\n'
+DOT = b"""strict digraph "g" {
+node [duration_us=2]; edge [tensor=<t>];
+subgraph s { a [demand="aic=4", Weights="w=1 KiB", modes="[{'duration_us': 3}]"] }
+subgraph s {} -> {b:p} [bytes=64];
+}
+"""
 BANDWIDTHS = [
     b"GB/s,NPU0,NPU1,NPU2\nNPU0,X,27.5,12\nNPU1,27.5,X,25\nNPU2,12,25,X\n",
     b"src,dst,bandwidth_gb_s,latency_us\n0,1,27.5,1\nNPU2,NPU0,12,2\n1,2,25,0.5\n",

@@ -98,6 +98,8 @@ def _meaning(name: str, fields: Spellings, pools: Collection[str], duration_from
     words = re.findall(r"[^\W_]+", folded(name))
     if duration_from is not None and (chosen := _chosen_duration(name, words, duration_from)):
         return chosen
+    if "%" in folded(name):  # `Time (%)` and `cpu %` are shares.
+        return None
     spelt = (
         Meaning(field, unit=match.groupdict().get("unit") or "", rank=rank)
         for field, patterns in fields.items()

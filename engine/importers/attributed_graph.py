@@ -13,27 +13,30 @@ from streamplan.importers.source import ReadOptions
 from streamplan.models.errors import InputError, listing, quote
 from streamplan.models.graph import Graph
 
-# Graphviz's attributes for looks and layout, then those of Gephi, yEd and networkx. `weight` and `size` are left out,
-# because task graphs keep their costs in them.
-_DRAWN = """
-    area arrowhead arrowsize arrowtail background bb beautify bgcolor center charset class cluster clusterrank color
-    colorscheme comment compound concentrate constraint damping decorate defaultdist dim dimen dir diredgeconstraints
-    distortion dpi draw edgehref edgetarget edgetooltip edgeurl epsilon esep fillcolor fixedsize fontcolor fontname
-    fontnames fontpath fontsize forcelabels gradientangle hdraw headclip headhref headlabel headlp headport headtarget
-    headtooltip headurl height hldraw href id image imagepath imagepos imagescale inputscale key label labelangle
-    labeldistance labelfloat labelfontcolor labelfontname labelfontsize labelhref labeljust labelloc labelscheme
-    labeltarget labeltooltip labelurl landscape layer layerlistsep layers layerselect layersep layout ldraw len levels
-    levelsgap lhead lheight linelength lp ltail lwidth margin maxiter mclimit mindist minlen newrank nodesep nojustify
-    normalize notranslate nslimit nslimit1 oneblock ordering orientation outputorder overlap overlapscaling
-    overlapshrink pack packmode pad page pagedir pencolor penwidth peripheries pin pos quadtree quantum rank rankdir
-    ranksep ratio rects regular remincross repulsiveforce resolution root rotate rotation samehead sametail samplepoints
-    scale searchsize sep shape shapefile showboxes sides skew smoothing sortv splines style stylesheet tailclip tailhref
-    taillabel taillp tailport tailtarget tailtooltip tailurl target tbbalance tdraw tldraw tooltip truecolor url
-    vertices viewport voromargin width xdotversion xlabel xlp z
-    b colour description edgeid edgelabel g position r shapetype x y
+# The attributes of Graphviz, Gephi, yEd and networkx for looks and layout. A node's or an edge's `weight` and `size`
+# are left out, because task graphs keep their costs in them.
+_ON_ANYTHING = """
+    area arrowhead arrowsize arrowtail b class color colorscheme colour comment constraint decorate description dir
+    distortion draw edgehref edgeid edgelabel edgetarget edgetooltip edgeurl fillcolor fixedsize fontcolor fontname
+    fontsize g gradientangle hdraw headclip headhref headlabel headlp headport headtarget headtooltip headurl height
+    hldraw href id image imagepos imagescale key label labelangle labeldistance labelfloat labelfontcolor
+    labelfontname labelfontsize labelhref labeljust labelloc labeltarget labeltooltip labelurl layer ldraw len lhead
+    lp ltail margin minlen nojustify ordering orientation pencolor penwidth peripheries pin pos position r rects
+    regular root samehead sametail samplepoints shape shapefile shapetype showboxes sides skew sortv style tailclip
+    tailhref taillabel taillp tailport tailtarget tailtooltip tailurl target tdraw tldraw tooltip url vertices width x
+    xlabel xlp y z
 """
-_DRAWN_NAMES = frozenset(_DRAWN.split())
-_DRAWN_ON_GRAPHS = _DRAWN_NAMES | {"size", "mode", "model", "start", "k"}
+_ON_GRAPHS = """
+    background bb beautify bgcolor center charset cluster clusterrank compound concentrate damping defaultdist dim
+    dimen diredgeconstraints dpi epsilon esep fontnames fontpath forcelabels imagepath inputscale k labelscheme
+    landscape layerlistsep layers layerselect layersep layout levels levelsgap lheight linelength lwidth maxiter
+    mclimit mindist mode model newrank nodesep normalize notranslate nslimit nslimit1 oneblock outputorder overlap
+    overlapscaling overlapshrink pack packmode pad page pagedir quadtree quantum rank rankdir ranksep ratio remincross
+    repulsiveforce resolution rotate rotation scale searchsize sep size smoothing splines start stylesheet tbbalance
+    truecolor viewport voromargin xdotversion
+"""
+_DRAWN = frozenset(_ON_ANYTHING.split())
+_DRAWN_ON_GRAPHS = _DRAWN | frozenset(_ON_GRAPHS.split())
 
 
 class Item(NamedTuple):
@@ -84,7 +87,7 @@ def to_graph(drawing: AttributedGraph, where: str, options: ReadOptions) -> Grap
 
 
 def _is_drawn(name: str) -> bool:
-    return squashed(name) in _DRAWN_NAMES
+    return squashed(name) in _DRAWN
 
 
 def _is_drawn_on_graphs(name: str) -> bool:

@@ -48,8 +48,10 @@ class FieldReader:
     def __post_init__(self) -> None:
         duration_from = self.options.duration_from if "duration_us" in self.fields else None
         self.meanings = meanings(self.names, self.fields, self.options.pools, duration_from)
+        # Of two values for one field, that of the better name wins: the user's own spelling, or one with a unit.
         self._precedence = {
-            name: (found.rank, found.field == "duration_us" and not found.unit) for name, found in self.meanings.items()
+            name: (found.rank, name != duration_from, found.field == "duration_us" and not found.unit)
+            for name, found in self.meanings.items()
         }
         self._has_counts = any(found.field == "demand" and not found.key for found in self.meanings.values())
         self._infers_collectives = all(found.field != "collective" for found in self.meanings.values())

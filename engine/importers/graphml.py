@@ -49,7 +49,7 @@ def _required(element: Element, name: str) -> str:
 
 
 def _value(element: Element, key: _Key) -> object:
-    text = element.text or ""
+    text = "".join(element.itertext())
     if key.type in _NUMBERS:
         with contextlib.suppress(ValueError):
             return _NUMBERS[key.type](text)

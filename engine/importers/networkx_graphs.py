@@ -61,7 +61,8 @@ def from_node_link(document: Any) -> AttributedGraph:
         raise InputError('its "graph" is not an object; give the graph\'s attributes there, or leave it out')
     try:
         defaults = {"directed": True, "multigraph": True}
-        nx_graph = nx.node_link_graph(defaults | document, edges="links" if "links" in document else "edges")
+        edges = "links" if "links" in document else "edges"
+        nx_graph = nx.node_link_graph(defaults | document, edges=edges)
         ids = Counter(str(node["id"]) for node in document["nodes"] if "id" in node)
     except (nx.NetworkXError, LookupError, TypeError, ValueError, AttributeError):
         raise InputError(
@@ -71,6 +72,8 @@ def from_node_link(document: Any) -> AttributedGraph:
         raise InputError('the graph is undirected, so it does not say which op runs first; set "directed" to true')
     if twice := [name for name, count in ids.items() if count > 1]:
         raise InputError(f"two nodes have the id {quote(twice[0])}; give each its own")
+    beside = {key: value for key, value in document.items() if key not in (*defaults, "graph", "nodes", edges)}
+    nx_graph.graph = beside | nx_graph.graph
     return _attributed(nx_graph)
 
 

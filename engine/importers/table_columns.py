@@ -12,6 +12,8 @@ from streamplan.importers.source import ReadOptions
 from streamplan.models.errors import InputError, quote
 
 _ON_EDGES = "bytes", "tensor"
+_PARTING = {"bytes": (r"[;|\n]", r",\s+", r"\s+(?=[0-9])"), "tensor": (r"[;|\n]", ",")}
+"""What parts the values for a row's edges. A bare comma may lie within one number."""
 _NAMES = {"type", "stream", "group", "origin", "tensor", "meta"}
 _PREDECESSORS = re.compile("|".join(TABLE_FIELDS["predecessors"]), re.IGNORECASE)
 
@@ -110,16 +112,14 @@ class Columns:
         title = self._on_edges.get(field)
         if title is None or not count or self._is_empty(cell := row.at(self._places[title]), title):
             return [None] * count
-        self._row, parts = row, [cell]
-        if count > 1:  # A comma or a space may also lie within one number.
-            cell = cell.strip("[]")
-            splits = (re.split(marks, cell) for marks in (r"[;|\n]", r",\s+", r",(?![0-9]{3}\b)", r"\s+(?=[0-9])"))
-            parts = next((split for split in splits if split[1:]), [cell])
+        self._row, cell = row, cell.strip("[]")
+        splits = (re.split(marks, cell) for marks in _PARTING[field] if count > 1)
+        parts = next((split for split in splits if split[1:]), [cell])
         if len(parts) not in (1, count):
             raise self._table.error(
                 row, f"{quote(title)} has {len(parts)} values for {count} predecessors; give one, or one for each"
             )
-        if field == "bytes" and count > 1 and parts == [cell] and cell.count(",") == count - 1:
+        if count > 1 and len(parts) == 1 and cell.count(",") == count - 1:
             raise self._table.error(row, f"{quote(cell)} may be one size or {count}; part sizes with ; and no commas")
         try:
             found = [self._edge_value(title, field, part.strip(" []'\"")) for part in parts]

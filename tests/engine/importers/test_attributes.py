@@ -120,6 +120,8 @@ def test_a_duration_is_in_the_unit_that_is_stated(read, given, named, ns):
         ({"time": 9, "duration_us": 1}, None, '"time" is ignored'),
         ({"duration": 9, "duration_us": 1}, None, '"duration" is ignored where "duration_us" gives another value'),
         ({"duration_us": 1, "pool": "aiv"}, None, '"pool" is ignored'),
+        ({"duration_us": 1, "cpu %": 35, "rank": 1}, None, '"cpu %", "rank" are ignored'),
+        ({"weight": 9, "Weight": 1}, "Weight", '"weight" is ignored where "Weight" gives another value'),
         ({"duration_us": 9, "cost": 1}, "cost", '"duration_us" is ignored'),
     ],
 )
@@ -224,12 +226,23 @@ def test_bytes_that_cannot_be_those_of_edges_are_not_taken_for_them(tmp_path):
         read_noting(tmp_path, "name,duration_us,predecessors,bytes\na,1,,\nb,1,,\nc,1,a;b,1;2;3\n")
 
 
+def test_a_comma_that_may_part_two_sizes_or_lie_within_one_is_refused(tmp_path):
+    with pytest.raises(InputError, match='"1,5" may be one size or 2'):
+        read_noting(tmp_path, "name;duration_us;predecessors;input_kb\na;1,5;;\nb;1;;\nc;1;a b;1,5\n")
+
+
 def test_a_table_s_repeated_and_missing_titles_lose_nothing(tmp_path):
     assert read_noting(tmp_path, ",name,duration_us,predecessors\n0,a,1,\n1,b,1,a\n")[1] == []
     assert '"column 2", "label" are' in read_noting(tmp_path, "name,,label,duration_us,preds\na,q,r,1,\n")[1][0]
     for titles, cells in (("group,group", "g,h"), ("deps,Op Name", "a,b")):
         with pytest.raises(InputError, match="mean the same, but differ"):
             read_noting(tmp_path, f"name,duration_us,predecessors,{titles}\na,1,,{cells}\n")
+
+
+def test_node_link_keys_beside_the_nodes_are_the_graph_s_attributes(tmp_path):
+    text = '{"hardware": "cpu:4", "author": "me", "nodes": [{"id": "a", "duration_us": 1}], "links": []}'
+    graph, [note] = read_noting(tmp_path, text)
+    assert graph.hardware == streamplan.load_hardware("cpu:4") and '"author"' in note
 
 
 def test_networkx_s_defaults_and_foreign_objects_are_understood(tmp_path):
