@@ -49,14 +49,16 @@ class ProgramSource(WholeSource):
 
     def _report_guesses(self) -> None:
         custom = [call for call in self.program.calls if is_custom(call) and not only_communicates(call.operator)]
-        if custom:
-            message = f"{listing(sorted({call.operator for call in custom}), most=4)} are priced as element-wise ops"
-            if unknown := sorted({call.operator for call in custom if is_unknown(call)}):
-                message += (
-                    f"; {listing(unknown, most=4)} are not registered here, so they are taken to write every "
-                    "argument. For a freer plan, import their library and use streamplan's Python API"
-                )
-            warnings.warn(f"{self.name}: {message}", StreamplanWarning, stacklevel=3)
+        if targets := sorted({call.operator for call in custom}):
+            self._warn(f"custom operators ({listing(targets, most=4)}) are priced as element-wise ops")
+        if targets := sorted({call.operator for call in self.program.calls if is_unknown(call)}):
+            self._warn(
+                f"operators that are not registered here ({listing(targets, most=4)}) are taken to write every "
+                "argument; for a freer plan, import their library and use streamplan's Python API"
+            )
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(f"{self.name}: {message}", StreamplanWarning, stacklevel=3)
 
     def _size(self, value: str) -> int:
         return self.program.tensors[value].size_bytes if value in self.program.tensors else 0
