@@ -25,14 +25,21 @@ class Unfollowed(NamedTuple):
 
 
 def unfollowed(steps: Sequence[Step], inputs: Sequence[ValueInfoProto], shapes: Shapes) -> Iterator[Unfollowed]:
-    depends = {value.name: set(axes_of(value)) for value in inputs}
+    depends = {value.name: {dim for dim in shapes.dims if dim in axes_of(value)} for value in inputs}
     for step in steps:
-        axes = set[int | str]().union(*(depends.get(name, ()) for name in reads(step.proto)))
+        axes = set[str]().union(*(depends.get(name, ()) for name in reads(step.proto)))
         depends.update(dict.fromkeys(step.proto.output, axes))
-        for tensor in shapes.doubts.taken_as_declared.get(step.label, ()):
-            if lacking := [dim for dim, size in shapes.dims.items() if dim in axes and size not in tensor.shape]:
-                yield Unfollowed(
-                    f"node {quote(step.label)} ({quote(step.proto.op_type)}) declares the output shape "
-                    f"{list(tensor.shape)}, which does not follow --dim {quote(lacking[0])}",
-                    not shapes.doubts.stale_sizes.isdisjoint(tensor.shape),
-                )
+        for tensor, named in shapes.doubts.taken_as_declared.get(step.label, ()):
+            is_stale = not shapes.doubts.stale_sizes.isdisjoint(tensor.shape)
+            if any(
+                tensor.shape == shapes.tensors[name].shape for name in step.proto.input[:1] if name in shapes.tensors
+            ):
+                continue
+            for dim, size in shapes.dims.items():
+                # A fixed first axis of the given size is taken for that dimension.
+                if dim in axes and dim not in named and tensor.shape and tensor.shape[0] != size:
+                    yield Unfollowed(
+                        f"node {quote(step.label)} ({quote(step.proto.op_type)}) declares the output shape "
+                        f"{list(tensor.shape)}, which does not follow --dim {quote(dim)}",
+                        is_stale,
+                    )

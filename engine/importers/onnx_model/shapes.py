@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from onnx import GraphProto, NodeProto, checker, shape_inference
 
@@ -34,6 +35,13 @@ _NO_LIMIT = 2**31 - 1
 """Exporters write a `while` as a Loop with a trip count of this or more."""
 
 
+class Declared(NamedTuple):
+    """A shape that the model states, with the dimensions that it gives by name and not by size."""
+
+    tensor: Tensor
+    named: frozenset[str]
+
+
 @dataclass
 class Doubts:
     """What could not be worked out, by node."""
@@ -46,7 +54,7 @@ class Doubts:
     """The nodes that cannot run on inputs whose shapes are certain, each with the reason."""
     guessed: set[str] = field(default_factory=set)
     """Tensors whose shapes rest on a guess."""
-    taken_as_declared: dict[str, list[Tensor]] = field(default_factory=dict)
+    taken_as_declared: dict[str, list[Declared]] = field(default_factory=dict)
     """By node, the outputs that only the model's declarations gave."""
     stale_sizes: set[int] = field(default_factory=set)
     """Sizes that the model declares where inference finds others."""
@@ -60,7 +68,7 @@ class Shapes:
     dims: Mapping[str, int]
     tensors: MutableMapping[str, Tensor] = field(default_factory=dict)
     values: MutableMapping[str, Value] = field(default_factory=dict)
-    declared: MutableMapping[str, Tensor] = field(default_factory=dict)
+    declared: MutableMapping[str, Declared] = field(default_factory=dict)
     doubts: Doubts = field(default_factory=Doubts)
 
     def enter(self, graph: GraphProto) -> None:
@@ -68,7 +76,8 @@ class Shapes:
         self.values.update({w.name: value for w in graph.initializer if (value := stored_value(w)) is not None})
         for info in (*graph.value_info, *graph.output):
             if tensor := protos.static_tensor(info, self.dims):
-                self.declared[info.name] = tensor
+                named = frozenset(dim.dim_param for dim in info.type.tensor_type.shape.dim)
+                self.declared[info.name] = Declared(tensor, named)
 
     def visit(self, node: NodeProto, label: str, seen: Outputs = ()) -> Work | None:
         """Record the node's outputs, and return its work if its inputs are known. `seen` is from a profile."""
@@ -123,13 +132,13 @@ class Shapes:
         """Give a tensor the shape that was found, or else the declared one, or else the guess."""
         declared = self.declared.get(name)
         if found and declared and name not in self.doubts.guessed:
-            sizes = zip(declared.shape, found.shape, strict=False)
+            sizes = zip(declared.tensor.shape, found.shape, strict=False)
             self.doubts.stale_sizes.update(stated for stated, real in sizes if stated != real)
         elif declared and not found:
             self.doubts.taken_as_declared.setdefault(label, []).append(declared)
         elif guess and not found:
             self.doubts.guessed.add(name)
-        if tensor := found or declared or guess:
+        if tensor := found or (declared.tensor if declared else guess):
             self.tensors[name] = tensor
 
     def _branch(self, node: NodeProto, graphs: Sequence[GraphProto], label: str) -> tuple[Outputs, Work]:

@@ -96,7 +96,7 @@ def test_declared_shapes_never_override_a_dim_in_silence(path):
     with pytest.raises(InputError, match=r'node "b" .* \[1, 4\], .* --dim "N", .* recorded at other sizes'):
         read("Magic", a=[1, 4], b=[1, 4])
     with pytest.warns(StreamplanWarning, match='does not follow --dim "N"'):
-        assert read("Magic", b=[1, 4]) == 4 * 4
+        assert read("Magic", b=[1, 8]) == 8 * 4
 
 
 @pytest.mark.filterwarnings("ignore:.*unknown op types")
