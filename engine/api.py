@@ -87,9 +87,9 @@ def solve(
         request = _request(options := cast(Options, recalled_rules(plans, options)))
     reading = recalled_reading(graph, plans, {"hardware": hardware})
     read_with = record_reading(graph, reading)
-    is_renamed = kept is not None and kept.read_with is not None and not (read_with or isinstance(graph, Graph))
+    is_all_recalled = hardware is None and not isinstance(graph, Graph)
     graph, hardware = _load(graph, reading)
-    if kept is not None and is_renamed:
+    if kept is not None and is_all_recalled:
         warn_if_for_another_graph(graph, kept)
     request = _obeyable(request, hardware, options)
     try:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from streamplan.catalog.presets import is_preset
 from streamplan.formats.content import read_bytes, read_head
-from streamplan.importers.registry import importer_of
 from streamplan.models.errors import InputError
 from streamplan.models.plan import Plan
 from streamplan.profiles.device.files import profile_files
@@ -26,9 +25,8 @@ def input_files(*arguments: object, hardware: object = None) -> Iterator[Path]:
         elif isinstance(argument, str | os.PathLike):
             with contextlib.suppress(InputError, OSError):
                 yield from _behind(Path(argument))
-    for one in hardware if isinstance(hardware, list | tuple) else [hardware]:
-        if not (isinstance(one, str) and is_preset(one)):
-            yield from input_files(one) if one is not None else ()
+    if hardware is not None and not (isinstance(hardware, str) and is_preset(hardware)):
+        yield from input_files(hardware)
 
 
 def _behind(path: Path) -> Iterator[Path]:
@@ -36,7 +34,7 @@ def _behind(path: Path) -> Iterator[Path]:
         yield from profile_files(path)
     elif path.is_file():  # A pipe can be read only once.
         yield path
-        is_onnx = "onnx_model" in (importer_of(read_head(path)) or "")
+        is_onnx = read_head(path).startswith(b"\x08")
         if is_onnx and b"location" in (data := read_bytes(path)):
             from streamplan.importers.onnx_model.external import weight_paths
             from streamplan.importers.onnx_model.model import parse

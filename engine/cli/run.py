@@ -1,5 +1,6 @@
 """`streamplan run`."""
 
+import os
 from typing import Any
 
 import click
@@ -28,7 +29,9 @@ def run(model: str, plan_path: str, reading: Reading, as_json: bool, **options: 
     or an output differs from the plain model's.
     """
     from streamplan import running
-    from streamplan.cli import console
+    from streamplan.cli import console, inputs
+    from streamplan.loading import load_plan
+    from streamplan.recall import recorded_reading
     from streamplan.runtime import report
     from streamplan.runtime.backend import RunError
     from streamplan.runtime.outputs import describe_mismatch
@@ -37,6 +40,10 @@ def run(model: str, plan_path: str, reading: Reading, as_json: bool, **options: 
         raise click.UsageError("a run sets no core limits, so --estimate-modes cannot apply.")
     if reading.duration_from is not None:
         raise click.UsageError("a run takes a model, not a table or a drawing, so --duration-from cannot apply.")
+    if not options["inputs"] and os.path.isfile(plan_path):  # noqa: PTH113
+        recorded = recorded_reading(model, load_plan(plan_path)).get("dims", {})
+        if dims := {name: size for name, size in recorded.items() if name not in reading.dims}:
+            console.note(f"Reading it as the plan was solved: {inputs.as_flags({'dims': dims})}")
     options |= {"dims": reading.dims, "profile": reading.profile, "hardware": reading.hardware, "force": reading.force}
     with console.progress_bar() as show:
         outcome = running.run(model, plan_path, progress=show, **options)

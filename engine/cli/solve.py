@@ -64,7 +64,7 @@ def solve(
     from streamplan.driver.methods import TENSOR_PARALLEL, require_known
     from streamplan.formats.json_text import collector_paused
     from streamplan.formats.result_json import result_to_json
-    from streamplan.recall import record_reading, recorded_reading
+    from streamplan.recall import record_reading
     from streamplan.reporting import devices, fusion, text
 
     request = streamplan.Request(**options)
@@ -79,7 +79,7 @@ def solve(
     with collector_paused():
         graph, read = inputs.read_graph(source, reading, *plans)
         gc.freeze()  # The graph lives as long as the command, so no collection need look at it.
-    if kept is not None and kept.read_with and not recorded_reading(source, kept):
+    if kept is not None and not any(reading):  # With options of their own, users expect other durations.
         warn_if_for_another_graph(graph, kept)
     options = inputs.request_arguments(options, *plans)
     inputs.announce_compiling()

@@ -93,6 +93,21 @@ def test_kept_streams_keep_their_dimensions_and_rules_and_pass_them_on(cli):
     assert verdict["makespan_us"] == again["makespan_us"] and "warning" not in notes
 
 
+def test_kept_streams_warn_of_sizes_that_the_plan_could_not_record(cli):
+    sp.save(sp.solve(sp.load_graph("zoo:dlrm", dims={"batch": 4096}), method="greedy", work_limit=20), "p.json")
+    keeping = "solve", "zoo:dlrm", "--keep-streams", "p.json", *QUICK
+    assert "solved for another graph" in cli(*keeping).stderr
+    assert "warning" not in cli(*keeping, "--dim", "batch=4096").stderr
+
+
+def test_the_column_of_durations_is_recalled(cli):
+    Path("ops.csv").write_text("name,predecessors,p50_us,p99_us\na,,1,7\nb,a,2,9\n")
+    solve_json(cli, "ops.csv", "--duration-from", "p99_us", "-o", "p.json")
+    verdict, notes = checked(cli, "ops.csv", "p.json")
+    assert verdict["makespan_us"] == sp.load_plan("p.json").result.makespan_ns / 1000 >= 16
+    assert "--duration-from p99_us" in notes
+
+
 def test_kept_streams_keep_their_profile(cli, solved):
     assert solve_json(cli, "m.onnx", "--keep-streams", "plans/plan.json")["durations"] == solved["durations"]
 
