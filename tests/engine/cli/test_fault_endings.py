@@ -96,11 +96,11 @@ def test_a_native_crash_in_a_batch_job_hands_over_its_plan(monkeypatch):
 
 
 def test_a_job_that_the_disk_fails_spares_its_older_plan():
-    (old := Path("out/plans/towers.plan.json")).parent.mkdir(parents=True)
-    old.write_text("old")
+    streamplan.batch("towers.json", "out", method="single")
+    old = (plan := Path("out/plans/towers.plan.json")).read_text()
     Path("towers.json").write_text(Path("towers.json").read_text() + " " * 10_000)
     status, lines = run("full:8000", "batch", "towers.json", "-o", "out", "--method", "single")
-    assert (status, old.read_text()) == (1, "old")
+    assert (status, plan.read_text()) == (1, old)
     assert "temporary folder cannot be used" in lines[-1]
 
 

@@ -12,6 +12,7 @@ from onnx_models import towers
 from streamplan.catalog.presets import preset
 from streamplan.exporters import onnx_model
 from streamplan.exporters.job import Job
+from streamplan.exporting import export
 from streamplan.loading import load_graph
 from streamplan.models.checker import Verdict
 from streamplan.models.errors import InputError
@@ -159,7 +160,7 @@ def test_weights_too_large_for_one_file_stay_beside_the_model_or_go_into_a_folde
 def test_nothing_is_written_over_the_model_or_its_weights(tmp_path):
     model = OnnxModel(path := onnx_cuts.external(tmp_path / "m.onnx"))
     with pytest.raises(InputError, match="would be lost"):
-        written(path, model.graph(), on_devices(model.graph(), [0] * 7), tmp_path / "weights.bin")
+        export(path, Plan([Stream([op.name for op in model.graph().ops])]), "onnx", tmp_path / "weights.bin")
     for target in (path, tmp_path / "weights.bin"):
         with pytest.raises(InputError, match="would be lost"):
             model.save(target)
