@@ -1,12 +1,46 @@
 """How long a planner may go on: until a time, or for an amount of work."""
 
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 LARGE_OPS = 5000
 """On a larger graph, a few passes over it may take a good part of a time limit."""
+
+
+class _Clock:
+    """Counts the seconds that time limits are charged. It stands still while any thread does start-up work."""
+
+    def __init__(self) -> None:
+        self._lock, self._pauses = threading.Lock(), 0
+        self._state: tuple[float, float | None] = 0.0, None
+        """(the seconds of all past pauses, when the present one began)"""
+
+    def now(self) -> float:
+        skipped, stopped_at = self._state
+        return (stopped_at or time.monotonic()) - skipped
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._pauses > 0
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        with self._lock:
+            self._pauses += 1
+            self._state = self._state[0], self._state[1] or time.monotonic()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._pauses -= 1
+                if not self._pauses:
+                    self._state = time.monotonic() - self.now(), None
+
+
+_CLOCK = _Clock()
 
 
 @dataclass(eq=False)
@@ -20,25 +54,18 @@ class Budget:
     target_ns: int = 0
     """A makespan that is known to be unbeatable, so a planner that reaches it can stop."""
     parent: "Budget | None" = None
-    _began: float = field(default_factory=time.monotonic, init=False)
+    _began: float = field(default_factory=_CLOCK.now, init=False)
     _spent: float = field(default=0.0, init=False)
     _cancelled: bool = field(default=False, init=False)
-    _paused_at: float | None = field(default=None, init=False)
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Stop the clock, for start-up work."""
-        self._paused_at = stopped = time.monotonic()
-        try:
-            with self.parent.paused() if self.parent else nullcontext():
-                yield
-        finally:
-            self._began += time.monotonic() - stopped
-            self._paused_at = None
+    @staticmethod
+    def paused() -> AbstractContextManager[None]:
+        """Stop the clock of every budget, for start-up work."""
+        return _CLOCK.stopped()
 
     @property
     def is_paused(self) -> bool:
-        return self._paused_at is not None
+        return _CLOCK.is_stopped
 
     def spend(self, work: float) -> None:
         self._spent += work
@@ -56,7 +83,7 @@ class Budget:
         """The share that is gone, from 0 to 1."""
         gone, total = self._spent, self.work
         if total is None:
-            gone, total = (self._paused_at or time.monotonic()) - self._began, self.seconds
+            gone, total = _CLOCK.now() - self._began, self.seconds
         return min(1.0, gone / total) if total and not self.cancelled else 1.0
 
     @property
@@ -82,3 +109,14 @@ class Budget:
         seconds, work = (amount / 1000, None) if self.work is None else (None, amount)
         self.spend(amount)
         return Budget(seconds, work, self.seed, self.workers, self.target_ns, parent=self)
+
+    def lend(self, share: float, work: float, charged: float) -> "Budget":
+        """A budget for a direct method that `auto` includes, and that usually ends long before its limit.
+
+        Under a time limit it is that `share` of what is left. Under a work limit it is the `work` that the method
+        would get alone, so that it gives the very same plans, and only the share `charged` counts as spent here.
+        """
+        if self.work is None:
+            return self.portion(self.left * share)
+        self.spend(self.left * charged)
+        return Budget(None, work, self.seed, self.workers, self.target_ns, parent=self)

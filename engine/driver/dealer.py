@@ -45,10 +45,10 @@ class Dealer(ABC, Generic[Job]):
     @abstractmethod
     def work(self, job: Job, budget: Budget, turn: int) -> None: ...
 
-    def run(self, jobs: Sequence[Job], share: float) -> None:
-        """Split that share of the remaining budget evenly over the jobs."""
+    def run(self, jobs: Sequence[Job], share: float, budget: Budget | None = None) -> None:
+        """Split that share of what is left of the budget, by default the dealer's own, evenly over the jobs."""
         if jobs:
-            run_all(self._tasks(jobs, share), min(len(jobs), self.budget.workers))
+            run_all(self._tasks(jobs, share, budget or self.budget), min(len(jobs), self.budget.workers))
 
     def affordable(self, share: float) -> int:
         """How many plans can be checked in that share of what is left."""
@@ -64,8 +64,7 @@ class Dealer(ABC, Generic[Job]):
             self.check_ms = (time.thread_time() - began) * 1000
         return entry
 
-    def _tasks(self, jobs: Sequence[Job], share: float) -> Iterator[Callable[[], None]]:
-        budget = self.budget
+    def _tasks(self, jobs: Sequence[Job], share: float, budget: Budget) -> Iterator[Callable[[], None]]:
         at_once = min(len(jobs), budget.workers) if self.timed else 1
         floor = budget.left * (1 - share)
         cells = list(map(self.cell_of, jobs))

@@ -33,16 +33,23 @@ def narrowed(rounds: Rounds, method: str, caps: Sequence[int]) -> Sequence[int]:
 
 
 def plan_large(rounds: Rounds, method: str, caps: Sequence[int]) -> None:
-    """One round, on the first few caps. A search begins with the greedy recipes, and only its result is checked."""
-    rounds.check_ms *= EVENTS_FACTOR
+    """One round, on the first few caps. A search goes on from the best plans, or else begins with the recipes."""
+    planned = sorted((cap for cap in caps if cap > 1 and cap in rounds.found), key=lambda c: rounds.found[c].entry.rank)
+    if not planned:
+        rounds.check_ms *= EVENTS_FACTOR
+    if method == AUTO and not rounds.affords(2):
+        return
     most_events = rounds.problem.hardware.max_events
     is_short = most_events is not None and 2 * most_events < sum(map(len, rounds.problem.before))
     count = rounds.affordable(0.6) if method == "greedy" else min(rounds.lanes, rounds.affordable(0.3))
     if method != "greedy":
         method = "search-hasty" if rounds.problem.order == "free" else "search"
-    # Where events run short, fewer streams often win. The hasty search tries them by itself.
+    # Where events run short, fewer streams often win. The hasty search tries them by itself, from the recipes.
     count = max(count, 2 if is_short and method != "search-hasty" else 1)
-    rounds.run([Job(method, cap) for cap in caps[:count]], 1)
+    if planned and not (is_short and method == "search-hasty"):
+        rounds.run([Job(method, cap, rounds.found[cap].schedule) for cap in planned[:count]], 1)
+    else:
+        rounds.run([Job(method, cap) for cap in caps[:count]], 1)
 
 
 def plan_in_turn(rounds: Rounds, method: str, caps: Sequence[int]) -> None:

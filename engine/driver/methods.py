@@ -1,15 +1,24 @@
 """The registries of stream planners, device mappers and event placers. Their modules are imported on use."""
 
 import pkgutil
+import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from streamplan.driver.user_methods import UserPlanner, as_planner
+from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.mapping import Mapper
 from streamplan.heuristics.schedule import Planner
 from streamplan.models.errors import InputError, MethodUnavailableError, quote, suggestion
 from streamplan.models.graph import Graph
 from streamplan.models.request import MAX_CAP, Request
+
+
+def _resolve(path: str) -> Any:
+    """Find `module:function`. Importing a solver is start-up, so the clock stands still for it."""
+    with nullcontext() if path.partition(":")[0] in sys.modules else Budget.paused():
+        return pkgutil.resolve_name(path)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +40,7 @@ class Method:
 
     def load(self, name: str, graph: Graph) -> Planner:
         if isinstance(self.planner, str):
-            planner: Planner = pkgutil.resolve_name(self.planner)
+            planner: Planner = _resolve(self.planner)
             return planner
         return as_planner(name, self.planner, graph)
 
@@ -102,7 +111,7 @@ class MappingMethod:
     baseline: bool = False
 
     def load(self) -> Mapper:
-        mapper: Mapper = pkgutil.resolve_name(self.mapper)
+        mapper: Mapper = _resolve(self.mapper)
         return mapper
 
 

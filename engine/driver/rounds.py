@@ -35,14 +35,19 @@ class Rounds(Dealer[Job]):
     def work(self, job: Job, budget: Budget, turn: int) -> None:
         problem, method = self.problem, STAGES.get(job.method) or METHODS[job.method]
         proposal = method.load(job.method, self.board.graph)(problem, job.cap, job.start, budget)
-        schedule, most = proposal.schedule, problem.hardware.max_events
-        over_limit = schedule is not None and most is not None and len(schedule.events) > most
-        if schedule and over_limit and problem.order == "free" and not method.queues:
-            from streamplan.heuristics.event_placer import place_events
-
-            spare = self.budget.portion(self.budget.left / 30) if self.timed else Budget(work=0, parent=self.budget)
-            proposal = replace(proposal, schedule=place_events(problem, schedule, spare).schedule)
+        if proposal.schedule and not method.queues:
+            proposal = replace(proposal, schedule=self.within_max_events(proposal.schedule))
         self.accept(proposal, job.method.removesuffix("-hasty"), job.cap, turn)
+
+    def within_max_events(self, schedule: Schedule) -> Schedule | None:
+        """The schedule, with its events placed anew if they are too many."""
+        most = self.problem.hardware.max_events
+        if most is None or len(schedule.events) <= most or self.problem.order != "free":
+            return schedule
+        from streamplan.heuristics.event_placer import place_events
+
+        spare = self.budget.portion(self.budget.left / 30) if self.timed else Budget(work=0, parent=self.budget)
+        return place_events(self.problem, schedule, spare).schedule
 
     def accept(self, proposal: Proposal, method: str, cap: int, turn: int | None = None) -> None:
         if proposal.bound_ns:
@@ -54,9 +59,13 @@ class Rounds(Dealer[Job]):
 
     def offer(self, schedule: Schedule, method: str, cap: int, turn: int | None = None) -> None:
         entry = self.submit(schedule.to_plan(self.problem, self.device), method, turn)
+        if entry:
+            self.keep(Found(entry, schedule), cap)
+
+    def keep(self, found: Found, cap: int) -> None:
         with self.lock:
-            if entry and (cap not in self.found or entry.rank < self.found[cap].entry.rank):
-                self.found[cap] = Found(entry, schedule)
+            if cap not in self.found or found.entry.rank < self.found[cap].entry.rank:
+                self.found[cap] = found
 
     def best_within(self, cap: int) -> Found | None:
         within = (found for found in self.found.values() if found.entry.verdict.streams <= cap)

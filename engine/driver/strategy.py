@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from itertools import cycle, islice
 
+from streamplan.driver.baselines import QUICK, SLOW, run_baselines
 from streamplan.driver.large import is_big, is_large, narrowed, plan_in_turn, plan_large
 from streamplan.driver.methods import AUTO, METHODS
 from streamplan.driver.rounds import Job, Rounds
 from streamplan.driver.scoreboard import Cell
+from streamplan.heuristics.budget import Budget
 from streamplan.solvers.faults import contained
 
 EXACT_FIRST_OPS = 64
@@ -15,17 +17,20 @@ EXACT_FIRST_OPS = 64
 EXACT_OPS = 150
 """Beyond this size it adds nothing in seconds."""
 
-PEERS = ("ge-weighted", "ge-main-stream", "ge-load-balance", "heft", "apex", "opara")
+WIDENINGS = 4
 
 
 def sweep(rounds: Rounds, method: str, caps: Sequence[int]) -> None:
     """Fill the rows for these caps, all of which some plan may meet."""
     kind = "search" if method == AUTO else METHODS[method].kind
     caps = narrowed(rounds, method, caps)
+    large = is_large(rounds, method)
+    if method == AUTO:
+        _run_direct_methods(rounds, caps, large)
     if kind == "exact":
         _bound(rounds, caps)
         _prove(rounds, method, caps)
-    elif is_large(rounds, method):
+    elif large:
         plan_large(rounds, method, _candidates(rounds, caps))
     elif kind == "direct":
         tried = caps[::-1] if METHODS[method].picks_streams else _candidates(rounds, caps)
@@ -38,6 +43,27 @@ def sweep(rounds: Rounds, method: str, caps: Sequence[int]) -> None:
     if method in (AUTO, "greedy", "dp") or kind != "direct":
         with contained("merge-back"):
             _merge_back(rounds, caps[-1])
+
+
+def _run_direct_methods(rounds: Rounds, caps: Sequence[int], large: bool) -> None:
+    """Begin `auto` with the very sweeps of `greedy` and `dp`, and with the baselines, so that it loses to none."""
+    budget, work = rounds.budget, rounds.budget.left
+    _include(rounds, "greedy", caps, budget.lend(1, work, 0.08))
+    if not rounds.timed or rounds.affords(8):
+        _include(rounds, "dp", caps, budget.lend(0.25 if large else 0.5, work, 0.08))
+    run_baselines(rounds, QUICK, _candidates(rounds, caps), budget.lend(0.1 if large else 0.5, work, 0))
+    if not (is_big(rounds) or rounds.is_settled(caps[-1])):
+        run_baselines(rounds, SLOW, _candidates(rounds, caps), budget.lend(0.04, work, 0))
+
+
+def _include(rounds: Rounds, method: str, caps: Sequence[int], budget: Budget) -> None:
+    """Sweep with a method that sees no other's plans, as when it is asked for by name, and keep what it finds."""
+    alone = Rounds(rounds.problem, rounds.board, budget, rounds.device)
+    alone.check_ms = rounds.check_ms
+    sweep(alone, method, caps)
+    rounds.check_ms = alone.check_ms
+    for cap, found in alone.found.items():
+        rounds.keep(found, cap)
 
 
 def _candidates(rounds: Rounds, caps: Sequence[int]) -> list[int]:
@@ -64,7 +90,8 @@ class _Race:
     def run(self) -> None:
         rounds, size = self.rounds, self.rounds.problem.size
         small = self.auto and size <= EXACT_FIRST_OPS
-        self._seed()
+        if not self.auto:
+            self._seed()
         if rounds.affords(20):
             _bound(rounds, self.caps)
         self._round(len(self.candidates), 0.06 if small or len(self.candidates) == 1 else 0.25)
@@ -73,6 +100,8 @@ class _Race:
             self._round(1, 0.3 if small else 0.15, proofs=["cpsat"])
         elif len(self.candidates) > 2:
             self._round(4, 0.35)
+        if rounds.problem.capacity == "strict":
+            self._widen(0.15 if small else 0.7)
         if small:
             self._round(max(1, rounds.lanes // 2), 0.97, proofs=["cpsat"], fill=True)
         else:
@@ -84,16 +113,11 @@ class _Race:
             )
 
     def _seed(self) -> None:
-        """The direct methods. Where ops may queue the peers' plans are valid too, so `auto` never loses to them."""
+        """Give the search `greedy`'s plans to start from."""
         rounds = self.rounds
         big = is_big(rounds)  # All recipes on a few caps beat one on each.
         count, share = (rounds.lanes, 0.25) if big else (max(1, rounds.affordable(0.15)), 0.08)
         rounds.run([Job("greedy", cap) for cap in self.candidates[:count]], share)
-        if self.auto and rounds.problem.capacity == "queue":
-            jobs = [Job(name, cap) for cap in self.candidates for name in PEERS]
-            rounds.run(jobs[: rounds.affordable(0.08)], 0.25)
-        if self.auto and not big:
-            rounds.run([Job("dp", cap) for cap in self._ranked()[: min(2, rounds.affordable(0.03))]], 0.08)
 
     def _ranked(self) -> list[int]:
         """The open caps by their own best plans."""
@@ -113,12 +137,29 @@ class _Race:
             jobs = list(islice(cycle(jobs), max(0, rounds.lanes - len(proofs))))
         rounds.run([*(self._from_best(name, self.top) for name in proofs), *jobs[:affordable]], share)
 
+    def _widen(self, share: float) -> None:
+        """Search on from the best plan, with as many streams as it has and with one more, a few times over.
+
+        Under strict capacity each open stream holds back ops on all others. A search that begins with many streams
+        stays trapped there, so the first round underrates the wide caps, and they are best reached from below.
+        """
+        rounds = self.rounds
+        budget = rounds.budget.portion(rounds.budget.left * share)
+        for left in range(WIDENINGS, 0, -1):
+            best = rounds.best_within(self.top)
+            if best is None or rounds.is_settled(self.top) or not rounds.affords(8 * rounds.lanes):
+                return
+            caps = [min(self.top, best.schedule.stream_count + more) for more in (1, 0)]
+            jobs = [Job(self.search, cap, best.schedule) for cap in islice(cycle(caps), rounds.lanes)]
+            rounds.run(jobs, 1 / left, budget)
+
     def _solve_pieces(self) -> bool:
         """Give CP-SAT the small pieces, for a share of the budget that goes by their gap. Say if it got any."""
         rounds, best = self.rounds, self.rounds.best_within(self.top)
         if best is None or rounds.is_settled(self.top) or rounds.budget.left < 1000 or not rounds.affords(30):
             return False
-        from streamplan.solvers.cpsat.pieces import small_share
+        with rounds.budget.paused():
+            from streamplan.solvers.cpsat.pieces import small_share
 
         if (share := 0.4 * small_share(rounds.problem, self.top, best.schedule)) < 0.02:
             return False

@@ -24,11 +24,15 @@ PACKING_ROUND, ANNEALING_PASS = 3, 6
 
 
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
-    """Under free order and a time limit. It begins with the greedy recipes, whatever the `start`."""
-    recipes_of(problem)
-    draft = Draft(problem, cap, budget.portion(budget.left * RECIPES_SHARE))
-    tried = try_recipes(draft)
-    draft = _on_fewer_streams(draft, tried, budget.portion(budget.left / 2))
+    """Under free order and a time limit. With no `start`, it begins with the greedy recipes."""
+    if start is None:
+        recipes_of(problem)
+        draft = Draft(problem, cap, budget.portion(budget.left * RECIPES_SHARE))
+        tried = try_recipes(draft)
+        draft = _on_fewer_streams(draft, tried, budget.portion(budget.left / 2))
+    else:
+        draft = Draft(problem, cap, budget)
+        draft.adopt(start)
     if budget.exhausted:
         return Proposal(draft.schedule())
     began = time.monotonic()

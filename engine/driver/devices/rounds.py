@@ -1,6 +1,7 @@
 """Runs device mappers in rounds, and hands what they find to the scoreboard."""
 
 import math
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -49,6 +50,17 @@ class Mapped(NamedTuple):
     plan: Plan
 
 
+def mapping_on(found: Mapped, site: Site) -> Mapping | None:
+    """The mapping in the site's numbers. None if it is of another graph, or the site's devices cannot hold it."""
+    number = {device: at for at, device in enumerate(site.problem.device_ids)}
+    ids, mapping = found.site.problem.device_ids, found.mapping
+    if found.site.graph is not site.graph or not {ids[device] for device in set(mapping.device)} <= number.keys():
+        return None
+    sends = mapping.sends and [(number[ids[device]], payloads) for device, payloads in mapping.sends]
+    devices = [number[ids[device]] for device in mapping.device]
+    return replace(mapping, device=devices, sends=sends) if site.problem.fits(devices) else None
+
+
 class MappingRounds(Dealer[Job]):
     def __init__(self, board: Scoreboard, budget: Budget) -> None:
         super().__init__(board, budget)
@@ -56,6 +68,8 @@ class MappingRounds(Dealer[Job]):
         """`budget` may be narrowed to the mappers' part of it."""
         self.found: dict[tuple[int, str], Mapped] = {}
         """By cap on devices and method."""
+        self.met: dict[Hashable, Mapped] = {}
+        """Every distinct mapping. One that is no better with one stream on each device may be with several."""
         self.complete: dict[int, list[MappingProblem]] = {}
         """For a cap whose sites cover every plan that the request allows: their problems."""
         self.step_ms = 0.0
@@ -77,6 +91,8 @@ class MappingRounds(Dealer[Job]):
         if not self.has_time(MAPPING_STEPS + (self.kept_steps if self.found else 0)):
             return
         budget.target_ns = self.board.bound_ns(Cell(job.site.devices, 1))
+        if MAPPERS[job.method].kind == "direct":  # It answers alike inside `auto`, and whatever the other counts.
+            budget.seed = self.budget.seed
         try:
             proposal = MAPPERS[job.method].load()(job.site.problem, job.start, budget)
         except MethodUnavailableError:
@@ -104,7 +120,7 @@ class MappingRounds(Dealer[Job]):
         if mended := MappingRepair(self.board, job.site.graph, job.site.problem, has_time).mend(mapping, remap):
             self.offer(mended, job.method, job.site, turn)
 
-    def offer(self, mapping: Mapping, method: str, site: Site, turn: int | None = None) -> Entry | None:
+    def offer(self, mapping: Mapping, method: str, site: Site, turn: int | None = None) -> Mapped | None:
         turn = self.board.next_turn() if turn is None else turn
         plan = mapping.to_plan(site.problem)
         entry = self.submit_fused(plan, method, turn, site.graph)
@@ -114,11 +130,16 @@ class MappingRounds(Dealer[Job]):
             verdict = self.board.check(plan, unlabelled)
             fits = self.board.request.ignore_activations or not overflow(verdict.usage)
             entry = Entry(plan, verdict, method, turn, site.graph) if verdict and fits else None
+        if entry is None:
+            return None
+        mapped = Mapped(entry.rank, method, site, mapping, entry.plan)
+        key = site.devices, id(site.graph), entry.plan.streams, entry.plan.transfers
         with self.lock:
-            old = self.found.get((site.devices, method))
-            if entry and (old is None or entry.rank < old.rank):
-                self.found[site.devices, method] = Mapped(entry.rank, method, site, mapping, entry.plan)
-        return entry
+            kind = method if method == "dp" or is_baseline(method) else None  # These get streams of their own.
+            self.met[key, kind] = min(mapped, self.met.get((key, kind), mapped), key=lambda one: one.rank)
+            if (old := self.found.get((site.devices, method))) is None or entry.rank < old.rank:
+                self.found[site.devices, method] = mapped
+        return mapped
 
     def note_baseline(self, method: str, count: int, entry: Entry | None) -> None:
         if entry and is_baseline(method) and self.board.request.method == AUTO:
@@ -146,14 +167,8 @@ class MappingRounds(Dealer[Job]):
 
     def start_on(self, site: Site) -> Mapping | None:
         """The best mapping so far of the site's graph that uses only the site's devices."""
-        number = {device: at for at, device in enumerate(site.problem.device_ids)}
-        for found in sorted(self.found.values(), key=lambda one: one.rank):
-            ids, mapping = found.site.problem.device_ids, found.mapping
-            if found.site.graph is site.graph and {ids[device] for device in set(mapping.device)} <= number.keys():
-                sends = mapping.sends and [(number[ids[device]], payloads) for device, payloads in mapping.sends]
-                if site.problem.fits(devices := [number[ids[device]] for device in mapping.device]):
-                    return replace(mapping, device=devices, sends=sends)
-        return None
+        ranked = sorted(self.found.values(), key=lambda one: one.rank)
+        return next(filter(None, (mapping_on(found, site) for found in ranked)), None)
 
     def _note_proof(self, site: Site, proposal: MappingProposal) -> None:
         """A cap's bound is the least over its sites."""

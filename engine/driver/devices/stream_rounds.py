@@ -28,13 +28,20 @@ class StreamRounds(Dealer[Job]):
     def cell_of(self, job: Job) -> Cell:
         return Cell(job.mapped.site.devices, job.cap)
 
+    def ranked(self) -> list[Job]:
+        """The jobs that gave a valid plan, the best first."""
+        return [job for _, job in sorted(self.scores, key=lambda score: score[0])]
+
     def work(self, job: Job, budget: Budget, turn: int) -> None:
         board, mapped = self.board, job.mapped
         if not self.mappings.has_time(STREAM_STEPS):
             return
-        if (parts := self._parts.get(id(mapped))) is None:
-            parts = self._parts[id(mapped)] = DeviceParts(mapped.site.graph, board.hardware, board.request, mapped.plan)
+        if (parts := self._parts.get(id(mapped.plan))) is None:
+            parts = DeviceParts(mapped.site.graph, board.hardware, board.request, mapped.plan)
+            self._parts[id(mapped.plan)] = parts  # They hold the plan, so its id is not reused.
         planner, budget.target_ns = METHODS[job.method].load(job.method, mapped.site.graph), 0
+        if not self.timed and job.method != "search":  # It ends by itself, and must not depend on the other jobs.
+            budget = Budget(work=board.request.work_limit, seed=self.budget.seed, parent=budget)
         share = budget.left / (2 * len(parts.problems))
 
         def plan_part(problem: Problem) -> Schedule | None:

@@ -1,10 +1,11 @@
 """Which mapper gets how much of the budget, at which number of devices."""
 
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
-from streamplan.driver.devices import stream_rounds
-from streamplan.driver.devices.rounds import STREAM_STEPS, Job, MappingRounds, Site
+from streamplan.driver.devices import moves, stream_rounds
+from streamplan.driver.devices.rounds import STREAM_STEPS, Job, Mapped, MappingRounds, Site
 from streamplan.driver.devices.sites import Sites
 from streamplan.driver.large import MOST_CHECKS
 from streamplan.driver.methods import AUTO, MAPPERS, TENSOR_PARALLEL, is_anytime, is_baseline
@@ -49,15 +50,21 @@ def plan_devices(board: Scoreboard, budget: Budget) -> None:
     if request.min_devices:
         open_sites = _fewest_that_fit(sites, several)
     else:
-        open_sites = [site for count in several for site in sites.open(count)]
-        _seed(rounds, open_sites, 0.45 if is_anytime(request.method) else 1)
+        is_moved = with_streams and request.method == AUTO and sites.whole.size <= moves.MAX_OPS
+        unasked = [count for count in range(2, min(several[-1], 5)) if is_moved and count not in several]
+        open_sites = [site for count in sorted(several + unasked) for site in sites.open(count)]
+        _seed(
+            rounds, [site for site in open_sites if site.devices in several], 0.45 if is_anytime(request.method) else 1
+        )
+        if unasked:  # With streams, a mapping for fewer devices is often the better start.
+            _seed(rounds, [site for site in open_sites if site.devices in unasked], 0.1)
     if is_anytime(request.method):
-        _improve(rounds, open_sites)
+        _improve(rounds, [site for site in open_sites if site.devices in several])
     if request.compression:
         _compress(sites)
     if with_streams:
         rounds.kept_steps = 0
-        _add_streams(rounds, budget)
+        _add_streams(rounds, open_sites, budget)
 
 
 def load_mappers(request: Request, budget: Budget) -> None:
@@ -101,17 +108,21 @@ def _ends_sweep(rounds: MappingRounds, count: int) -> bool:
 
 
 def _seed(rounds: MappingRounds, sites: Sequence[Site], share: float) -> None:
-    """The direct mappers, the largest count first. The anytime ones start from `greedy` and `dp`."""
-    method, sites = rounds.board.request.method, sites[::-1]
+    """Run the direct mappers: the largest count first, then from the fewest devices up, in case time runs out.
+
+    The anytime methods start from `greedy` and `dp`. `auto` also runs the baselines, each as it would run alone.
+    """
+    method, most = rounds.board.request.method, max((site.devices for site in sites), default=0)
+    sites = sorted(sites, key=lambda site: site.devices < most)
     if not is_anytime(method):
         rounds.run([Job(method, site) for site in sites if method != TENSOR_PARALLEL], share)
         return
     baselines = [name for name, mapper in MAPPERS.items() if mapper.baseline and method == AUTO]
-    plain = [site for site in sites if site.graph is rounds.board.graph]
-    rounds.run(
-        [*(Job("greedy", site) for site in sites), *(Job(name, s) for s in plain for name in baselines)], share / 3
-    )
-    rounds.run([Job("dp", site) for site in plain], share * 2 / 3)
+    budget, work = rounds.budget, rounds.budget.left * (share if rounds.board.request.min_devices else 1)
+    for name in ("greedy", *baselines, "dp"):
+        part = share * 2 / 3 if name == "dp" else share / 9
+        lent = budget.lend(part if name == "dp" else 1 if name == "greedy" else 0.5, work, part)
+        rounds.run([Job(name, site) for site in sites], 1, lent)
 
 
 def _improve(rounds: MappingRounds, sites: Sequence[Site]) -> None:
@@ -141,44 +152,51 @@ def _compress(sites: Sites) -> None:
     from streamplan.transforms.compression import compressed_variants
 
     rounds = sites.rounds
-    for count in sorted({count for count, _ in rounds.found}):
-        if (best := rounds.best_for(count)) and not rounds.budget.cancelled:
-            problem = best.site.problem
-            device_of = {problem.ops[op].name: problem.device_ids[best.mapping.device[op]] for op in best.mapping.order}
-            for derived in compressed_variants(best.site.graph, problem.hardware, problem.request, device_of):
-                sites.derive(derived, best.method, count, tuple(problem.device_ids))
+    leaders = {count: rounds.best_for(count) for count, _ in rounds.found}
+    for found in sorted(rounds.found.values(), key=lambda found: found.rank):
+        count, problem, mapping = found.site.devices, found.site.problem, found.mapping
+        is_late = rounds.timed and rounds.whole_budget.exhausted and found is not leaders[count]
+        if not (is_late or rounds.budget.cancelled):
+            device_of = {problem.ops[op].name: problem.device_ids[mapping.device[op]] for op in mapping.order}
+            for derived in compressed_variants(found.site.graph, problem.hardware, problem.request, device_of):
+                sites.derive(derived, found.method, count, tuple(problem.device_ids))
 
 
-def _add_streams(rounds: MappingRounds, budget: Budget) -> None:
-    """Every mapping at the largest cap; each count's best, and the baselines, at a few smaller ones; then a search.
+def _add_streams(rounds: MappingRounds, sites: Sequence[Site], budget: Budget) -> None:
+    """Plan the streams of every mapping at the largest cap and at a few smaller ones, then improve the best.
 
-    Those of the given graph go first. They are cheap, and no baseline is to lose its streams to the clock.
+    A time limit may cut a round short, so each round has its most promising jobs first.
     """
     board, request = rounds.board, rounds.board.request
     top = min(request.streams[-1], board.hardware.max_streams or request.streams[-1])
-    quick = request.method if request.method == "dp" else "greedy"
     streams, Job = stream_rounds.StreamRounds(rounds, budget), stream_rounds.Job
-    mappings = sorted(rounds.found.values(), key=lambda found: found.rank)
-    distinct = {
-        (found.site.devices, found.rank[:2], is_baseline(found.method) and found.method): found
-        for found in reversed(mappings)
-    }
-    streams.run(
-        [
-            Job(quick, found, top)
-            for found in sorted(distinct.values(), key=lambda found: (found.site.graph is not board.graph, found.rank))
-        ],
-        0.6,
-    )
-    leaders = {
-        job.mapped.site.devices: job.mapped
-        for _, job in sorted(streams.scores, key=lambda score: score[0], reverse=True)
-    }
+
+    def jobs(mappings: Iterable[Mapped], cap: int) -> list[stream_rounds.Job]:
+        """Each with the planner that it gets when its mapper is asked for by name."""
+        return [Job("dp" if one.method == "dp" else "greedy", one, cap) for one in mappings]
+
+    mappings = _most_promising_first(rounds)
+    share = 0.6 if streams.timed else 0.05  # Under a work limit these jobs have a budget of their own.
+    streams.run(jobs(mappings, top), share)
+    leaders = {job.mapped.site.devices: job.mapped for job in reversed(streams.ranked())}
+    others = [one for one in mappings if not is_anytime(one.method) and one is not leaders.get(one.site.devices)]
     smaller = [cap for cap in sorted({2, 3, 4, *request.streams}) if 1 < cap < top][:7]
-    baselines = [found for found in mappings if is_baseline(found.method) and found not in leaders.values()]
-    streams.run(
-        [Job(quick, mapped, cap) for some in (leaders.values(), baselines) for cap in smaller for mapped in some], 0.6
-    )
-    if is_anytime(request.method) and streams.scores:
-        best = min(streams.scores, key=lambda score: score[0])[1]
-        streams.run([best._replace(method="search")], 0.95)
+    streams.run([job for some in (leaders.values(), others) for cap in smaller for job in jobs(some, cap)], share)
+    if request.method in (AUTO, "search"):
+        moves.improve_small(streams, sites, top)
+    if is_anytime(request.method):
+        streams.run([job._replace(method="search") for job in streams.ranked()[:1]], 0.95)
+
+
+def _most_promising_first(rounds: MappingRounds) -> list[Mapped]:
+    """The best mapping, then each count's best from the fewest devices up, then each one's second best, and so on.
+
+    Those of the given graph go first. They are cheap, and no baseline is to lose its streams to the clock.
+    """
+    places: Counter[tuple[bool, int]] = Counter()
+    keyed = []
+    for at, mapped in enumerate(sorted(rounds.met.values(), key=lambda one: one.rank)):
+        is_derived, count = mapped.site.graph is not rounds.board.graph, mapped.site.devices
+        keyed.append(((is_derived, at > 0, places[is_derived, count], count), mapped))
+        places[is_derived, count] += 1
+    return [mapped for _, mapped in sorted(keyed, key=lambda entry: entry[0])]
