@@ -9,6 +9,7 @@ from streamplan.checking import check
 from streamplan.exporters.job import Job
 from streamplan.exporters.obeying import require_obeyed, require_original
 from streamplan.exporters.registry import exporter, require_exporter
+from streamplan.heuristics.direct_events import with_direct_events
 from streamplan.input_files import input_files
 from streamplan.loading import FilePath
 from streamplan.models.checker import Verdict
@@ -71,6 +72,8 @@ def export_plan(
     assert loaded.hardware is not None
     if target in TARGETS:
         require_original(target, loaded, plan)
+        if TARGETS[target].direct_events:
+            plan = with_direct_events(loaded, loaded.hardware, plan, plan.request.capacity if plan.request else "queue")
     verdict = check(loaded, plan, loaded.hardware, capacity="queue", order="free")
     if not verdict:
         raise InvalidPlanError(f"the plan is not valid: {verdict.reason}")

@@ -144,6 +144,8 @@ class Request:
                 raise InputError(f"--time-limit is {time_limit_s:g}; give at most {MAX_SECONDS} seconds")
         if streams is None:
             streams = 1 if objective == "throughput" else "1-8"
+        if target is not None and (most := target_named(target).max_streams):
+            streams = [min(cap, most) for cap in parse_caps(streams, "--streams")]
         if noise is not None and not (0 < noise <= 1 or (noise == 0 and not robust)):
             raise InputError(f"--noise is {noise}; give a share of each duration above 0 and up to 1, such as 0.1")
         if devices is None:

@@ -22,6 +22,10 @@ class Target:
     """It needs no model behind the graph, so ops may be fused, and tensors split or compressed."""
     needs_labels: bool = False
     """It makes no event between collectives, and starts a labelled stream only on its `StreamSwitch`'s condition."""
+    direct_events: bool = False
+    """It makes an event for an edge between two streams even if events through a third already order the two ops."""
+    max_streams: int | None = None
+    """More streams than this would share the runtime's own."""
 
     def limits_cores_on(self, hardware: Hardware) -> bool:
         is_ascend = not ASCEND_POOLS.isdisjoint(hardware.resources)
@@ -30,9 +34,10 @@ class Target:
 
 TARGETS = {
     "ge-pass": Target(fixed_order=True, needs_labels=True),
-    # GE orders each stream itself, but waits can hold it to any order.
-    "torchair": Target(core_limits="always"),
-    "torch": Target(core_limits="ascend"),
+    # GE orders each stream itself, but control edges can hold it to any order.
+    "torchair": Target(core_limits="always", direct_events=True),
+    # torch.cuda and torch.npu hand out their streams in turn from a pool.
+    "torch": Target(core_limits="ascend", max_streams=32),
     "launch-list": Target(core_limits="always", several_devices=True, derived_graphs=True),
     "onnx": Target(several_devices=True),
     "run": Target(several_devices=True),

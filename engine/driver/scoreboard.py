@@ -8,6 +8,7 @@ from functools import cached_property
 
 from streamplan.driver.claims import Cell as Cell
 from streamplan.driver.claims import Claims
+from streamplan.heuristics.direct_events import with_direct_events
 from streamplan.heuristics.problem import Problem
 from streamplan.models.checker import Verdict, check_plan
 from streamplan.models.graph import Graph
@@ -16,6 +17,7 @@ from streamplan.models.op import resident_bytes
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
 from streamplan.models.result import SweepRow
+from streamplan.models.targets import target_named
 from streamplan.models.usage import overflow
 
 MEMORY_ADVICE = "give it more devices or a smaller batch, or plan with --ignore-activations"
@@ -121,6 +123,8 @@ class Scoreboard:
     def offer(self, plan: Plan, method: str, turn: int, graph: Graph | None = None) -> Entry | None:
         """Check and simulate a plan, and keep it if it is the best of its size. None if it is refused."""
         request, graph = self.request, graph or self.graph
+        if request.target and target_named(request.target).direct_events:
+            plan = with_direct_events(graph, self.hardware, plan, request.capacity)
         verdict = self.check(plan, graph)
         excess = None if request.ignore_activations else overflow(verdict.usage)
         if excess:

@@ -36,6 +36,8 @@ def _change(name: str, graph: Graph, hardware: Hardware, plan: Plan) -> str | No
     devices = {stream.device for stream in plan.streams if stream.ops}
     if len(devices) > 1 and not target.several_devices:
         return f"it drives one device, and the plan uses {len(devices)}"
+    if target.max_streams and (used := sum(bool(stream.ops) for stream in plan.streams)) > target.max_streams:
+        return f"it has {target.max_streams} streams, and the plan uses {used}"
     if (limits := real_limits(graph, plan)) and not target.limits_cores_on(hardware):
         where = f" on {quote(hardware.name)}" if target.core_limits == "ascend" else ""
         return f"it sets no core limits{where}, and the plan limits {listing(list(limits), most=4)}"

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
@@ -48,9 +49,9 @@ class PlannedModule(PlannedProgram):
         device, backend = _device_and_backend(inputs, self.backend)
         if self._limited and not hasattr(backend, "set_stream_limit"):
             raise PlanError("the plan limits cores, and this runtime cannot; solve with --no-core-limits")
-        if device not in self._side_streams:
-            self._side_streams[device] = [backend.Stream(device=device) for _ in range(self.plan["streams"] - 1)]
-        origin, sides = backend.current_stream(device), self._side_streams[device]
+        origin, sides = backend.current_stream(device), self._side_streams.get(device)
+        if sides is None or origin in sides:
+            sides = self._side_streams[device] = _other_streams(backend, device, origin, self.plan["streams"] - 1)
         values = {**dict(zip(self._placeholders, inputs, strict=True)), **self._bodies}
         limits = _CoreLimits(backend, [origin, *sides], self._limited)
         with backend.stream(origin):
@@ -92,6 +93,15 @@ class PlannedModule(PlannedProgram):
                 events[at] = stream.record_event()
             for node in launch.frees:
                 del values[node]
+
+
+def _other_streams(backend: Any, device: Any, origin: Any, count: int) -> list[Any]:
+    """PyTorch hands out streams in turn from a pool, which the calling stream may be from too."""
+    drawn = (backend.Stream(device=device) for _ in range(count + 1))
+    streams = list(islice((stream for stream in drawn if stream != origin), count))
+    if (found := len(set(streams))) < count:
+        raise PlanError(f"the plan has {count + 1} streams, and PyTorch gives only {found + 1}; solve with --for torch")
+    return streams
 
 
 class _CoreLimits:

@@ -1,6 +1,7 @@
 import ast
 import copy
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 import torch
@@ -39,6 +40,36 @@ def test_any_valid_plan_gives_the_models_results_with_no_fault(name, functional)
         module = generated(torch_module, own.graph, scattered(own.graph, seed)).load(own.exported, backend=Cuda())
         assert faults_of(own, module) == []
         assert len({kernel.stream for kernel in module.backend.kernels}) == len(module.backend.streams) == 3
+
+
+class Pooled(Cuda):
+    """Hands out its streams in turn, as `torch.cuda` and `torch.npu` do."""
+
+    def pool(self, size):
+        self.turns = cycle([Cuda.Stream(self) for _ in range(size)])
+        self.Stream = lambda device=None: next(self.turns)
+        return self
+
+
+def test_no_two_streams_of_a_plan_are_one_stream_of_the_pool():
+    own = case("towers")
+    module = planned(own, backend=lambda: Pooled().pool(3))
+    for _ in range(3):
+        module.backend.kernels.clear()
+        with module.backend.recording(), module.backend.stream(module.backend.Stream()):
+            module(*own.inputs[0])
+        assert len({kernel.stream for kernel in module.backend.kernels}) == 3
+    with pytest.raises(PlanError, match="has 3 streams, and PyTorch gives only 2"):
+        planned(own, backend=lambda: Pooled().pool(1))(*own.inputs[0])
+
+
+def test_a_plan_for_torch_stays_within_the_pool_of_32_streams(tmp_path):
+    graph = Graph([Op(f"op{at}", 1000) for at in range(40)])
+    wide = plans.Plan(tuple(plans.Stream((op.name,)) for op in graph.ops))
+    with pytest.raises(InputError, match="it has 32 streams, and the plan uses 40; solve with --for torch"):
+        streamplan.export(graph, wide, "torch", tmp_path / "planned.py")
+    plan = streamplan.solve(graph, method="greedy", streams="31-40", target="torch")
+    assert [row.streams for row in plan.result.sweep] == [31, 32]
 
 
 def test_a_saved_model_is_solved_exported_and_applied_to_the_module_itself(tmp_path):
