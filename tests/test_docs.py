@@ -20,6 +20,7 @@ NOT_RUN = {
     "--scheduler tcp://10.0.0.1": "needs a Dask cluster",
     "planned.capture(": "needs a GPU or an NPU",
     "import torch_npu": "needs an NPU",
+    "import torchair": "test_torchair_scopes.py runs it, in a process of its own",
 }
 # Each is added to the commands that take it, unless they have it or the flag after it.
 QUICK = [("--work-limit", 30, "--time-limit"), ("--repeats", 3, "--measure"), ("--warmups", 1, "--measure")]

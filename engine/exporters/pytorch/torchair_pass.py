@@ -1,7 +1,8 @@
-"""Compiles an exported program with torchair, under a plan's scopes and waits. Copied into generated files.
+"""Compiles an exported program with torchair, under a plan. Copied into generated files.
 
 torchair sees the graph after dynamo and AOT, where ops are decomposed and have new names. So each planned op is
-compiled inside a module of its own, whose name every node that comes of it keeps in `nn_module_stack`.
+compiled inside a module of its own, whose name every node that comes of it keeps in `nn_module_stack`. A pass puts
+those nodes in a scope, and torchair copies the scope's attributes to every GE node that it makes of them.
 
 The plan also has `cores`: how many cube and vector cores the chip has.
 """
@@ -10,17 +11,20 @@ import copy
 import importlib
 import operator
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from streamplan.exporters.pytorch.program import PlanError, PlannedProgram
+from streamplan.exporters.pytorch.torchair_graph import OP_ATTRIBUTE, STREAM_ATTRIBUTE, apply_order, stream_label
 from streamplan.importers.pytorch.blocks import kernel_of
 
 _TAG = re.compile(r"planned_op_(\d+)")
+_HOOKS = ("post_grad_custom_pre_pass", "post_grad_custom_post_pass")
+_CHECKS = ("_assert_tensor_metadata", "_assert_scalar", "sym_constrain_range", "sym_constrain_range_for_size")
+"""`torch.export` adds these, as before every cast. Tracing has carried them out, and torchair cannot convert them."""
 
 
 class ScopedModule(PlannedProgram):
@@ -31,30 +35,110 @@ class ScopedModule(PlannedProgram):
     ) -> None:
         super().__init__(exported, plan_data, example_inputs)
         torchair = importlib.import_module("torchair")
-        config = torchair.CompilerConfig() if config is None else copy.deepcopy(config)
+        config = torchair.CompilerConfig() if config is None else config
         if config.mode.value != "max-autotune":
             raise PlanError(f"scopes are for mode 'max-autotune'; for {config.mode.value!r}, export with --to torch")
-        has_ops = all(hasattr(torch.ops.air, name) for name in ("scope_enter", "scope_exit", "record", "wait"))
-        if not has_ops or not hasattr(config, "post_grad_custom_pre_pass"):
-            raise PlanError("this torchair lacks custom passes, scopes or air.record and air.wait; upgrade torch_npu")
-        users_pass, self.applied = config.post_grad_custom_pre_pass.value, False
-
-        def plan_pass(module: Any, example_inputs: Any, config: Any) -> None:
-            apply_scopes(module, plan_data)
-            self.applied = True
-            if users_pass is not None:
-                users_pass(module, example_inputs, config)
-
-        config.post_grad_custom_pre_pass = plan_pass
+        if not hasattr(torch.ops.air, "scope_enter") or not all(hasattr(config, hook) for hook in _HOOKS):
+            raise PlanError("this torchair lacks custom passes or scopes; upgrade torch_npu")
+        if config.ge_config.enable_single_stream:
+            raise PlanError("GE refuses stream labels under ge_config.enable_single_stream; turn it off")
+        self._backend = _Backend(torchair, plan_data, copy.deepcopy(config))
         tagged = _tagged(self.flat, self.nodes)
-        backend = torchair.get_npu_backend(compiler_config=config)
-        self._compiled = torch.compile(tagged.forward, backend=backend, fullgraph=True, dynamic=False)
+        self._compiled = torch.compile(tagged.forward, backend=self._backend, fullgraph=True, dynamic=False)
 
     def _run(self, inputs: list[Any]) -> Sequence[Any]:
-        outputs: Sequence[Any] = self._compiled(*inputs)
-        if self.nodes and not self.applied:
-            raise PlanError("torchair ran the model without the plan's pass; turn off eager fallback and data dumps")
+        try:
+            outputs: Sequence[Any] = self._compiled(*inputs)
+        except torch._dynamo.exc.BackendCompilerFailed as error:
+            if isinstance(error.inner_exception, PlanError):
+                raise error.inner_exception from None
+            raise
+        if self.nodes and not self._backend.applied:
+            raise PlanError("the model ran without the plan, because torch.compile is off or fell back to eager mode")
         return outputs
+
+
+class _Backend:
+    """torchair's backend, with a pass before its own, a pass after them, and then the edit of the GE graph."""
+
+    def __init__(self, torchair: Any, plan: Mapping[str, Any], config: Any) -> None:
+        self._torchair, self._cores = torchair, plan["cores"]
+        self._ops: list[Any] = [*plan["ops"], {"stream": 0, "waits": range(len(plan["ops"])), "limit": None}]
+        """The last stands for what AOT adds at the end, to write inputs back."""
+        self._writers = dict[Any, tuple[Any, Any]]()
+        """For each write to an input: the two ends of the scope of the op that made it."""
+        self._ge_graph: Any = None
+        self.applied = False
+        self._users_pre_pass, self._users_post_pass = (getattr(config, hook).value for hook in _HOOKS)
+        config.post_grad_custom_pre_pass, config.post_grad_custom_post_pass = self._pre_pass, self._post_pass
+        self._compile = torchair.get_npu_backend(compiler_config=config)
+
+    def __call__(self, module: Any, example_inputs: Sequence[Any]) -> Any:
+        """torchair has built the GE graph when it returns, and hands it to GE at the first run."""
+        self._ge_graph = None
+        compiled = self._compile(module, example_inputs)
+        if self._ge_graph is None:
+            raise PlanError("torchair would run the model without the plan; turn off debug.data_dump and fx_summary")
+        apply_order(self._ge_graph, self._ops)
+        self.applied = True
+        return compiled
+
+    def _pre_pass(self, module: Any, example_inputs: Any, config: Any) -> None:
+        graph = module.graph
+        for node in [node for node in graph.nodes if _is_check(node)]:
+            graph.erase_node(node)
+        owner, scopes = _owners(graph, len(self._ops) - 1), {}
+        for at, nodes in groupby(owner, owner.__getitem__):
+            run, attributes = list(nodes), self._attributes(at)
+            with graph.inserting_before(run[0]):
+                start = graph.call_function(torch.ops.air.scope_enter.default, ([*attributes], [*attributes.values()]))
+            with graph.inserting_after(run[-1]):
+                scopes[at] = start, graph.call_function(torch.ops.air.scope_exit.default)
+        writes = (node for node in owner if node.target is torch.ops.aten.copy_.default)
+        self._writers = {node: scopes[owner[node.args[1]]] for node in writes if node.args[1] in owner}
+        module.recompile()
+        if self._users_pre_pass is not None:
+            self._users_pre_pass(module, example_inputs, config)
+
+    def _attributes(self, at: int) -> dict[str, str]:
+        op = self._ops[at]
+        attributes = {STREAM_ATTRIBUTE: stream_label(op["stream"]), OP_ATTRIBUTE: str(at)}
+        if op["limit"]:
+            cube, vector = (str(own or every) for own, every in zip(op["limit"], self._cores, strict=True))
+            attributes |= {"_op_aicore_num": cube, "_op_vectorcore_num": vector}
+        return attributes
+
+    def _post_pass(self, module: Any, example_inputs: Any, config: Any) -> None:
+        if self._users_post_pass is not None:
+            self._users_post_pass(module, example_inputs, config)
+        self._keep_copies(module.graph)
+        module.recompile()
+
+        def note_ge_graph() -> None:
+            """Marks the place where torchair calls the converter below, and computes nothing."""
+
+        def converter() -> None:
+            self._ge_graph = importlib.import_module("torchair.ge._ge_graph").get_default_ge_graph()
+
+        self._torchair.register_fx_node_ge_converter(note_ge_graph)(converter)
+        with module.graph.inserting_before(module.graph.output_node()):
+            module.graph.call_function(note_ge_graph)
+
+    def _keep_copies(self, graph: Any) -> None:
+        """Put back the copy in `buffer.copy_(value)`, which torchair takes for needless.
+
+        torchair lets the node that makes an input's new value write into that input. The plan keeps the readers of the
+        old value before the copy, but not before the op that computes `value`.
+        """
+        position = {node: at for at, node in enumerate(graph.nodes)}
+        for write, (start, end) in self._writers.items():
+            if write in position and position[write.args[1]] < position[start]:
+                with graph.inserting_before(end):
+                    write.update_arg(1, graph.call_function(torch.ops.aten._to_copy.default, (write.args[1],)))
+
+
+def _is_check(node: Any) -> bool:
+    return getattr(node.target, "namespace", None) == "aten" and node.target._opname in _CHECKS
 
 
 class _PlannedOp(torch.nn.Module):
@@ -86,46 +170,6 @@ def _tagged(module: Any, calls: Sequence[Any]) -> Any:
     return torch.fx.GraphModule(parts, graph)
 
 
-class _Kernel(NamedTuple):
-    stream: int
-    rank: int
-    """From 1, on its stream."""
-    node: Any
-
-
-def apply_scopes(module: Any, plan: Mapping[str, Any]) -> None:
-    """Put each node of the post-grad graph in its op's scopes, and order the kernels as the plan does."""
-    write_back = {"stream": 0, "waits": range(len(plan["ops"])), "limit": None}
-    ops: list[Any] = [*plan["ops"], write_back]
-    graph, owner = module.graph, _owners(module.graph, len(plan["ops"]))
-    records = dict[Any, Any]()
-    for node, awaited in _missing_order(owner, ops).items():
-        for earlier in (earlier for earlier in awaited if earlier not in records):
-            with graph.inserting_after(earlier):
-                records[earlier] = graph.call_function(torch.ops.air.record.default)
-            owner[records[earlier]] = owner[earlier]
-        with graph.inserting_before(node):
-            wait = graph.call_function(torch.ops.air.wait.default, ([records[earlier] for earlier in awaited],))
-        owner[wait] = owner[node]
-    nodes = [node for node in graph.nodes if node in owner]
-    for (limit, _), run in groupby(nodes, lambda node: (ops[owner[node]]["limit"], ops[owner[node]]["stream"])):
-        if limit:
-            cores = [str(own or every) for own, every in zip(limit, plan["cores"], strict=True)]
-            _enclose(graph, list(run), ["_op_aicore_num", "_op_vectorcore_num"], cores, owner)
-    nodes = [node for node in graph.nodes if node in owner]
-    for stream, run in groupby(nodes, lambda node: ops[owner[node]]["stream"]):
-        _enclose(graph, list(run), ["_user_stream_label"], [f"streamplan_{stream}"], owner)
-    graph.lint()
-    module.recompile()
-
-
-def _enclose(graph: Any, run: Sequence[Any], keys: list[str], values: list[str], owner: dict[Any, int]) -> None:
-    with graph.inserting_before(run[0]):
-        owner[graph.call_function(torch.ops.air.scope_enter.default, (keys, values))] = owner[run[0]]
-    with graph.inserting_after(run[-1]):
-        owner[graph.call_function(torch.ops.air.scope_exit.default)] = owner[run[-1]]
-
-
 def _owners(graph: Any, count: int) -> dict[Any, int]:
     """The op that each call came of. What AOT adds at the end, to write inputs back, has the position `count`."""
     owner, last = dict[Any, int](), -1
@@ -137,48 +181,7 @@ def _owners(graph: Any, count: int) -> dict[Any, int]:
             at = int(tag[1]) if tag and node.target is not torch.ops.aten.copy_.default else count
         if not last <= at <= count or (last < 0 < count == at):
             stray = next((one for one, place in owner.items() if place == count), node)
-            advice = "turn off npu_fx_pass, and keep .item() out of the model; or export with --to torch"
+            advice = "turn off npu_fx_pass, or export with --to torch"
             raise PlanError(f"the graph cannot be traced to the planned ops at node {stray.name!r}; {advice}")
         owner[node] = last = at
     return owner
-
-
-def _is_kernel(node: Any) -> bool:
-    """A view launches nothing, so there is nothing to wait for, or to hold back."""
-    if node.target is operator.getitem or node.target is torch.ops.aten._unsafe_view.default:
-        return False
-    values = torch.utils._pytree.tree_leaves(node.meta.get("val"))
-    return not getattr(node.target, "is_view", False) and any(isinstance(value, torch.Tensor) for value in values)
-
-
-def _missing_order(owner: Mapping[Any, int], ops: Sequence[Mapping[str, Any]]) -> dict[Any, list[Any]]:
-    """For a kernel, those that the plan puts before it and no path of edges does.
-
-    GE orders a stream as it likes within the edges, and makes the events of data edges itself. A clock holds, for
-    each stream, the rank of the last kernel that is known to be done.
-    """
-    nodes_of = defaultdict[int, list[Any]](list)
-    for node, at in owner.items():
-        nodes_of[at].append(node)
-    clocks, missing = dict[Any, dict[int, int]](), dict[Any, list[Any]]()
-    ranks, position = defaultdict[int, int](int), {node: at for at, node in enumerate(owner)}
-    due, done = defaultdict[int, set[_Kernel]](set), list[set[_Kernel]]()
-    for at, op in enumerate(ops):
-        stream = op["stream"]
-        due[stream] = due[stream].union(*(done[earlier] for earlier in op["waits"]))
-        for node in nodes_of[at]:
-            clock = _latest([clocks.get(source, {}) for source in node.all_input_nodes])
-            if _is_kernel(node):
-                for earlier in sorted(due[stream], key=lambda kernel: -position[kernel.node]):
-                    if clock.get(earlier.stream, 0) < earlier.rank:
-                        missing.setdefault(node, []).append(earlier.node)
-                        clock = _latest([clock, clocks[earlier.node]])
-                clock[stream] = ranks[stream] = ranks[stream] + 1
-                due[stream] = {_Kernel(stream, ranks[stream], node)}
-            clocks[node] = clock
-        done.append(due[stream])
-    return missing
-
-
-def _latest(clocks: Sequence[Mapping[int, int]]) -> dict[int, int]:
-    return {stream: max(clock.get(stream, 0) for clock in clocks) for stream in set[int]().union(*clocks)}

@@ -20,4 +20,4 @@ _ENTRY = '''def load(model: Any, example_inputs: Any = (), config: Any = None) -
 def export(job: Job) -> Exported:
     pools = job.hardware.resources_on(next((stream.device for stream in job.plan.streams if stream.ops), 0))
     data = plan_data(job.graph, job.plan) | {"cores": [pools.get("aic", 0), pools.get("aiv", 0)]}
-    return generated(_USAGE, ["program", "torchair_pass"], data, _ENTRY)
+    return generated(_USAGE, ["program", "torchair_graph", "torchair_pass"], data, _ENTRY)
