@@ -205,6 +205,13 @@ def test_the_scoped_graph_computes_what_the_model_does(convert, model):
     assert convert(model, scattered(case(model).graph, 0), settings={"debug.run_eagerly": True}) is None
 
 
+def test_only_the_ops_of_an_autocast_block_get_casts(convert):
+    built = convert("blocks", scattered(case("blocks").graph, 0))
+    operands = {built.op_of(name): built.nodes[name].data for name in built.of_type("MatMulV2")}
+    types = {op.partition("/")[0]: {built.nodes[name].type for name in names} for op, names in operands.items()}
+    assert types == {"first": {"Cast"}, "second": {"Data"}}
+
+
 def test_a_buffer_is_overwritten_only_after_its_old_value_is_read(convert):
     plan = Plan((Stream(("sin", "copy_")), Stream(("cos",))), (Event("cos", "copy_"),))
     built = convert("cache", plan)

@@ -1,18 +1,14 @@
 """Autocast, no_grad and similar blocks are opened, and their ops still give eager's results on any streams."""
 
-import sys
-
 import pytest
 import torch
 import torch_models
 from recording_streams import Cuda
-from stand_in_torchair import Torchair
 from torch import nn
 from torch_cases import Case, generated, scattered
 
 import streamplan
 from streamplan.exporters.pytorch import module as torch_module
-from streamplan.exporters.pytorch import torchair_scopes
 from streamplan.runtime.planned import planned
 from streamplan.runtime.pytorch.backend import TorchModel
 
@@ -134,10 +130,3 @@ def test_a_run_on_threads_gives_eagers_values_and_types(tmp_path, function, from
         with way() as run:
             torch.testing.assert_close([[run()[name] for name in model.output_names()]], [expected], rtol=0, atol=0)
     assert all(op.duration_ns for op in model.profile(1).ops if op.work.kind == "matrix")
-
-
-def test_torchair_compiles_each_op_at_its_blocks_precision(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torchair", Torchair())
-    own = Case(*example(branches))
-    own.assert_runs_like_the_model(generated(torchair_scopes, own.graph, scattered(own.graph, 0)).load(own.exported))
-    torch._dynamo.reset()
