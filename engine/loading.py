@@ -72,7 +72,7 @@ def compilers_plan(source: FilePath | Graph) -> Plan | None:
 
 def _plan_in(data: bytes, where: str) -> Plan | None:
     with within_memory(where), _blaming(where), warnings.catch_warnings(action="ignore", category=StreamplanWarning):
-        source = import_source(data, where) if b"stream_id" in data.replace(b"\0", b"") else None
+        source = import_source(data, where)
         return source.own_plan() if isinstance(source, WholeSource) else None
 
 

@@ -51,7 +51,8 @@ class Problem:
         number = sorted(range(len(ops)), key=graph.order.__getitem__)
         before: list[list[int]] = [[] for _ in ops]
         for source, target, _, _ in graph.dependencies:
-            before[number[target]].append(number[source])
+            if source not in graph.streamless:
+                before[number[target]].append(number[source])
         resources = hardware.resources_on(device)
         pools, ways = _ways_of(ops, hardware, device, request.core_limits)
         known: dict[object, int] = {}

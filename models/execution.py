@@ -90,7 +90,7 @@ class Execution:
             step[task] = number
         events = set(self.placement.events)
         indirect: dict[int, list[int]] = defaultdict(list)
-        for source, target, _, _ in self.placement.graph.dependencies:
+        for source, target, _, _ in self.placement.dependencies:
             in_line = stream_of[source] == stream_of[target] and step[source] < step[target]
             if not in_line and (source, target) not in events:
                 indirect[target].append(source)

@@ -27,7 +27,7 @@ def require_fixed_order(placement: Placement) -> None:
 def _derived_events(placement: Placement, rank: dict[int, int]) -> set[tuple[int, int]]:
     stream_of, device_of = placement.stream_of, placement.device_of
     consumers: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for source, target, _, _ in placement.graph.dependencies:
+    for source, target, _, _ in placement.dependencies:
         if stream_of[source] != stream_of[target] and device_of[source] == device_of[target]:
             consumers[source, stream_of[target]].append(target)
     producers: dict[tuple[int, int], list[int]] = defaultdict(list)

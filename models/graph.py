@@ -90,6 +90,18 @@ class Graph:
         return (*given, *(Dependency(first, second, (first,), 0) for first, second in pairwise(collectives)))
 
     @cached_property
+    def streamless(self) -> frozenset[int]:
+        """The ops that nothing on one device waits for: marked so, taking no time, and following only such ops."""
+        found: set[int] = set()
+        if any(op.streamless for op in self.ops):
+            before = self._given_predecessors()
+            for at in self.order:
+                op = self.ops[at]
+                if op.streamless and not (op.duration_ns or op.modes or op.collective) and found.issuperset(before[at]):
+                    found.add(at)
+        return frozenset(found)
+
+    @cached_property
     def digest(self) -> str:
         """A hash of all that decides whether a plan is valid and how long it takes, and of nothing else."""
         digest = hashlib.sha256()
@@ -99,6 +111,8 @@ class Graph:
             fields = op.name, ways, op.stream, op.device, op.group, memory, op.exclusive, op.collective
             digest.update(ascii(fields).encode())
         digest.update(ascii(sorted((e.source, e.target, e.size_bytes, e.tensor or "") for e in self.edges)).encode())
+        if self.streamless:
+            digest.update(ascii(sorted(self.streamless)).encode())
         return f"sha256:{digest.hexdigest()}"
 
     def _given_predecessors(self) -> list[list[int]]:

@@ -55,6 +55,8 @@ class Op:
     """Where the op came from in the file that was imported."""
     work: Work | None = None
     meta: Any = field(default=None, hash=False)
+    streamless: bool = False
+    """The runtime has its result before the run begins, as with an input or a constant. See `Graph.streamless`."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):

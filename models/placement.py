@@ -22,6 +22,10 @@ class Placement:
         self.stream_of = self._assign_streams()
         self.device_of = [plan.streams[stream].device for stream in self.stream_of]
         self.streams_on = Counter(stream.device for stream in plan.streams if stream.ops)
+        self.dependencies = graph.dependencies
+        """Those that the plan must order. Between devices, even a streamless op's result has to travel."""
+        if graph.streamless and len(self.streams_on) == 1:
+            self.dependencies = [edge for edge in graph.dependencies if edge.source not in graph.streamless]
         self.events = self._resolve_events()
         self.duration_ns: list[int] = []
         self.demand: list[Mapping[str, int]] = []

@@ -71,7 +71,7 @@ def activations(execution: Execution, timeline: Timeline) -> dict[int, list[tupl
         for first, second in transfer.edges
     }
     lives: dict[tuple[Hashable, int], tuple[int, int, int]] = {}
-    for source, target, payload, size in placement.graph.dependencies:
+    for source, target, payload, size in placement.dependencies:
         if size:
             via = carrier.get((source, target))
             stays = [(source, source, target)] if via is None else [(source, source, via), (target, via, target)]

@@ -21,7 +21,7 @@ def critical_path(execution: Execution, timeline: Timeline) -> list[Step]:
     """In order of time. Its durations and gaps add up to the last finish."""
     placement, ops = execution.placement, execution.op_count
     start, finish, is_event = timeline.start_ns, timeline.finish_ns, execution.is_event
-    edges = {(source, target) for source, target, _, _ in placement.graph.dependencies}
+    edges = {(source, target) for source, target, _, _ in placement.dependencies}
     frees: dict[tuple[int, int, str], int] = defaultdict(lambda: -1)
     for op in range(ops):
         frees.update(((placement.device_of[op], finish[op], pool), op) for pool in placement.demand[op])

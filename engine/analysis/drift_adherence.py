@@ -65,7 +65,7 @@ def producers(playback: Playback, spans: Spans) -> list[list[int]]:
     """For each op, the measured ops that it needs. One with no times stands for its own producer that ended last."""
     graph = playback.graph
     direct: list[list[int]] = [[] for _ in graph.ops]
-    for source, target, _, _ in graph.dependencies:
+    for source, target, _, _ in playback.placement.dependencies:
         direct[target].append(source)
     found: list[list[int]] = [[] for _ in graph.ops]
     for op in graph.order:

@@ -16,7 +16,8 @@ def launch_order(graph: Graph, plan: Plan) -> list[int]:
     for first, second in pairs:
         before[graph.index[second]].append(graph.index[first])
     for dependency in graph.dependencies:
-        before[dependency.target].append(dependency.source)
+        if dependency.source not in graph.streamless:
+            before[dependency.target].append(dependency.source)
     order = lowest_first_order(before, invert(before))
     if len(order) < len(before):
         raise InvalidPlanError("the plan's order and events have a cycle; run streamplan check on it")

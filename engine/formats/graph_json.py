@@ -57,6 +57,7 @@ class OpJson(TypedDict, total=False):
     exclusive: bool
     backward: bool
     collective: bool
+    streamless: bool
     timing: Timing
     origin: str | None
     work: WorkJson | None
@@ -191,6 +192,7 @@ def op_to_json(op: Op) -> dict[str, Any]:
             "exclusive": op.exclusive or None,
             "backward": op.backward or None,
             "collective": op.collective or None,
+            "streamless": op.streamless or None,
             "timing": None if op.timing == "given" else op.timing,
             "origin": op.origin,
             "work": op.work and present({name: getattr(op.work, name) for name in WorkJson.__annotations__}),

@@ -49,6 +49,7 @@ OP_FIELDS: Spellings = {
     "exclusive": ("(?:is )?exclusive",),
     "backward": ("(?:is )?backward",),
     "collective": ("(?:is )?collective",),
+    "streamless": ("(?:is )?streamless",),
     "timing": ("timing",),
     "origin": ("origin",),
     "work": ("work",),

@@ -12,6 +12,10 @@ from streamplan.importers.table_columns import is_header
 _HEAD_BYTES = 1 << 16
 _GAP = r"(?:\s+|(?://|#).*\n|/\*(?s:.*?)\*/)*+"
 _COMMENTS = rf"\A{_GAP}"
+_ATC_JSON = (
+    r'\A\s*\{(?:\s*"\w+"\s*:\s*(?:"[^"]*"|\d+)\s*,)*+'
+    r'\s*"(?:attr|graph)"\s*:\s*\[\s*\{\s*"(?:key|value|attr|input|name|op)"'
+)
 _DOT = _COMMENTS + rf'(?:strict\b{_GAP})?(?:di)?graph\b{_GAP}(?:(?:"(?:[^"\\]|\\(?s:.))*+"|[^{{,;\s]){_GAP})*+\{{'
 
 
@@ -42,6 +46,8 @@ IMPORTERS: tuple[tuple[Callable[[bytes], bool], str], ...] = (
         _text(_COMMENTS + r"(?:\w+: .*\n\s*)*+(?:graph|attr|opset_import) \{\s+\w+(?::| \{)"),
         "streamplan.importers.ge.dump",
     ),
+    (lambda data: data.startswith(b"IMOD"), "streamplan.importers.ge.dump"),  # ATC's binary model
+    (_text(_ATC_JSON), "streamplan.importers.ge.dump"),
     (_text(_DOT), "streamplan.importers.drawings"),
     (_text(r"\A\s*<(?s:.*?)graphml"), "streamplan.importers.drawings"),
     (

@@ -35,6 +35,8 @@ class DeviceParts:
         self.problems: dict[int, Problem] = {}
         for stream in plan.streams:
             ops = tuple(replace(graph.ops[graph.index[name]], collective=False) for name in stream.ops)
+            if len(plan.streams) > 1:
+                ops = tuple(replace(op, streamless=False) if op.streamless else op for op in ops)
             self.problems[stream.device] = Problem.of(
                 Graph(ops, tuple(edges[stream.device])), hardware, request, stream.device
             )

@@ -17,7 +17,7 @@ class Activations:
         number = {graph.index[name]: op for op, name in enumerate(problem.names)}
         found: dict[Hashable, tuple[int, int, set[int]]] = {}
         for source, target, payload, size in graph.dependencies:
-            if size:
+            if size and source not in graph.streamless:
                 found.setdefault(payload, (number[source], size, set()))[2].add(number[target])
         self.payloads = [Payload(source, size, tuple(sorted(ends))) for source, size, ends in found.values()]
         self.written_bytes = [0] * problem.size

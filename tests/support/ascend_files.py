@@ -56,6 +56,30 @@ def ge_proto(**graphs):
     return text
 
 
+def atc_json(nodes):
+    """As `atc --mode=1` writes it: keys in order, zero values left out, and null for a message with no fields."""
+
+    def tensor(shape):
+        return {"dtype": "DT_FLOAT16", "layout": "ND", "shape": {"dim": list(shape)} if shape else None}
+
+    def op(one):
+        kinds = {str: "s", bool: "b", int: "i"}
+        fields = {
+            "attr": [{"key": key, "value": {kinds[type(item)]: item}} for key, item in one["attr"].items()],
+            "input": list(one["inputs"]),
+            "input_desc": [tensor(shapes[s.rpartition(":")[0]]) for s in one["inputs"] if not s.endswith(":-1")],
+            "name": one["name"],
+            "output_desc": [tensor(one["shape"]), None],
+            "stream_id": one["stream"],
+            "type": one["type"],
+        }
+        return {key: value for key, value in fields.items() if value}
+
+    shapes = {one["name"]: one["shape"] for one in nodes}
+    graph = {"name": "main", "op": list(map(op, nodes))}
+    return json.dumps({"attr": [{"key": "tasks", "value": None}], "graph": [graph], "name": "model"}, indent=4)
+
+
 def ge_onnx(nodes):
     def ints(name, values):
         return f'    attribute {{ name: "{name}" {" ".join(f"ints: {v}" for v in values)} type: INTS }}\n'

@@ -58,7 +58,7 @@ def best_scores(graph, hardware, cap, capacity="windows", core_limits=True, orde
     """Ever better (makespan, events), over the plans whose streams are `keep`, a set of tuples of names, if given."""
     names = [op.name for op in graph.ops]
     ways = [op.ways_to_run(hardware.resources)[: None if core_limits else 1] for op in graph.ops]
-    needed = {(source, target) for source, target, _, _ in graph.dependencies}
+    needed = {(source, target) for source, target, _, _ in graph.dependencies if source not in graph.streamless}
     best = (float("inf"), 0)
     least = [min(duration for duration, _ in row) for row in ways]
     orders = [(pairs, *rest) for pairs, rest in _partial_orders(len(names)).items() if needed <= pairs]

@@ -71,7 +71,7 @@ def unordered(execution: Execution) -> Execution:
     hardware, ops = execution.placement.hardware, execution.op_count
     changed = varied(execution, hardware=replace(hardware, event_latency_ns=0, event_wait_ns=0, stream_overhead_ns=0))
     changed.before = [[other for other in row if max(task, other) >= ops] for task, row in enumerate(execution.before)]
-    for source, target, _, _ in execution.placement.graph.dependencies:
+    for source, target, _, _ in execution.placement.dependencies:
         changed.before[target].append(source)
     changed.after = invert(changed.before)
     return changed
@@ -82,7 +82,7 @@ def crossing_edges(execution: Execution, between_devices: bool = False) -> list[
     stream_of, device_of = execution.placement.stream_of, execution.placement.device_of
     pairs = (
         (source, target)
-        for source, target, _, _ in execution.placement.graph.dependencies
+        for source, target, _, _ in execution.placement.dependencies
         if stream_of[source] != stream_of[target] and (between_devices or device_of[source] == device_of[target])
     )
     return list(dict.fromkeys(pairs))

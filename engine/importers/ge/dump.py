@@ -1,25 +1,29 @@
 """A GE dump as a graph, and as GE's own plan if it was taken after streams were assigned."""
 
 import re
+import shlex
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from streamplan.formats.json_text import parse_json
 from streamplan.heuristics.events import needed_events
 from streamplan.heuristics.given import schedule_of
 from streamplan.heuristics.problem import Problem
 from streamplan.importers.fusion import covered
+from streamplan.importers.ge import model
 from streamplan.importers.ge.flatten import flatten
 from streamplan.importers.ge.nodes import CONTROL, Dump, GeNode, text_of
-from streamplan.importers.ge.stages import stage_of
+from streamplan.importers.ge.stages import BUILD, DYNAMIC, is_at_stream_pass, stage_of
+from streamplan.importers.ge.streams import NO_STREAM, label_of, logical_streams, streamless_nodes
 from streamplan.importers.ge.work import SOURCES, is_collective, is_weight, work_of
 from streamplan.importers.source import WholeSource, checked_work
 from streamplan.models.costs import Work
 from streamplan.models.errors import InputError, InvalidPlanError, StreamplanWarning, quote
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware
-from streamplan.models.limits import check_nesting
+from streamplan.models.limits import MAX_WHOLE, check_nesting
 from streamplan.models.op import Op
 from streamplan.models.plan import Event, Plan, Stream
 from streamplan.models.request import Request
@@ -29,48 +33,53 @@ OPEN = "open"
 
 
 def read(data: bytes, where: str) -> "GeDump":
+    if data.startswith(b"IMOD"):
+        flags = shlex.join([f"--om={where}", f"--json={where}.json"])
+        raise InputError(f"this is a binary offline model; turn it into JSON and give that: atc --mode=1 {flags}")
     text = text_of(data, where)
+    if re.match(r"\s*\{", text):
+        return GeDump(model.parse_atc_json(parse_json(data, where), text), where, BUILD)
     if re.search(r'\bop_type\s*:\s*"ge:|\bproducer_name\s*:\s*"GE"', text):
-        from streamplan.importers.ge.onnx_text import parse
-    else:
-        from streamplan.importers.ge.proto_text import parse
-    return GeDump(parse(text), where)
+        from streamplan.importers.ge import onnx_text
+
+        return GeDump(onnx_text.parse(text), where)
+    return GeDump(model.parse(text), where)
 
 
 class GeDump(WholeSource):
-    def __init__(self, dump: Dump, where: str) -> None:
+    def __init__(self, dump: Dump, where: str, stage: str | None = None) -> None:
         self.dump, self.where = dump, where
         self.flat = flatten(dump, where)
+        self.stage = stage or stage_of(dump, where)
+        self.is_compiled = is_at_stream_pass(self.stage) or any(node.stream_id > 0 for node in self.flat.nodes)
+        self.is_open = any(
+            size < 0 for node in self.flat.nodes for tensor in node.output_descriptors for size in tensor.shape
+        )
 
     def build(self, dims: Mapping[str, int]) -> Graph:
         nodes, open_size = {node.name: node for node in self.flat.nodes}, self._open_size(dims)
-        constant: set[str] = set()
+        folded = set() if self.is_compiled else _folded(self.flat.nodes)
+        streamless = streamless_nodes(self.flat.nodes, folded)
         bodies: dict[str, Work] = {}
         edges, ops, scopes = [], [], defaultdict(list)
         for node in self.flat.nodes:
             inputs = [(nodes[producer], port) for producer, port in dict.fromkeys(node.inputs) if producer]
             edges += [_edge(producer, port, node, open_size) for producer, port in inputs]
             data = [producer for producer, port in inputs if port != CONTROL]
-            # GE folds what depends on constants alone before it runs anything; a variable may change.
-            folds = (
-                bool(data)
-                and all(one.name in constant for one in data)
-                and not re.search("Random|DropOut", node.type)
-                and not is_collective(node)
-            )
-            if (is_weight(node) and node.type != "Variable") or folds:
-                constant.add(node.name)
+            folds = node.name in folded
             work = Work("none") if folds else self._work(node, open_size, bodies)
-            weights = {one.name: _size(one, 0, open_size) for one in data if one.name in constant or is_weight(one)}
-            label = node.attributes.get("_user_stream_label") or node.attributes.get("_stream_label")
+            weights = {one.name: _size(one, 0, open_size) for one in data if one.name in folded or is_weight(one)}
+            is_input = node.name in streamless and node.type in SOURCES and not is_weight(node) and not inputs
             ops.append(
                 Op(
                     node.name,
                     0,
                     type=node.type,
-                    stream=str(label) if label and node.type not in SOURCES else None,
+                    stream=None if node.type in SOURCES or node.name in streamless else label_of(node),
                     weights={} if folds else weights,
+                    state_bytes=min(_size(node, 0, open_size), MAX_WHOLE) if is_input else 0,
                     collective=is_collective(node),
+                    streamless=node.name in streamless,
                     timing="estimated",
                     origin=self.flat.origins[node.name],
                     work=checked_work(work, node.name),
@@ -78,14 +87,12 @@ class GeDump(WholeSource):
             )
             if isinstance(scope := node.attributes.get("fusion_scope"), int) and scope > 0:
                 scopes[scope].append(node.name)
-        stage = stage_of(self.dump, self.where)
+        stage = self.stage + DYNAMIC * self.is_open
         graph = Graph(tuple(ops), tuple(edges), name=next(iter(self.dump)) or "graph", ge_stage=stage)
         return covered(graph, [names for names in scopes.values() if len(names) > 1])
 
     def _open_size(self, dims: Mapping[str, int]) -> int:
-        is_open = any(
-            size < 0 for node in self.flat.nodes for tensor in node.output_descriptors for size in tensor.shape
-        )
+        is_open = self.is_open
         for name in dims:
             if name != OPEN or not is_open:
                 fix = f"a dump does not name them, so write --dim {OPEN}={dims[name]}" if is_open else "leave it out"
@@ -111,20 +118,21 @@ class GeDump(WholeSource):
         )
 
     def own_plan(self) -> Plan | None:
-        """GE gives inputs and constants no stream. Here each joins its first reader's, and others wait for it."""
-        stream = {node.name: node.stream_id for node in self.flat.nodes}
-        if not any(stream.values()):
+        """Return GE's streams and events. A node that has no stream is listed on the first, where it costs nothing."""
+        if not self.is_compiled:
             return None
+        stream = logical_streams(self.flat.nodes)
         with warnings.catch_warnings(action="ignore"):
             graph = self.build({})
         problem = Problem.of(graph, Hardware(), Request(capacity="queue"))
         lanes: dict[int, list[str]] = defaultdict(list)
-        for op in reversed(range(problem.size)):
-            if stream[name := problem.names[op]] < 0:
-                stream[name] = next((stream[problem.names[later]] for later in problem.after[op]), 0)
+        stream.update((graph.ops[at].name, NO_STREAM) for at in graph.streamless)
+        first = min((at for at in stream.values() if at >= 0), default=0)
+        for name in problem.names:
+            stream[name] = max(stream[name], first)
             lanes[stream[name]].append(name)
         own = {pair: None for pair in self.flat.events if stream[pair[0]] != stream[pair[1]]}
-        plan = Plan(tuple(Stream(tuple(lanes[at][::-1])) for at in sorted(lanes)), tuple(Event(*pair) for pair in own))
+        plan = Plan(tuple(Stream(tuple(lanes[at])) for at in sorted(lanes)), tuple(Event(*pair) for pair in own))
         try:
             schedule = schedule_of(problem, plan)
         except InvalidPlanError:
@@ -132,6 +140,23 @@ class GeDump(WholeSource):
         needed = needed_events(problem, schedule.order, schedule.stream, schedule.events)
         own.update(dict.fromkeys((problem.names[record], problem.names[wait]) for record, wait in needed))
         return replace(plan, events=tuple(Event(*pair) for pair in own))
+
+
+def _folded(nodes: Sequence[GeNode]) -> set[str]:
+    """Return the nodes that depend on constants alone, which GE will compute as it compiles. A variable may change."""
+    constant = {node.name for node in nodes if is_weight(node) and node.type != "Variable"}
+    folded = set()
+    for node in nodes:
+        data = [producer for producer, port in node.inputs if producer and port != CONTROL]
+        if (
+            data
+            and constant.issuperset(data)
+            and not re.search("Random|DropOut", node.type)
+            and not is_collective(node)
+        ):
+            constant.add(node.name)
+            folded.add(node.name)
+    return folded
 
 
 def _size(node: GeNode, port: int, open_size: int) -> int:

@@ -6,11 +6,14 @@ from streamplan.models.costs import Work
 
 SOURCES = frozenset({"Data", "AippData", "RefData", "PlaceHolder", "Variable", "Const", "Constant", "FileConstant"})
 WEIGHTS = frozenset({"Const", "Constant", "FileConstant", "Variable"})
-_NO_TASK = SOURCES | {
-    *("NetOutput", "End", "NoOp", "ControlTrigger", "PartitionedCall", "PhonyConcat", "PhonySplit"),
+_LOCAL = SOURCES | {
+    *("NoOp", "ControlTrigger", "PhonyConcat", "PhonySplit"),
     *("Reshape", "ExpandDims", "Squeeze", "SqueezeV2", "Unsqueeze", "UnsqueezeV2", "FlattenV2", "ReFormat", "Bitcast"),
-    *("Shape", "ShapeN", "Rank", "Size", "StreamActive", "StreamSwitch", "LabelSet", "LabelGotoEx"),
+    *("Shape", "ShapeN", "Rank", "Size"),
 }
+_NO_TASK = _LOCAL | {"NetOutput", "End", "PartitionedCall", "StreamActive", "StreamSwitch", "LabelSet", "LabelGotoEx"}
+_ON_VECTOR_CORES, _ON_CUBE = ("VectorCore", "AIV", "MIX_AIV"), ("AiCore", "AIC", "MIX_AIC", "MIX")
+"""Values of `_cube_vector_core_type`. A node says `AiCore` or `VectorCore` until its kernel is compiled."""
 _PRODUCTS = ("MatMul", "Matmul", "FullyConnection", "Gemm", "GEMM")
 _PICKS = ("Gather", "Slice", "Embedding")
 
@@ -25,13 +28,19 @@ def is_collective(node: GeNode) -> bool:
     return by_type or "hccl" in _engine(node).lower()
 
 
+def is_local(node: GeNode) -> bool:
+    """Whether GE's local engine has the node, which launches no task. The type decides if no engine is named."""
+    engine = _engine(node).strip()
+    return "GE_LOCAL" in engine if engine else node.type in _LOCAL
+
+
 def _engine(node: GeNode) -> str:
     return f"{node.attributes.get('_ge_attr_op_kernel_lib_name', '')} {node.attributes.get('_ge_attr_engine_name', '')}"
 
 
 def work_of(node: GeNode, open_size: int) -> Work:
     engine = _engine(node)
-    if node.type in _NO_TASK or node.attributes.get("_no_task") or "GE_LOCAL" in engine:
+    if node.type in _NO_TASK or node.attributes.get("_no_task") or is_local(node):
         return Work("none")
     written = sum(tensor.size_bytes(open_size) for tensor in node.output_descriptors)
     sizes = [tensor.size_bytes(open_size) for tensor in node.input_descriptors]
@@ -47,10 +56,8 @@ def work_of(node: GeNode, open_size: int) -> Work:
     cores = blocks if isinstance(blocks, int) and blocks > 0 else None
     products = _multiply_adds(node, open_size)
     unit = str(node.attributes.get("_cube_vector_core_type", ""))
-    on_vector_cores = (
-        unit in ("VectorCore", "MIX_AIV") or node.attributes.get("_mix_is_aiv") or "VectorEngine" in engine
-    )
-    on_cube = not on_vector_cores and (products is not None or unit in ("AiCore", "MIX_AIC", "MIX"))
+    on_vector_cores = unit in _ON_VECTOR_CORES or node.attributes.get("_mix_is_aiv") or "VectorEngine" in engine
+    on_cube = not on_vector_cores and (products is not None or unit in _ON_CUBE)
     return Work("matrix" if on_cube else "vector", elements if products is None else 2 * products, moved, cores)
 
 

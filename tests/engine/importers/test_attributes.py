@@ -32,7 +32,7 @@ NODES = {
         "work": {"kind": "matrix", "flops": 10, "moved_bytes": 20},
         "meta": {"layer": [1, None]},
     },
-    "b": {"duration_us": 4, "exclusive": True, "collective": True, "meta": "a note"},
+    "b": {"duration_us": 4, "exclusive": True, "collective": True, "streamless": True, "meta": "a note"},
     "c": {"duration_us": 0},
 }
 EDGES = [("a", "b", {"bytes": 64, "tensor": "y"}), ("a", "c", {"bytes": 64, "tensor": "y"}), ("b", "c", {"bytes": 8})]

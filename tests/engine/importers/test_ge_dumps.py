@@ -2,11 +2,12 @@ import json
 from pathlib import Path
 
 import pytest
-from ascend_files import ge_onnx, ge_proto, node
+from ascend_files import atc_json, ge_onnx, ge_proto, node
 
 import streamplan
 from streamplan import InputError, StreamplanWarning
 
+FORMS = ["proto", "pbtxt", "json"]
 BRANCHES = [
     node("x", "Data"),
     node("w", "Const", shape=(1024, 1024)),
@@ -27,7 +28,7 @@ def edges(graph):
     return {(edge.source, edge.target): edge.size_bytes for edge in graph.edges}
 
 
-@pytest.mark.parametrize("text", [ge_proto(main=BRANCHES), ge_onnx(BRANCHES)], ids=["proto", "pbtxt"])
+@pytest.mark.parametrize("text", [ge_proto(main=BRANCHES), ge_onnx(BRANCHES), atc_json(BRANCHES)], ids=FORMS)
 def test_a_dump_gives_edges_engines_blocks_labels_and_its_own_order(tmp_path, text):
     graph = load(tmp_path, text)
     op = {one.name: one for one in graph.ops}
@@ -42,8 +43,8 @@ def test_a_dump_gives_edges_engines_blocks_labels_and_its_own_order(tmp_path, te
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_an_editors_encoding_and_line_ends_change_nothing(tmp_path, encoding):
-    text = ge_proto(main=BRANCHES)
+@pytest.mark.parametrize("text", [ge_proto(main=BRANCHES), atc_json(BRANCHES)], ids=["proto", "json"])
+def test_an_editors_encoding_and_line_ends_change_nothing(tmp_path, encoding, text):
     assert load(tmp_path, text.replace("\n", "\r\n").encode(encoding)) == load(tmp_path, text)
 
 
@@ -100,7 +101,7 @@ ASSIGNED = [
 ]
 
 
-@pytest.mark.parametrize("text", [ge_proto(main=ASSIGNED), ge_onnx(ASSIGNED)], ids=["proto", "pbtxt"])
+@pytest.mark.parametrize("text", [ge_proto(main=ASSIGNED), ge_onnx(ASSIGNED), atc_json(ASSIGNED)], ids=FORMS)
 def test_a_dump_with_streams_and_events_also_gives_ges_own_plan(cli, text):
     Path("build.txt").write_text(text)
     assert [op.name for op in streamplan.load_graph("build.txt").ops] == list("xabcd")
@@ -109,6 +110,77 @@ def test_a_dump_with_streams_and_events_also_gives_ges_own_plan(cli, text):
     assert [(event.record, event.wait) for event in plan.events] == [("a", "c"), ("c", "d")]
     rows = json.loads(cli("compare", "build.txt", "--methods", "single", "--json").stdout)["methods"]
     assert [(row["method"], row["streams"], row["events"]) for row in rows] == [("single", 1, 0), ("ge-dump", 2, 2)]
+
+
+def compiled_fork(none, **logical):
+    """Two streams read an input and a constant. The second constant follows a kernel, so it has a stream."""
+
+    def on(stream, *fields, **attributes):
+        return node(*fields, stream=stream, **attributes, **dict.fromkeys(logical, stream))
+
+    return [
+        node("x", "Data", stream=none),
+        node("w", "Const", stream=none),
+        node("view", "Reshape", ["x:0"], stream=none),
+        on(0, "a", "Mul", ["view:0", "w:0"]),
+        on(0, "late", "Const", ["a:-1"]),
+        on(0, "send", "Send", ["late:-1"]),
+        on(1, "b", "Mul", ["view:0", "w:0"]),
+        on(1, "recv", "Recv"),
+        on(1, "c", "Add", ["b:0", "late:0", "recv:-1"]),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ge_proto(main=compiled_fork(-1)),
+        ge_proto(main=compiled_fork(0, _logic_stream_id=True)),
+        atc_json(compiled_fork(0)),
+    ],
+    ids=["minus one", "logical ids", "neither"],
+)
+def test_fixed_order_derives_ges_own_events_from_its_streams_also_once_converted(cli, text):
+    Path("model.txt").write_text(text)
+    assert [(event.record, event.wait) for event in streamplan.load_plan("model.txt").events] == [("late", "c")]
+    cli("convert", "model.txt", "-o", "graph.json")
+    graph = streamplan.load_graph("graph.json")
+    assert [op.name for op in graph.ops if op.streamless] == ["x", "w", "view"]
+    assert graph.ops[0].state_bytes == 64 * 1024 * 2
+    verdict = json.loads(cli("check", "graph.json", "model.txt", "--order", "fixed", "--json").stdout)
+    assert (verdict["valid"], verdict["streams"], verdict["events"]) == (True, 2, 1)
+
+
+def test_logical_ids_tell_a_constant_with_a_stream_and_join_a_split_stream(tmp_path):
+    nodes = [
+        node("x", "Data"),
+        node("w", "Const", _logic_stream_id=0),
+        node("a", "Mul", ["x:0", "w:0"], _logic_stream_id=0),
+        node("send", "Send", ["a:-1"]),
+        node("recv", "Recv", stream=1),
+        node("b", "Exp", ["a:0", "recv:-1"], stream=1, _logic_stream_id=0),
+    ]
+    assert [op.name for op in load(tmp_path, ge_proto(main=nodes)).ops if op.streamless] == ["x"]
+    plan = streamplan.load_plan(tmp_path / "dump.txt")
+    assert ([stream.ops for stream in plan.streams], plan.events) == ([tuple("xwab")], ())
+
+
+def test_a_compiled_model_runs_what_it_did_not_fold_on_the_cores_that_it_names(tmp_path):
+    nodes = [
+        node("w", "Const"),
+        node("cube", "Fused", ["w:0"], _cube_vector_core_type="AIC"),
+        node("vector", "MatMul", ["w:0", "w:0"], _cube_vector_core_type="AIV"),
+    ]
+    assert [set(op.demand) - {"hbm"} for op in load(tmp_path, atc_json(nodes)).ops] == [set(), {"aic"}, {"aiv"}]
+    assert len(streamplan.load_plan(tmp_path / "dump.txt").streams) == 1
+
+
+@pytest.mark.parametrize("read", [streamplan.load_graph, streamplan.load_plan])
+def test_a_binary_model_gets_the_command_that_turns_it_into_json(tmp_path, monkeypatch, read):
+    monkeypatch.chdir(tmp_path)
+    Path("my model.om").write_bytes(b"IMOD\0\1\0\0\xff" + bytes(300))
+    with pytest.raises(InputError, match=r"atc --mode=1 '--om=my model\.om' '--json=my model\.om\.json'"):
+        read("my model.om")
 
 
 def test_open_dimensions_are_warned_of_and_can_be_set(tmp_path):
@@ -124,8 +196,10 @@ def test_open_dimensions_are_warned_of_and_can_be_set(tmp_path):
         (ge_proto(main=BRANCHES)[:700], "truncated or damaged"),
         (ge_proto(main=BRANCHES[1:]), 'reads "x", which is not in the dump'),
         (ge_proto(main=BRANCHES * 2), "two nodes"),
+        (atc_json(BRANCHES)[:700], "truncated"),
+        (atc_json(BRANCHES).replace('"Gelu"', "[7]"), r"damaged.*atc --mode=1"),
     ],
-    ids=["truncated", "missing", "twice"],
+    ids=["truncated", "missing", "twice", "truncated json", "damaged json"],
 )
 def test_a_broken_dump_gets_one_line(tmp_path, text, named):
     with pytest.raises(InputError, match=rf"dump\.txt: .*{named}"):

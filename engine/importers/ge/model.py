@@ -1,9 +1,9 @@
-"""`ge_proto_*.txt`: GE's own model in protobuf's text form. Only the fields that planning needs are declared."""
+"""GE's own model, as protobuf text (`ge_proto_*.txt`) or as ATC's JSON. Only what planning needs is declared."""
 
 import re
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
 from streamplan.importers.ge.nodes import Descriptor, Dump, GeNode, parse_input, parse_into
 from streamplan.models.errors import InputError
@@ -31,9 +31,38 @@ _MESSAGES = {
 
 
 def parse(text: str) -> Dump:
-    dtypes = ["DT_UNDEFINED", *sorted(set(re.findall(r"\bdtype\s*:\s*(DT_\w+)", text, re.ASCII)) - {"DT_UNDEFINED"})]
-    model = _model_class(dtypes)()
+    dtypes = _dtypes_in(text)
+    model = _model_class(dtypes, "bytes")()
     parse_into(model, text)
+    return _graphs(model, dtypes)
+
+
+def parse_atc_json(document: Any, text: str) -> Dump:
+    """Read what `atc --mode=1` writes. Unlike protobuf's own JSON, it has bytes as plain strings."""
+    dtypes = _dtypes_in(text)
+    model = _model_class(dtypes, "string")()
+    try:
+        json_format.ParseDict(_without_nulls(document), model, ignore_unknown_fields=True)
+    except (json_format.Error, TypeError, ValueError, RecursionError) as error:
+        place = re.search(r"\bModel\.([\w.\[\]]*[\w\]])", str(error))
+        at = f" at {place[1]}" if place else ""
+        raise InputError(f"this JSON of a compiled model is damaged{at}; write it again with atc --mode=1") from None
+    return _graphs(model, dtypes)
+
+
+def _without_nulls(value: Any) -> Any:
+    """ATC writes a message with no fields as null, also in a list."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [{} if item is None else _without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _dtypes_in(text: str) -> list[str]:
+    named = set(re.findall(r'\bdtype"?\s*:\s*"?(DT_\w+)', text, re.ASCII))
+    return ["DT_UNDEFINED", *sorted(named - {"DT_UNDEFINED"})]
+
+
+def _graphs(model: Any, dtypes: list[str]) -> Dump:
     dump: Dump = {}
     for graph in model.graph:
         if (name := _text(graph.name)) in dump:
@@ -44,7 +73,7 @@ def parse(text: str) -> Dump:
     return dump
 
 
-def _model_class(dtypes: list[str]) -> Any:
+def _model_class(dtypes: list[str], text_type: str) -> Any:
     """The data types are those that the file names, so one from a newer GE is no obstacle."""
     field_type = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="ge.proto", package="ge", syntax="proto3")
@@ -56,6 +85,7 @@ def _model_class(dtypes: list[str]) -> Any:
         for number, (field_name, kind) in enumerate(fields.items(), 1):
             label = field_type.LABEL_REPEATED if kind.startswith("*") else field_type.LABEL_OPTIONAL
             field, kind = message.field.add(name=field_name, number=number, label=label), kind.lstrip("*")
+            kind = text_type if kind == "bytes" else kind
             if kind.islower():
                 field.type = getattr(field_type, f"TYPE_{kind.upper()}")
             else:
@@ -66,8 +96,8 @@ def _model_class(dtypes: list[str]) -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("ge.Model"))
 
 
-def _text(data: bytes) -> str:
-    return data.decode(errors="backslashreplace")
+def _text(data: bytes | str) -> str:
+    return data if isinstance(data, str) else data.decode(errors="backslashreplace")
 
 
 def _attributes(entries: Any) -> dict[str, Any]:
