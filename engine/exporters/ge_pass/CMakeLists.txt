@@ -15,7 +15,8 @@ add_library(streamplan_pass SHARED stream_pass.cpp)
 target_compile_features(streamplan_pass PRIVATE cxx_std_17)
 # CANN's libraries use the old layout of std::string.
 target_compile_definitions(streamplan_pass PRIVATE _GLIBCXX_USE_CXX11_ABI=0)
-target_include_directories(streamplan_pass SYSTEM PRIVATE "${ASCEND_PATH}/include")
+target_include_directories(streamplan_pass SYSTEM PRIVATE
+  "${ASCEND_PATH}/include" "${ASCEND_PATH}/include/graph" "${ASCEND_PATH}/include/ge")
 target_link_directories(streamplan_pass PRIVATE "${ASCEND_PATH}/lib64/stub" "${ASCEND_PATH}/lib64")
 target_link_libraries(streamplan_pass PRIVATE graph register)
 set_target_properties(streamplan_pass PROPERTIES SKIP_BUILD_RPATH ON)

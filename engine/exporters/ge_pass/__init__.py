@@ -6,7 +6,7 @@ from streamplan.exporters.ge_pass.assignment import assignment
 from streamplan.exporters.ge_pass.fitness import require_applicable
 from streamplan.exporters.job import Exported, Job
 
-FIXED, DATA = ("CMakeLists.txt", "stream_pass.cpp"), "assignment.inc"
+FIXED, DATA = ("CMakeLists.txt", "pairing.h", "stream_pass.cpp"), "assignment.inc"
 
 
 def export(job: Job) -> Exported:

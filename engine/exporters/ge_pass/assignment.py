@@ -1,5 +1,6 @@
 """The root graph and each node's stream, as C++ tables."""
 
+import re
 import string
 
 from streamplan.models.errors import InputError, quote
@@ -10,6 +11,12 @@ from streamplan.models.plan import Plan
 _PLAIN = frozenset((string.ascii_letters + string.digits + " _-./:,+=()[]<>@").encode())
 _ADDED_LATER = frozenset({"StreamActive"})
 """GE adds such nodes when it splits or activates streams."""
+_NUMBERED = re.compile(
+    r"trans_[A-Za-z0-9]+_\d|_trans_\d|dynamic_const_\d|PartitionedCall_.*_\d|atomic_addr_clean|fusion_cast_op_\d"
+    r"|fusion_format_transfer_\d|_Identity\d|ReshapeRecoveryPass_\d|aipp_node\d|^(?:PlaceHolder|End)\d+$",
+    re.DOTALL,
+)
+"""Names that GE makes with a counter. A fused node joins its members' names, so these may stand anywhere in one."""
 
 
 def subgraph_of(graph: Graph) -> dict[str, str]:
@@ -35,13 +42,10 @@ def assignment(graph: Graph, plan: Plan) -> str:
     lines = [
         "// Written by streamplan: data for stream_pass.cpp.",
         "",
-        "// In the graph's order: name, type, stream of the plan, may be absent.",
+        "// In the graph's order: name, type, stream of the plan, is numbered, may be absent.",
         "const PlannedNode kNodes[] = {",
-        *(
-            f"  {{{literal(op.name)}, {literal(op.type or '')}, {stream[op.name]}, {_flag(op.type in _ADDED_LATER)}}},"
-            for op in ops
-        ),
-        "  {nullptr, nullptr, -1, false},",
+        *(_node_row(op, stream[op.name]) for op in ops),
+        "  {nullptr, nullptr, -1, false, false},",
         "};",
         "",
         "// From and to, as positions in kNodes; may be absent.",
@@ -59,6 +63,11 @@ def literal(text: str) -> str:
     """An octal escape has at most three digits, so unlike a hexadecimal one it cannot swallow the next character."""
     data = text.encode(errors="surrogatepass")
     return '"' + "".join(chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in data) + '"'
+
+
+def _node_row(op: Op, stream: int) -> str:
+    flags = _flag(bool(_NUMBERED.search(op.name))), _flag(op.type in _ADDED_LATER)
+    return f"  {{{literal(op.name)}, {literal(op.type or '')}, {stream}, {', '.join(flags)}}},"
 
 
 def _flag(value: bool) -> str:

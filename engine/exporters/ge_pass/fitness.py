@@ -4,13 +4,17 @@ import warnings
 from collections.abc import Iterator
 
 from streamplan.exporters.ge_pass.assignment import subgraph_of
-from streamplan.importers.ge.stages import is_at_stream_pass
+from streamplan.importers.ge.stages import DYNAMIC, is_at_stream_pass
 from streamplan.models.errors import InputError, StreamplanWarning, listing, quote
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
 from streamplan.models.targets import has_switch, loose_collectives
 
 _HOW = "compile with DUMP_GE_GRAPH=2 DUMP_GRAPH_LEVEL=3 and solve ge_proto_*_Build.txt"
+_DYNAMIC = (
+    "the graph has dynamic shapes, so GE skips the pass unless ENABLE_DYNAMIC_SHAPE_MULTI_STREAM=1 is set; "
+    "set it both to dump and to compile, or compile with static shapes"
+)
 
 
 def require_applicable(graph: Graph, plan: Plan, force: bool) -> None:
@@ -18,6 +22,8 @@ def require_applicable(graph: Graph, plan: Plan, force: bool) -> None:
         if not force:
             raise InputError(f"{trouble}; {fix}, or add --force")
         warnings.warn(trouble, StreamplanWarning, stacklevel=2)
+    if (graph.ge_stage or "").endswith(DYNAMIC):
+        warnings.warn(_DYNAMIC, StreamplanWarning, stacklevel=2)
 
 
 def _troubles(graph: Graph, plan: Plan) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 // A GE custom stream pass, written by streamplan. It gives each node the stream in assignment.inc.
 // It first checks that the graph is the planned one, and fails the compilation if not.
+// GE numbers the nodes that it generates anew in each compilation, so those are recognised by their edges.
 // With STREAMPLAN_SKIP_OTHER_GRAPHS=1 it leaves any other graph as it is.
 
 #include <cstdint>
@@ -11,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "pairing.h"
 #include "register/register_custom_pass.h"
 
 namespace {
@@ -19,6 +21,7 @@ struct PlannedNode {
   const char *name;
   const char *type;  // Empty if it is not known.
   int stream;
+  bool is_numbered;  // Its name holds one of GE's counters, so the same name may now be another node's.
   bool may_be_absent;  // GE adds it after this pass, so only the final dump has it.
 };
 
@@ -36,8 +39,11 @@ constexpr int64_t kNoStream = -1;
 
 struct Node {
   ge::GNode node;
-  int planned;
+  std::string name, type;
+  int planned;  // Its position in kNodes.
 };
+
+using Edges = std::set<std::pair<int, int>>;
 
 std::string Text(const ge::AscendString &text) { return text.GetString() == nullptr ? "" : text.GetString(); }
 
@@ -94,40 +100,103 @@ std::vector<ge::GNodePtr> Successors(const ge::GNode &node) {
   return successors;
 }
 
-// Each of these two returns the first difference from the planned graph, or nothing.
-std::string MatchNodes(const ge::Graph &graph, std::vector<Node> &nodes) {
-  std::map<std::string, int> unseen;
-  for (int at = 0; at < kNodeCount; ++at) unseen[kNodes[at].name] = at;
+std::vector<Node> NodesOf(const ge::Graph &graph) {
+  std::set<std::string> planned_types;
+  for (int at = 0; at < kNodeCount; ++at) planned_types.insert(kNodes[at].type);
+  std::vector<Node> nodes;
   for (const ge::GNode &node : graph.GetDirectNode()) {
-    const std::string name = NameOf(node), type = TypeOf(node);
-    const auto found = unseen.find(name);
-    if (found == unseen.end()) {
-      if (IsEvent(type)) continue;
-      return "the node " + Quoted(name) + " was not planned";
+    const std::string type = TypeOf(node);
+    if (!IsEvent(type) || planned_types.count(type) != 0) nodes.push_back({node, NameOf(node), type, -1});
+  }
+  return nodes;
+}
+
+// Returns the edges between the nodes, as positions among them.
+Edges EdgesOf(const std::vector<Node> &nodes) {
+  std::map<std::string, int> position;
+  for (size_t at = 0; at < nodes.size(); ++at) position[nodes[at].name] = static_cast<int>(at);
+  Edges edges;
+  for (size_t at = 0; at < nodes.size(); ++at) {
+    for (const ge::GNodePtr &next : Successors(nodes[at].node)) {
+      const auto found = next == nullptr ? position.end() : position.find(NameOf(*next));
+      if (found != position.end()) edges.insert({static_cast<int>(at), found->second});
+    }
+  }
+  return edges;
+}
+
+// Returns the name with each number, which may be negative, as "#".
+std::string Stem(const std::string &name) {
+  std::string stem;
+  for (const char c : name) {
+    if (c < '0' || c > '9') {
+      stem += c;
+      continue;
+    }
+    if (!stem.empty() && stem.back() == '-') stem.pop_back();
+    if (stem.empty() || stem.back() != '#') stem += '#';
+  }
+  return stem;
+}
+
+// Nodes of one type whose names differ only in their numbers, as positions in kNodes and among GE's nodes.
+struct Alike {
+  std::vector<int> planned, given;
+};
+
+std::string CountDifference(const Alike &alike, const std::vector<Node> &nodes) {
+  if (alike.planned.empty()) return "the node " + Quoted(nodes[alike.given[0]].name) + " was not planned";
+  const std::string name = Quoted(kNodes[alike.planned[0]].name);
+  if (alike.given.empty()) return "the node " + name + " is missing";
+  return "the number of nodes like " + name + " is " + std::to_string(alike.given.size()) + ", not " +
+         std::to_string(alike.planned.size());
+}
+
+// Sets each node's `planned`. This and CompareEdges return the first difference from the planned graph, or nothing.
+std::string MatchNodes(std::vector<Node> &nodes, const Edges &edges) {
+  streamplan::Pairing pairing(kNodeCount, kNodeCount + static_cast<int>(nodes.size()));
+  std::map<std::string, int> named;
+  std::vector<bool> is_found(kNodeCount);
+  for (int at = 0; at < kNodeCount; ++at) {
+    if (!kNodes[at].is_numbered) named[kNodes[at].name] = at;
+  }
+  std::map<std::pair<std::string, std::string>, Alike> rest;
+  for (int at = 0; at < static_cast<int>(nodes.size()); ++at) {
+    const Node &one = nodes[at];
+    const auto found = named.find(one.name);
+    if (found == named.end()) {
+      rest[{Stem(one.name), one.type}].given.push_back(at);
+      continue;
     }
     const std::string planned_type = kNodes[found->second].type;
-    if (!planned_type.empty() && planned_type != type) {
-      return "the node " + Quoted(name) + " has the type " + Quoted(type) + ", not " + Quoted(planned_type);
+    if (!planned_type.empty() && planned_type != one.type) {
+      return "the node " + Quoted(one.name) + " has the type " + Quoted(one.type) + ", not " + Quoted(planned_type);
     }
-    nodes.push_back({node, found->second});
-    unseen.erase(found);
+    pairing.AddCell({found->second, kNodeCount + at});
+    is_found[found->second] = true;
+    named.erase(found);
   }
-  for (const auto &left : unseen) {
-    if (!kNodes[left.second].may_be_absent) return "the node " + Quoted(left.first) + " is missing";
+  for (int at = 0; at < kNodeCount; ++at) {
+    if (is_found[at]) continue;
+    const auto key = std::make_pair(Stem(kNodes[at].name), std::string(kNodes[at].type));
+    if (!kNodes[at].may_be_absent || rest.count(key) != 0) rest[key].planned.push_back(at);
   }
+  for (const auto &entry : rest) {
+    const Alike &alike = entry.second;
+    if (alike.planned.size() != alike.given.size()) return CountDifference(alike, nodes);
+    std::vector<int> cell = alike.planned;
+    for (const int at : alike.given) cell.push_back(kNodeCount + at);
+    pairing.AddCell(cell);
+  }
+  for (const PlannedEdge *edge = kEdges; edge->source >= 0; ++edge) pairing.AddEdge(edge->source, edge->target);
+  for (const auto &[source, target] : edges) pairing.AddEdge(kNodeCount + source, kNodeCount + target);
+  for (const auto &[given, planned] : pairing.Solve()) nodes[given - kNodeCount].planned = planned;
   return "";
 }
 
-std::string MatchEdges(const std::vector<Node> &nodes) {
-  std::map<std::string, int> planned;
-  for (const Node &one : nodes) planned[kNodes[one.planned].name] = one.planned;
-  std::set<std::pair<int, int>> edges;
-  for (const Node &one : nodes) {
-    for (const ge::GNodePtr &next : Successors(one.node)) {
-      const auto found = next == nullptr ? planned.end() : planned.find(NameOf(*next));
-      if (found != planned.end()) edges.insert({one.planned, found->second});
-    }
-  }
+std::string CompareEdges(const std::vector<Node> &nodes, const Edges &given) {
+  Edges edges;
+  for (const auto &[source, target] : given) edges.insert({nodes[source].planned, nodes[target].planned});
   for (const PlannedEdge *edge = kEdges; edge->source >= 0; ++edge) {
     if (edges.erase({edge->source, edge->target}) == 0 && !edge->may_be_absent) {
       return EdgeName(edge->source, edge->target) + " is missing";
@@ -164,14 +233,14 @@ ge::Status Assign(const std::vector<Node> &nodes, ge::StreamPassContext &context
   std::map<int, int64_t> ids;
   for (const Node &one : nodes) {
     const int64_t id = context.GetStreamId(one.node);
-    if (ids.empty() && id != kNoStream && TypeOf(one.node) == "NetOutput") ids[kNodes[one.planned].stream] = id;
+    if (ids.empty() && id != kNoStream && one.type == "NetOutput") ids[kNodes[one.planned].stream] = id;
   }
   for (const Node &one : nodes) {
     if (context.GetStreamId(one.node) == kNoStream) continue;
     const PlannedNode &planned = kNodes[one.planned];
     if (ids.count(planned.stream) == 0) ids[planned.stream] = context.AllocateNextStreamId();
     if (context.SetStreamId(one.node, ids[planned.stream]) != ge::GRAPH_SUCCESS) {
-      return Fail(context, "GE refused stream " + std::to_string(ids[planned.stream]) + " for " + Quoted(planned.name));
+      return Fail(context, "GE refused stream " + std::to_string(ids[planned.stream]) + " for " + Quoted(one.name));
     }
   }
   Say("applied the plan; streams: " + std::to_string(ids.size()));
@@ -180,9 +249,10 @@ ge::Status Assign(const std::vector<Node> &nodes, ge::StreamPassContext &context
 
 ge::Status ApplyPlan(const ge::ConstGraphPtr &graph, ge::StreamPassContext &context) {
   if (graph == nullptr) return Fail(context, "GE gave the pass no graph");
-  std::vector<Node> nodes;
-  std::string difference = MatchNodes(*graph, nodes);
-  if (difference.empty()) difference = MatchEdges(nodes);
+  std::vector<Node> nodes = NodesOf(*graph);
+  const Edges edges = EdgesOf(nodes);
+  std::string difference = MatchNodes(nodes, edges);
+  if (difference.empty()) difference = CompareEdges(nodes, edges);
   if (difference.empty()) {
     WarnOfOrder(nodes, context);
     return Assign(nodes, context);

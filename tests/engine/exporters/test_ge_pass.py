@@ -35,7 +35,7 @@ NODES = [
 ]
 PLAN = Plan(
     [Stream(("right",)), Stream(()), Stream(("x", "left", "sum", "out")), Stream(("side",))],
-    [Event(*pair.split()) for pair in ("x right", "left side", "right sum", "side sum")],
+    [Event(*pair.split()) for pair in ("left side", "right sum", "side sum")],
 )
 
 
@@ -157,6 +157,83 @@ def test_a_solved_build_dump_applies_to_the_graph_before_its_events_and_warns_of
     assert "warning: GE runs" in run_pass(library, early[::-1]).said
 
 
+def generated(numbers):
+    """Three like towers of generated nodes. Only their far ends have names that last."""
+    n = iter(numbers)
+    clean = f"atomic_addr_clean{next(n) - 20}_0_1"
+    nodes = [node("x", "Data", stream=-1), node(clean, "AtomicAddrClean")]
+    for tower in "abc":
+        const, first = f"dynamic_const_{numbers[-1]}_{next(n)}", f"trans_TransData_{next(n)}"
+        fused, last = f"trans_Cast_{next(n)}PartitionedCall_Conv_Conv2D_{next(n)}", f"trans_TransData_{next(n)}"
+        nodes += [
+            node(const, "Const", stream=-1),
+            node(first, "TransData", ["x:0", f"{clean}:-1"]),
+            node(fused, "Conv2D", [f"{first}:0", f"{const}:0"]),
+            node(last, "TransData", [f"{fused}:0"]),
+            node(tower, "Relu", [f"{last}:0"]),
+        ]
+    return nodes
+
+
+def export_in_turn(folder, nodes, stream_of):
+    """Export the plan that has each node on the stream that `stream_of` gives for its position."""
+    loaded = load_graph(dump(folder, main=nodes))
+    labelled = replace(loaded, ops=[replace(one, stream=stream_of(at)) for at, one in enumerate(loaded.ops)])
+    solved = solve(labelled, target="ge-pass", method="greedy", work_limit=1)
+    export(labelled, solved, "ge-pass", folder / "out")
+    return compiled(folder / "out")
+
+
+@pytest.fixture(scope="module")
+def towers(tmp_path_factory, run_pass):
+    return export_in_turn(tmp_path_factory.mktemp("towers"), generated(range(40)), lambda at: max(0, at - 2) // 5)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_renumbered_nodes_get_their_own_streams_even_if_they_swap_names_and_places(run_pass, towers, seed):
+    rng = random.Random(seed)
+    nodes = generated(rng.sample(range(40), 17))
+    ran = run_pass(towers, rng.sample(nodes, len(nodes)))
+    assert ran.ok, ran.said
+    by_tower = [{ran.streams[one["name"]] for one in nodes[at : at + 4]} for at in (3, 8, 13)]
+    assert sorted(map(sorted, by_tower)) == [[1], [2], [3]]
+
+
+def test_a_renumbered_graph_with_any_one_edge_changed_is_refused(run_pass, towers):
+    nodes = generated(random.Random(0).sample(range(40), 17))
+    for at, one in enumerate(nodes):
+        for other in (other["name"] for other in nodes[: at * bool(one["inputs"])]):
+            if not any(source.startswith(f"{other}:") for source in one["inputs"]):
+                moved = one | {"inputs": [f"{other}:0", *one["inputs"][1:]]}
+                ran = run_pass(towers, [*nodes[:at], moved, *nodes[at + 1 :]])
+                assert not ran.ok and "the edge" in ran.error and ran.most == 0
+
+
+def test_one_more_generated_node_is_refused_and_a_control_edge_less_is_not(run_pass, towers):
+    nodes = generated(range(40, 80))
+    more = run_pass(towers, [*nodes, node("trans_TransData_99", "TransData", ["x:0"])])
+    assert not more.ok and 'nodes like "trans_TransData_2" is 7, not 6' in more.error
+    assert run_pass(towers, [*nodes[:3], nodes[3] | {"inputs": ["x:0"]}, *nodes[4:]]).ok
+
+
+def test_the_users_numbers_are_names_and_a_counter_that_is_not_known_is_still_followed(run_pass, tmp_path):
+    def model(first, second, number):
+        sources = [node(f"conv_{at}", "Conv2D") for at in (1, 2)]
+        readers = [node(f"relu_{at}", "Relu", [f"conv_{source}:0"]) for at, source in ((1, first), (2, second))]
+        return [*sources, *readers, *(node(f"novel_{number + at}", "Abs", [f"relu_{at}:0"]) for at in (1, 2))]
+
+    library = export_in_turn(tmp_path, model(1, 2, 0), lambda at: at % 2)
+    assert list(run_pass(library, model(1, 2, 50)).streams.values()) == [1, 2] * 3
+    assert 'the edge "conv_1" -> "relu_1" is missing' in run_pass(library, model(2, 1, 0)).error
+
+
+def test_a_graph_with_dynamic_shapes_is_told_what_ge_needs_also_once_converted(tmp_path):
+    source = dump(tmp_path, main=changed("x", shape=(-1, 8)))
+    save(load_graph(source, dims={"open": 4}), converted := tmp_path / "graph.json")
+    with pytest.warns(StreamplanWarning, match="ENABLE_DYNAMIC_SHAPE_MULTI_STREAM=1"):
+        assert export(converted, PLAN, "ge-pass", tmp_path / "out").files
+
+
 def test_names_stay_data(run_pass, tmp_path):
     names = [
         'q"uote',
@@ -216,7 +293,7 @@ def test_only_a_dump_from_the_stage_of_the_pass_is_taken_also_once_converted(tmp
     save(load_graph(source), converted := tmp_path / "graph.json")
     assert json.loads(converted.read_text())["ge_stage"].startswith(stage)
     if is_taken:
-        assert len(export(converted, PLAN, "ge-pass", tmp_path / "out").files) == 3
+        assert len(export(converted, PLAN, "ge-pass", tmp_path / "out").files) == 4
         return
     with pytest.raises(InputError, match=f"{stage}.*DUMP_GRAPH_LEVEL=3.*--force"):
         export(converted, PLAN, "ge-pass", tmp_path / "out")

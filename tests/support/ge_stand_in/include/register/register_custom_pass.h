@@ -1,4 +1,4 @@
-// A stand-in for the part of CANN that a custom stream pass uses, written from its documented interface.
+// A stand-in for the part of CANN that a custom stream pass uses, with the signatures of GE's own headers.
 #pragma once
 
 #include <cstdint>
