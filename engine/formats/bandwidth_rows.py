@@ -69,10 +69,13 @@ def matrices(rows: Sequence[Row]) -> list[Matrix]:
     """Split the rows into tables. One begins at a header, or under a title that says what it holds."""
     found: list[Matrix] = []
     notes: list[Row] = []
-    for row, following in zip(rows, [*rows[1:], None], strict=True):
+    # A title such as `Server 2, run 3` looks like a header, but the true header comes next, and not figures.
+    shaped = [row for row in rows if header_of(row.cells) or not is_text(row.cells)]
+    above_figures = {row.line for row, following in pairwise(shaped) if not is_text(following.cells)}
+    for row in rows:
         last, header = found[-1] if found else None, header_of(row.cells)
         repeats = header and last and last.header and header[1] == (header_of(last.header.cells) or (0, []))[1]
-        is_header = bool(header and (notes or repeats or not last) and following and not is_text(following.cells))
+        is_header = bool(header and (notes or repeats or not last) and row.line in above_figures)
         if not is_header and is_text(row.cells):
             notes.append(row)
             continue

@@ -10,7 +10,7 @@ from streamplan.formats.saved_tables import Row, folded
 _BANDWIDTH = r"bandwidth|throughput|\u5e26\u5bbd"
 _NOT_LINKS = {
     "the host's links": r"cpu ?\((?:row|col)|host[ _-]to[ _-]device|device[ _-]to[ _-]host|\b(?:h2d|d2h)\b",
-    "copies that are not between two devices": r"all gpus|memcpy local",
+    "copies that are not between two devices": r"all gpus <?->?|-> all gpus|memcpy local",
 }
 _NOT_BANDWIDTHS = {
     "latencies": r"latenc|\u65f6\u5ef6|\u5ef6\u8fdf|[(\[] ?(?:[nu\u03bcm]s|usec) ?[)\]]|^(?:[nu\u03bcm]s|usec)\b",
@@ -18,7 +18,7 @@ _NOT_BANDWIDTHS = {
 }
 _ONE_WAY = r"uni-?dir|one[ -]way|(?:per|each) (?:direction|way)|\u5355\u5411|\b(?:read|write)[12]\b"
 _BOTH_WAYS = r"\bbi-?dir|_bidir|both (?:directions|ways)|two[ -]way|\u53cc\u5411"
-_DOUBLE_ARROW, _LEFT_ARROW, _RIGHT_ARROW = r"<[-=]+>|[\u2194\u21c4\u27f7]", r"<[-=]|\u2190", r"[-=]>|\u2192"
+_DOUBLE_ARROW, _LEFT_ARROW, _RIGHT_ARROW = r"<[-=]+>|[\u2194\u21c4\u27f7]", r"<-|\u2190", r"->|\u2192"
 _SENDER, _RECEIVER = r"(?:from|src|source|sender|\u6e90)", r"(?:to|dst|dest\w*|target|receiver|\u76ee[\u6807\u7684])"
 _RECEIVERS_DOWN = (
     rf"(?<![a-z]){_RECEIVER} ?[\\/] ?{_SENDER}|\brows?\W+(?:are |is |the )*(?!to\b){_RECEIVER}"
@@ -26,11 +26,13 @@ _RECEIVERS_DOWN = (
     r"|\b(?:destination|receiver|dst)s? (?:in |down |\()(?:the )?rows?\b|\brows? ?[:=] ?to\b"
 )
 
+Ways = Literal["one", "both", "unclear"]
+
 
 class Title(NamedTuple):
     holds: str
     """`bandwidths`, another noun for a message, or empty if the title does not say."""
-    ways: Literal["one", "both", "unclear"]
+    ways: Ways
     """Whether a figure is that of one direction, or the sum of both."""
     receivers_down: bool
     text: str
@@ -49,8 +51,8 @@ def read_title(rows: Sequence[Row]) -> Title:
     texts = [" ".join(filter(None, row.cells)) for row in rows]
     lines = [folded(text) for text in reversed(texts)]
     holds, text = next(((found, text) for text in reversed(texts) if (found := _holds(text))), ("", ""))
-    ways = next((found for line in lines if (found := _ways(line))), "one")
-    down = next((found for line in lines if (found := _receivers_down(line)) is not None), False)
+    ways: Ways = next(filter(None, map(_ways, lines)), "one")
+    down = next((said for said in map(_receivers_down, lines) if said is not None), False)
     return Title(holds, ways, down, text)
 
 
@@ -61,7 +63,7 @@ def _holds(text: str) -> str:
     return next((kind for kind, signs in kinds.items() if re.search(signs, line)), "bandwidths" if is_rate else "")
 
 
-def _ways(line: str) -> Literal["one", "both", "unclear"] | None:
+def _ways(line: str) -> Ways | None:
     if re.search(_ONE_WAY, line):
         return "one"
     if re.search(_BOTH_WAYS, line):

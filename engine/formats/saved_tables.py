@@ -97,7 +97,7 @@ class SavedTable:
         """
         rows = [row for row in self.rows if row.line > self.header.line and row.cells != self.header.cells]
         last = max((row.line for row in rows if row.at(value)), default=0)
-        kept, notes, suspects = [], [], []
+        kept, notes, suspects = list[Row](), list[int](), list[int]()
         for row in rows:
             labelled = bool(TOTAL.fullmatch(row.at(name) or next(filter(None, row.cells))))
             is_remark = not row.at(value) and is_note(row.cells) and (row.line > last or row.cells[0].startswith("#"))
