@@ -31,6 +31,7 @@ from streamplan.models.plan import Plan
 from streamplan.profiles.device.table import find_header
 from streamplan.profiles.join import measured_graph
 from streamplan.profiles.registry import read_profile
+from streamplan.system.collector import collector_paused
 
 FilePath = str | os.PathLike[str]
 _WITH_PLANS = frozenset({"streamplan.importers.ge.dump"})
@@ -123,7 +124,8 @@ def _read(path: FilePath, where: str, hardware: Hardware | None) -> Source:
     data = read_bytes(path)
     with _blaming(where):
         imported = import_source(data, where)
-    return imported or _from_json(data, where, hardware)
+    with collector_paused():
+        return imported or _from_json(data, where, hardware)
 
 
 def _refuse_duration_from(where: str, duration_from: str | None) -> None:

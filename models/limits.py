@@ -9,6 +9,8 @@ MAX_FILE_BYTES = 2**36
 """Any file as it lies on the disk. A `.pt2` file holds its weights, so it may be far larger than its graph."""
 MAX_UNPACKED_BYTES = 2**31
 """What is unpacked into memory, or comes through a pipe. No ONNX file is larger."""
+MAX_JSON_BYTES = 2**31
+"""A JSON file that is read whole."""
 MAX_STREAMED_BYTES = 2**36
 """A packed profile, unpacked. It is read a piece at a time and never held."""
 MAX_PACKING_RATIO = 400

@@ -62,10 +62,10 @@ def solve(
     from streamplan.checking import warn_if_for_another_graph
     from streamplan.cli import console, inputs
     from streamplan.driver.methods import TENSOR_PARALLEL, require_known
-    from streamplan.formats.json_text import collector_paused
     from streamplan.formats.result_json import result_to_json
     from streamplan.recall import record_reading
     from streamplan.reporting import devices, fusion, text
+    from streamplan.system.collector import collector_paused
 
     request = streamplan.Request(**options)
     require_known(request.method)

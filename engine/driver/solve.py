@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from streamplan.driver.collector import collector_relaxed
 from streamplan.driver.devices.sweep import plan_devices
 from streamplan.driver.errors import Interrupted, NoPlanError
 from streamplan.driver.fusing.account import account_of
@@ -27,6 +26,7 @@ from streamplan.models.plan import Plan
 from streamplan.models.request import Request
 from streamplan.models.targets import labelled_for
 from streamplan.models.usage import overflow
+from streamplan.system.collector import collector_relaxed
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,10 @@
-"""A file's content, unpacked and within the limits. What is past one is counted, never held."""
+"""Reads a file's content, unpacked and within the limits."""
 
 import contextlib
 import gzip
 import io
 import os
 import stat
-import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,18 +20,20 @@ HEAD_BYTES = 1 << 16
 
 _GZIP = b"\x1f\x8b"
 _PACKINGS = 2  # a browser may pack a packed file again
-_HELD_UNCOUNTED = 1 << 27
 _PIECE = 1 << 16  # a larger one costs a fresh mapping of memory each time
 _WITH_WEIGHTS = b"\x08", b"PK"  # ONNX and zip: their weights may be all zeros
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
     """The content of a file, unpacked if it is gzip, whatever its name."""
-    with opened(path) as file, within_memory(path), contextlib.ExitStack() as stack:
-        source = file if is_regular(file) else stack.enter_context(_spooled(file, path))
-        content = unpacked(source)
-        head_of(content, path)
-        return content.read() if content is source else _whole(content, source, path)
+    with opened(path) as file, within_memory(path):
+        content = unpacked(file)
+        if content is file and is_regular(file):
+            head_of(file, path)
+            return file.read()
+        held = io.BytesIO()
+        held.writelines(chunks(content, file, path, limits.MAX_UNPACKED_BYTES))
+        return _plausible(held.getvalue(), path)
 
 
 def read_head(path: str | os.PathLike[str]) -> bytes:
@@ -75,11 +76,8 @@ def unpacked(file: IO[bytes]) -> IO[bytes]:
     """The same file if it is not gzip."""
     content: Any = file
     for _ in range(_PACKINGS):
-        is_packed = content.read(2) == _GZIP
-        content.seek(0)
-        if not is_packed:
-            break
-        content = gzip.GzipFile(fileobj=content, mode="rb")
+        if content.peek(2).startswith(_GZIP):
+            content = gzip.open(content)  # noqa: SIM115  It holds nothing open but `file`.
     return content  # type: ignore[no-any-return]
 
 
@@ -93,51 +91,23 @@ def head_of(content: IO[bytes], path: object) -> bytes:
 def _plausible(head: bytes, path: object) -> bytes:
     if not head:
         raise InputError(f"{path}: the file is empty; save or copy it again")
-    if head.count(0) == CHUNK:
+    if head.count(0, 0, CHUNK) == CHUNK:
         raise InputError(f"{path}: it starts with {show_bytes(CHUNK)} of zero bytes; save or copy it again")
     return head
 
 
 def chunks(content: IO[bytes], file: IO[bytes], path: object, most_bytes: int) -> Iterator[bytes]:
-    """The content that is unpacked from `file`, from its start to its end or to a limit."""
-    size, is_text, fix = 0, True, "unpack it first, or give a smaller file"
-    while chunk := content.read(_PIECE):
-        is_text = is_text if size else not chunk.startswith(_WITH_WEIGHTS)
+    """Give the content that comes from `file`, piece by piece. Past a limit, raise InputError."""
+    chunk, size, limit = _plausible(content.read(CHUNK), path), 0, show_bytes(most_bytes)
+    by_ratio = max(limits.MAX_ANY_RATIO_BYTES, limits.MAX_PACKING_RATIO * os.fstat(file.fileno()).st_size)
+    if by_ratio < most_bytes and is_regular(file) and not chunk.startswith(_WITH_WEIGHTS):
+        most_bytes = by_ratio
+        limit = f"{show_bytes(limits.MAX_ANY_RATIO_BYTES)} and {limits.MAX_PACKING_RATIO} times its size"
+    while chunk:
         if (size := size + len(chunk)) > most_bytes:
-            raise InputError(f"{path}: it unpacks to more than {show_bytes(most_bytes)}, the limit; {fix}")
-        if is_text and size > max(limits.MAX_ANY_RATIO_BYTES, limits.MAX_PACKING_RATIO * file.tell()):
-            raise InputError(
-                f"{path}: it unpacks to more than {show_bytes(limits.MAX_ANY_RATIO_BYTES)} and "
-                f"{limits.MAX_PACKING_RATIO} times its size, the limit; {fix}"
-            )
+            raise InputError(f"{path}: it gives more than {limit}, the limit; save it as a plain file, or give a part")
         yield chunk
-
-
-def _whole(content: IO[bytes], file: IO[bytes], path: object) -> bytes:
-    """A large content is unpacked twice: to count it, and to keep it."""
-    held, size = io.BytesIO(), 0
-    for chunk in chunks(content, file, path, limits.MAX_UNPACKED_BYTES):
-        if (size := size + len(chunk)) <= _HELD_UNCOUNTED:
-            held.write(chunk)
-    if size <= _HELD_UNCOUNTED:
-        return held.getvalue()
-    held.close()
-    content.seek(0)
-    return content.read(size)
-
-
-@contextlib.contextmanager
-def _spooled(pipe: IO[bytes], path: object) -> Iterator[IO[bytes]]:
-    with tempfile.SpooledTemporaryFile(_HELD_UNCOUNTED) as copy:
-        chunk = _plausible(pipe.read(CHUNK), path)
-        while chunk:
-            if copy.tell() + len(chunk) > limits.MAX_UNPACKED_BYTES:
-                most = show_bytes(limits.MAX_UNPACKED_BYTES)
-                raise InputError(f"{path}: it gives more than {most}, the limit; save it as a file, and name that")
-            copy.write(chunk)
-            chunk = pipe.read(CHUNK) if len(chunk) == CHUNK else b""
-        copy.seek(0)
-        yield copy
+        chunk = content.read(_PIECE)
 
 
 def cause(error: Exception) -> str:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePath
@@ -14,8 +13,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails
 
 from streamplan.formats.fields import FULL, SHORT, WANTED
-from streamplan.formats.json_text import collector_paused
 from streamplan.models.errors import InputError, listing, quote, suggestion
+from streamplan.models.limits import check_graph_size
 
 VERSION = 1
 
@@ -27,7 +26,7 @@ _SIGNS = {
     "hardware": {"resources", "event_latency_us", "link"},
     "pipeline": {"stages"},
 }
-_SAMPLED = 64
+_BYTES_AN_ITEM = 1024
 _OTHERS = "additionalProperties"
 _NOUNS = {"graph": "a graph", "plan": "a plan", "hardware": "a hardware description", "pipeline": "a pipeline"}
 _WANTED = {
@@ -70,7 +69,10 @@ class Format(Generic[_T]):
     def validate(self, document: Any) -> _T:
         """The document with its whole numbers as ints, or an InputError about its first fault."""
         self._check_kind(document)
-        _require_room(document)
+        sizes = {key: len(items) for key, items in document.items() if isinstance(items, list)}
+        check_graph_size(sizes.get("ops", 0), sizes.get("edges", 0))
+        # pydantic aborts the process if memory runs out while it copies the document, so fail here, with MemoryError.
+        bytes(_BYTES_AN_ITEM * sum(sizes.values()))
         try:
             return self._adapter.validate_python({k: v for k, v in document.items() if k != "$schema"})
         except ValidationError as error:
@@ -114,29 +116,11 @@ class Format(Generic[_T]):
         return f"{found}; {fault['msg'].lower()}"
 
 
-def _require_room(document: Any) -> None:
-    """Raise MemoryError now: pydantic copies the document, and aborts the process if memory runs out meanwhile."""
-    try:
-        bytes(2 * _containers_bytes(document, _SAMPLED))  # zeros are mapped, not written, so this costs nothing
-    except MemoryError:  # one large item in the sample may have misled
-        bytes(2 * _containers_bytes(document, sys.maxsize))
-
-
-def _containers_bytes(value: Any, sampled: int, levels: int = 6) -> int:
-    """The size of the lists and objects in a value, from that many items of each."""
-    if not levels or not isinstance(value, dict | list):
-        return 0
-    items = value if isinstance(value, list) else [item for key, item in value.items() if key != "meta"]
-    sizes = [_containers_bytes(item, sampled, levels - 1) for item in items[:: 1 + len(items) // sampled]]
-    return sys.getsizeof(value) + sum(sizes) * len(items) // max(1, len(sizes))
-
-
 @contextlib.contextmanager
 def reading(where: str) -> Iterator[None]:
     """Start each InputError raised inside with `where`."""
     try:
-        with collector_paused():
-            yield
+        yield
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
 

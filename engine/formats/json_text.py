@@ -1,33 +1,18 @@
 """Bytes to JSON values and back, for files as people really save them."""
 
-import contextlib
-import gc
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from streamplan.formats.json_sizes import check_lists
 from streamplan.formats.text import decode_text
+from streamplan.models import limits
 from streamplan.models.errors import InputError, quote, within_memory
-from streamplan.models.limits import MAX_NESTING
+from streamplan.models.values import show_bytes
 
-_UNFINISHED_VALUE = re.compile(r"(-|\.|[eE][-+]?|t|tr|tru|f|fa|fal|fals|n|nu|nul|u[0-9a-fA-F]{0,4})?[\s\x00]*")
 _ONE_A_LINE = frozenset({"ops", "edges", "streams", "events", "transfers", "links", "devices", "sweep"})
 _OPENED = frozenset({"hardware", "result", "core_limits", "sources", "roofline"})
-
-
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Reading makes millions of objects and no garbage; searching them for cycles would double its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def parse_json(data: bytes, where: str) -> Any:
@@ -41,47 +26,23 @@ def parse_json(data: bytes, where: str) -> Any:
             raise InputError(f"{where}: {owner} has the field {quote(key)} twice; keep one")
         return fields
 
-    with within_memory(where):
-        text = decode_text(data, where)
+    if len(data) > limits.MAX_JSON_BYTES:
+        most = show_bytes(limits.MAX_JSON_BYTES)
+        raise InputError(f"{where}: it has more than {most} of JSON, the limit; give a part of it")
     try:
-        check_lists(text)
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
-    try:
-        with within_memory(where), collector_paused():
-            return json.loads(text.rstrip("\x1a"), object_pairs_hook=unique)
+        with within_memory(where):
+            return json.loads(decode_text(data, where).rstrip("\x1a"), object_pairs_hook=unique)
     except json.JSONDecodeError as error:
-        raise InputError(f"{where}: {_explain(error)}") from None
+        rest = error.doc[error.pos :]
+        if error.msg.startswith("Unterminated") or (re.fullmatch(r"\\?[\w.+-]{0,5}[\s\0]*", rest)):
+            raise InputError(f"{where}: the file is truncated or empty ({error}); save or copy it again") from None
+        raise InputError(f"{where}: this is not JSON near {quote(rest[:20])} ({error}); correct it there") from None
     except RecursionError:
-        raise InputError(f"{where}: the JSON is nested too deeply; keep it within {MAX_NESTING} levels") from None
+        raise InputError(f"{where}: it is nested too deeply; keep it within {limits.MAX_NESTING} levels") from None
     except InputError:
         raise
     except ValueError:
         raise InputError(f"{where}: a number has thousands of digits; shorten it") from None
-
-
-def _explain(error: json.JSONDecodeError) -> str:
-    if "trailing comma" in error.msg:  # Python 3.13 points at the comma, and earlier ones at the bracket after it.
-        after = error.doc[error.pos + 1 :]
-        error = json.JSONDecodeError(error.msg, error.doc, len(error.doc) - len(after.lstrip()))
-    text, at = error.doc, error.pos
-    place, ahead = f"line {error.lineno}, column {error.colno}", text[at : at + 20]
-    if not text.strip():
-        return "the file is empty; save or copy it again"
-    if ahead.startswith(("//", "/*", "#")):
-        return f"there is a comment at {place}, which JSON does not allow; remove it"
-    if error.msg == "Extra data":
-        return f"more text follows the JSON document at {place}; keep one document in a file"
-    if not text[:at].strip():
-        return f"this is not JSON: it starts with {quote(ahead)}; check that it is the right file"
-    if error.msg.startswith("Unterminated string") or _UNFINISHED_VALUE.fullmatch(text, at):
-        return f"the file is truncated: the JSON breaks off at {place}; save or copy it again"
-    if ahead.startswith(("]", "}")) and text[:at].rstrip().endswith(","):
-        return f"there is a trailing comma before {place}, which JSON does not allow; remove it"
-    if ahead.startswith(("'", "\u201c", "\u201d", "\u2018")):
-        return f"the quotation mark at {place} is not JSON; use plain double quotes"
-    cause = error.msg.removesuffix(" at")
-    return f"the JSON is broken at {place}, near {quote(ahead)} ({cause[0].lower()}{cause[1:]}); correct it there"
 
 
 def dump_json(document: Any) -> bytes:

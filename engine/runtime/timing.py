@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from streamplan.formats.json_text import collector_paused
 from streamplan.models.errors import InputError
 from streamplan.models.values import count, settle
 from streamplan.runtime.backend import RunError, Runner, Tensors, Way
+from streamplan.system.collector import collector_paused
 
 _BLOCK = 10
 _LOOK_S, _MOST_LOOKS = 0.002, 100

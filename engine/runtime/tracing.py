@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from streamplan.formats.json_text import collector_paused
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
 from streamplan.models.values import to_us
@@ -17,6 +16,7 @@ from streamplan.runtime.segments import Cutting
 from streamplan.runtime.threads import Stamp
 from streamplan.runtime.timing import wait_for_idle_threads
 from streamplan.runtime.wiring import Call, Receive, Send
+from streamplan.system.collector import collector_paused
 
 MOST_RUNS = 31
 

@@ -24,10 +24,10 @@ from streamplan.analysis.explanation.waits import Waits, sort_waits
 from streamplan.analysis.explanation.what_if import Alternatives, try_alternatives
 from streamplan.analysis.playback import Playback
 from streamplan.costs.describe import describe_durations
-from streamplan.driver.collector import collector_relaxed
 from streamplan.models.checker import Verdict
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
+from streamplan.system.collector import collector_relaxed
 
 if TYPE_CHECKING:
     from streamplan.analysis.drift import Drift

@@ -6,7 +6,6 @@ import pytest
 from random_graphs import chain, fork_join, random_case
 
 from streamplan import Graph, Hardware, Op, Request
-from streamplan.driver.collector import THRESHOLD, collector_relaxed
 from streamplan.heuristics.bounds import Bounds
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.events import needed_events
@@ -14,6 +13,7 @@ from streamplan.heuristics.per_problem import per_problem
 from streamplan.heuristics.problem import Problem
 from streamplan.heuristics.search import hasty
 from streamplan.models.checker import check_plan
+from streamplan.system.collector import THRESHOLD, collector_relaxed
 
 
 def test_the_collector_is_put_back_after_nested_and_failed_solves():

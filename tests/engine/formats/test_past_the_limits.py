@@ -13,7 +13,7 @@ import pytest
 
 import streamplan
 from streamplan import loading
-from streamplan.formats import content, json_sizes, text_stream
+from streamplan.formats import text_stream
 from streamplan.formats.content import read_bytes
 from streamplan.formats.json_text import parse_json
 from streamplan.formats.text_stream import json_items, open_text
@@ -81,12 +81,11 @@ def holding(make):
         (holding(lambda: packed(b"Name,Duration(us)\n", b"a" * 2**22, 2500)), "inspect f", "longer than 64 MiB"),
         (None, "solve /dev/zero", "zero bytes"),
         (holding(lambda: b'{"ops": [], "meta": ' + b"[" * 10**6), "solve f", "within 200 levels"),
-        (holding(lambda: packed(b'{"ops": [', b'{"a":1},' * 10**5, 50, b"{}]}")), "solve f", "5,000,000 ops"),
         (holding(lambda: GRAPH.replace(b"1", b"9" * 10**6)), "solve f", "thousands of digits"),
         (holding(lambda: GRAPH), "solve f --streams 1-4096 --devices 1-256", "1,048,576 rows"),
         (None, "solve zoo:random --dim ops=1000000000000", "at most 1000000"),
     ],
-    ids=["huge", "huge profile", "no room", "bomb", "long line", "device", "deep", "ops", "digits", "sweep", "zoo"],
+    ids=["huge", "huge profile", "no room", "bomb", "long line", "device", "deep", "digits", "sweep", "zoo"],
 )
 def test_the_refusal_is_one_line_under_a_memory_cap(tmp_path, make, words, message):
     if make:
@@ -127,7 +126,6 @@ def pipe_of(pieces):
 
 def test_a_pipe_is_read_whole_and_an_endless_one_refused(monkeypatch):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 2**22)
-    monkeypatch.setattr(content, "_HELD_UNCOUNTED", 2**20)
     data = random.Random(0).randbytes(2**21)
     for sent in (data, gzip.compress(data, 1)):
         with pipe_of([sent]) as path:
@@ -175,30 +173,19 @@ def test_a_trace_on_one_line_is_limited_by_its_events(tmp_path, monkeypatch):
     assert len(items) == 500
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_ops_and_edges_are_counted_exactly_whatever_their_strings_hold(monkeypatch, seed):
-    rng = random.Random(seed)
-    monkeypatch.setattr(limits, "MAX_OPS", 5)
-    monkeypatch.setattr(limits, "MAX_EDGES", 7)
-    monkeypatch.setattr(json_sizes, "_CHUNK", rng.choice([1, 3, 17, 1000]))
+@pytest.mark.parametrize(("limit", "things"), [("MAX_OPS", "ops"), ("MAX_EDGES", "edges")])
+def test_ops_and_edges_are_counted_before_they_are_checked(tmp_path, monkeypatch, limit, things):
+    monkeypatch.setattr(limits, limit, 5)
+    (tmp_path / "f").write_text(json.dumps({"ops": [], things: [{}] * 6}))
+    with pytest.raises(InputError, match=f"f: there are more than 5 {things}"):
+        streamplan.load_graph(tmp_path / "f")
 
-    def text():
-        return "".join(rng.choices('\\"[]{},\u7b97', k=rng.randrange(6)))
 
-    ops, edges = rng.choice([5, 6]), rng.choice([7, 8])
-    document = {
-        "meta": [{"ops": [{}] * 9}] * 9,
-        "ops": [{"name": text(), "modes": [{}, {}]} for _ in range(ops)],
-        "edges": [rng.choice([[text(), text()], {"from": text(), "to": text()}]) for _ in range(edges)],
-    }
-    data = json.dumps(document, ensure_ascii=False, indent=rng.choice([None, 1])).encode(
-        rng.choice(["utf-8", "utf-16"])
-    )
-    if (ops, edges) == (5, 7):
-        assert parse_json(data, "f") == document
-    else:
-        with pytest.raises(InputError, match="f: there are more than " + ("5 ops" if ops > 5 else "7 edges")):
-            parse_json(data, "f")
+def test_json_past_its_limit_is_not_parsed(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_JSON_BYTES", len(GRAPH))
+    assert parse_json(GRAPH, "f")
+    with pytest.raises(InputError, match="more than 42 B of JSON"):
+        parse_json(GRAPH + b" ", "f")
 
 
 def test_a_file_that_can_hold_no_plan_is_not_read_again_for_one(tmp_path, monkeypatch):

@@ -69,8 +69,8 @@ def test_utf8_is_never_taken_for_another_encoding(word, times):
 
 
 def test_damage_in_utf8_is_refused(tmp_path):
-    (tmp_path / "f").write_bytes(data := f"été\n{FILLER * 3000}".encode() + b"\xe9,\n")
-    with pytest.raises(InputError, match="byte 81006 is not UTF-8"):
+    (tmp_path / "f").write_bytes(data := f"été\n{FILLER * 50_000}".encode() + b"\xe9,\n")
+    with pytest.raises(InputError, match="byte 1350006 is not UTF-8"):
         decode_text(data, "f")
     with pytest.raises(InputError, match="is not UTF-8"):
         streamed(tmp_path / "f")
