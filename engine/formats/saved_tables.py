@@ -140,11 +140,8 @@ def read_table(data: bytes, where: str, fits: Fits, wanted: str) -> SavedTable:
     split = split_rows(io.StringIO(text, newline=None), layout.separator, where)
     rows = [Row(line, trimmed(cells)) for line, cells in split if not is_empty(cells)]
     top = next(at for at, row in enumerate(rows) if row.line >= layout.header_line)
-    if (
-        rows[top + 1 :]
-        and (titles := with_units(rows[top].cells, rows[top + 1].cells))
-        and not any(map(is_number, rows[top].cells))
-    ):
+    titles = with_units(rows[top].cells, rows[top + 1].cells) if rows[top + 1 :] else None
+    if titles and fits(titles) and not any(map(is_number, rows[top].cells)):
         rows[top : top + 2] = [Row(rows[top].line, tuple(titles))]
     return SavedTable(where, layout.separator, tuple(rows), rows[top])
 

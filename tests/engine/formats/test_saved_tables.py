@@ -246,3 +246,12 @@ def test_a_row_of_units_belongs_to_the_header(written, read, text, right):
 
 def test_spaces_between_thousands_show_that_a_comma_is_the_decimal_mark(written):
     assert durations(written("name;duration_us\nx;1 200,125\n")) == {"x": 1_200_125}
+
+
+def test_a_total_may_have_a_unit_beside_it(written):
+    assert list(ops(written("name,duration,unit,predecessors\na,1,ms,\nb,2,ms,a\nTotal,3,ms,\n"))[0]) == ["a", "b"]
+
+
+def test_a_name_alone_under_the_header_is_no_unit(written):
+    with pytest.raises(InputError, match='line 2: "" is not a number'):
+        durations(written("name,duration_us\ns\n"), {"s"})
