@@ -23,7 +23,7 @@ from streamplan.formats.text import head_text
 from streamplan.importers.pipelines import PipelineSource
 from streamplan.importers.registry import import_source, importer_of
 from streamplan.importers.source import AttributeSource, GivenSource, ReadOptions, Source, WholeSource
-from streamplan.measuring import is_runtime_profile, measured
+from streamplan.measuring import chip_preset, is_runtime_profile, measured
 from streamplan.models.errors import InputError, StreamplanWarning, listing, quote, suggestion, within_memory
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -104,6 +104,8 @@ def load_graph(
             graph = _from_zoo(source, dims or {}, profiles[0] if profiles else None, chosen or preset(DEFAULT))
         else:
             read = GivenSource(source) if isinstance(source, Graph) else _read(source, where, chosen)
+            if isinstance(read, WholeSource):
+                chosen = chosen or chip_preset(read.chip)
             if isinstance(read, AttributeSource):
                 read = replace(read, options=ReadOptions(duration_from, chosen.resources if chosen else (), preset))
             else:

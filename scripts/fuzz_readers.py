@@ -121,7 +121,7 @@ def all_readers(folder):
     towers = seeds.models.towers(folder / "towers.onnx", widths=(4,))
     ops = [sp.Op(name, 1000, type=f"aten.{name}.default") for name in ("linear", "view", "relu_")]
     calls = sp.Graph(tuple(ops), (sp.Edge("linear", "view"), sp.Edge("view", "relu_")))
-    (protos, pbtxts), (graphml, node_link), chip = seeds.ge_dumps(), seeds.drawings(), preset("ascend-910b")
+    (protos, pbtxts, compiled), (graphml, node_link), chip = seeds.ge_dumps(), seeds.drawings(), preset("ascend-910b")
     details, summary = seeds.device_tables()
     traces = [seeds.ascend_trace(), seeds.runtime_profile(folder), *seeds.torch_traces()]
     graphs = _files(EXAMPLES, "fusing.json", "training.json") + _files(STORED, "fields.graph.json")
@@ -149,6 +149,7 @@ def all_readers(folder):
         "onnx-weights": Reader(open_model, [seeds.external_model(folder)], [in_fields]),
         "onnx-profile": Reader(profile_of(towers), [seeds.runtime_profile(folder)], JSON),
         "ge-proto": Reader(_dump, protos, TEXT, 50),
+        "ge-json": Reader(_dump, compiled, JSON, 50),
         "ge-onnx": Reader(_dump, pbtxts, TEXT, 50),
         "kernel-details": Reader(profile_of(article), [details], TABLE),
         "op-summary": Reader(_inspect, [summary, details], TABLE),

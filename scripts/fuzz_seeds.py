@@ -101,7 +101,8 @@ def ge_dumps():
     calls = [node("x", "Data"), node("call", "PartitionedCall", ["x:0"], subgraphs=["inner"])]
     inner = [node("y", "Data", _parent_node_index=0), node("loop", "While", ["y:0"], subgraphs=["body"])]
     protos = [{"main": main}, {"main": events}, {"main": calls, "inner": inner, "body": [node("z")]}]
-    return [ascend.ge_proto(**one).encode() for one in protos], [ascend.ge_onnx(one).encode() for one in (main, events)]
+    others = ([write(one).encode() for one in (main, events)] for write in (ascend.ge_onnx, ascend.atc_json))
+    return [ascend.ge_proto(**one).encode() for one in protos], *others
 
 
 def device_tables():

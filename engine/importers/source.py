@@ -97,6 +97,8 @@ class WholeSource(ABC):
 
     nodes: Sequence[Node] = ()
     saved_by_runtime = False
+    chip: str | None = None
+    """The chip that the file was compiled for, as its vendor names it."""
 
     @abstractmethod
     def build(self, dims: Mapping[str, int]) -> Graph: ...

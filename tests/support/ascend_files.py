@@ -56,7 +56,7 @@ def ge_proto(**graphs):
     return text
 
 
-def atc_json(nodes):
+def atc_json(nodes, chip="Ascend910B2"):
     """As `atc --mode=1` writes it: keys in order, zero values left out, and null for a message with no fields."""
 
     def tensor(shape):
@@ -77,7 +77,8 @@ def atc_json(nodes):
 
     shapes = {one["name"]: one["shape"] for one in nodes}
     graph = {"name": "main", "op": list(map(op, nodes))}
-    return json.dumps({"attr": [{"key": "tasks", "value": None}], "graph": [graph], "name": "model"}, indent=4)
+    attributes = [{"key": "tasks", "value": None}, {"key": "soc_version", "value": {"s": chip}}]
+    return json.dumps({"attr": attributes, "graph": [graph], "name": "model"}, indent=4)
 
 
 def ge_onnx(nodes):

@@ -59,15 +59,14 @@ def _runtime_profile(path):
     Path(onnx_models.take_profile(onnx_models.towers(Path("profiled.onnx")))).replace(path)
 
 
-def _dump(path):
-    nodes = [
+def _ge_nodes(side_stream=0):
+    return [
         ascend_files.node("x", "Data"),
         ascend_files.node("left", inputs=["x:0"]),
-        ascend_files.node("right", inputs=["x:0"]),
+        ascend_files.node("right", inputs=["x:0"], stream=side_stream),
         ascend_files.node("sum", "Add", ["left:0", "right:0"]),
         ascend_files.node("out", "NetOutput", ["sum:0"]),
     ]
-    path.write_text(ascend_files.ge_proto(main=nodes))
 
 
 def _device_profile(path):
@@ -111,7 +110,9 @@ FILES = {
     "nightly.toml": _block("batch.md", "toml"),
     "model.pt2": _archive,
     "config.json": _text('{"model_type": "gpt2", "n_layer": 1, "n_embd": 32, "n_head": 2, "vocab_size": 64}'),
-    "ge_proto_00001_Build.txt": _dump,
+    "ge_proto_00001_Build.txt": _text(ascend_files.ge_proto(main=_ge_nodes())),
+    "ge_proto_00002_Build.txt": _text(ascend_files.ge_proto(main=_ge_nodes(side_stream=1))),
+    "model.om.json": _text(ascend_files.atc_json(_ge_nodes())),
     "PROF_DIR/op_summary_1.csv": _device_profile,
     "build-and-bench.sh": _benchmark(50),
     "bench-without-pass.sh": _benchmark(75),

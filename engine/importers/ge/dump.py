@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from streamplan.formats.json_text import parse_json
-from streamplan.heuristics.events import needed_events
+from streamplan.heuristics.events import fixed_order_events, needed_events
 from streamplan.heuristics.given import schedule_of
 from streamplan.heuristics.problem import Problem
 from streamplan.importers.fusion import covered
@@ -38,7 +38,8 @@ def read(data: bytes, where: str) -> "GeDump":
         raise InputError(f"this is a binary offline model; turn it into JSON and give that: atc --mode=1 {flags}")
     text = text_of(data, where)
     if re.match(r"\s*\{", text):
-        return GeDump(model.parse_atc_json(parse_json(data, where), text), where, BUILD)
+        dump, chip = model.parse_atc_json(parse_json(data, where))
+        return GeDump(dump, where, BUILD, chip)
     if re.search(r'\bop_type\s*:\s*"ge:|\bproducer_name\s*:\s*"GE"', text):
         from streamplan.importers.ge import onnx_text
 
@@ -47,8 +48,8 @@ def read(data: bytes, where: str) -> "GeDump":
 
 
 class GeDump(WholeSource):
-    def __init__(self, dump: Dump, where: str, stage: str | None = None) -> None:
-        self.dump, self.where = dump, where
+    def __init__(self, dump: Dump, where: str, stage: str | None = None, chip: str | None = None) -> None:
+        self.dump, self.where, self.chip = dump, where, chip
         self.flat = flatten(dump, where)
         self.stage = stage or stage_of(dump, where)
         self.is_compiled = is_at_stream_pass(self.stage) or any(node.stream_id > 0 for node in self.flat.nodes)
@@ -132,6 +133,9 @@ class GeDump(WholeSource):
             stream[name] = max(stream[name], first)
             lanes[stream[name]].append(name)
         own = {pair: None for pair in self.flat.events if stream[pair[0]] != stream[pair[1]]}
+        if not self.flat.events:  # The dump is from before GE adds them.
+            derived = fixed_order_events(problem, [stream[name] for name in problem.names])
+            own = {(problem.names[record], problem.names[wait]): None for record, wait in derived}
         plan = Plan(tuple(Stream(tuple(lanes[at])) for at in sorted(lanes)), tuple(Event(*pair) for pair in own))
         try:
             schedule = schedule_of(problem, plan)

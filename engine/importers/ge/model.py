@@ -26,28 +26,27 @@ _MESSAGES = {
         "subgraph_name": "*bytes",
     },
     "Graph": {"name": "bytes", "op": "*Op"},
-    "Model": {"graph": "*Graph"},
+    "Model": {"graph": "*Graph", "attr": "*Attribute"},
 }
 
 
 def parse(text: str) -> Dump:
-    dtypes = _dtypes_in(text)
-    model = _model_class(dtypes, "bytes")()
+    dtypes = ["DT_UNDEFINED", *sorted(set(re.findall(r"\bdtype\s*:\s*(DT_\w+)", text, re.ASCII)) - {"DT_UNDEFINED"})]
+    model = _model_class(dtypes)()
     parse_into(model, text)
     return _graphs(model, dtypes)
 
 
-def parse_atc_json(document: Any, text: str) -> Dump:
-    """Read what `atc --mode=1` writes. Unlike protobuf's own JSON, it has bytes as plain strings."""
-    dtypes = _dtypes_in(text)
-    model = _model_class(dtypes, "string")()
+def parse_atc_json(document: Any) -> tuple[Dump, str]:
+    """Return the graphs and the chip of what `atc --mode=1` writes. It has bytes as plain strings, not as base64."""
+    model = _model_class(["DT_UNDEFINED"], as_strings=("bytes", "DataType"))()
     try:
         json_format.ParseDict(_without_nulls(document), model, ignore_unknown_fields=True)
     except (json_format.Error, TypeError, ValueError, RecursionError) as error:
         place = re.search(r"\bModel\.([\w.\[\]]*[\w\]])", str(error))
         at = f" at {place[1]}" if place else ""
         raise InputError(f"this JSON of a compiled model is damaged{at}; write it again with atc --mode=1") from None
-    return _graphs(model, dtypes)
+    return _graphs(model, []), str(_attributes(model.attr).get("soc_version", ""))
 
 
 def _without_nulls(value: Any) -> Any:
@@ -55,11 +54,6 @@ def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return [{} if item is None else _without_nulls(item) for item in value] if isinstance(value, list) else value
-
-
-def _dtypes_in(text: str) -> list[str]:
-    named = set(re.findall(r'\bdtype"?\s*:\s*"?(DT_\w+)', text, re.ASCII))
-    return ["DT_UNDEFINED", *sorted(named - {"DT_UNDEFINED"})]
 
 
 def _graphs(model: Any, dtypes: list[str]) -> Dump:
@@ -73,7 +67,7 @@ def _graphs(model: Any, dtypes: list[str]) -> Dump:
     return dump
 
 
-def _model_class(dtypes: list[str], text_type: str) -> Any:
+def _model_class(dtypes: list[str], as_strings: tuple[str, ...] = ()) -> Any:
     """The data types are those that the file names, so one from a newer GE is no obstacle."""
     field_type = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="ge.proto", package="ge", syntax="proto3")
@@ -85,7 +79,7 @@ def _model_class(dtypes: list[str], text_type: str) -> Any:
         for number, (field_name, kind) in enumerate(fields.items(), 1):
             label = field_type.LABEL_REPEATED if kind.startswith("*") else field_type.LABEL_OPTIONAL
             field, kind = message.field.add(name=field_name, number=number, label=label), kind.lstrip("*")
-            kind = text_type if kind == "bytes" else kind
+            kind = "string" if kind in as_strings else kind
             if kind.islower():
                 field.type = getattr(field_type, f"TYPE_{kind.upper()}")
             else:
@@ -113,7 +107,7 @@ def _descriptor(tensor: Any, dtypes: list[str]) -> Descriptor:
     attributes = _attributes(tensor.attr)
     origin = attributes.get("origin_shape")
     return Descriptor(
-        dtype=dtypes[tensor.dtype] if 0 <= tensor.dtype < len(dtypes) else "",
+        dtype=tensor.dtype if isinstance(tensor.dtype, str) else dict(enumerate(dtypes)).get(tensor.dtype, ""),
         shape=tuple(tensor.shape.dim),
         origin_shape=tuple(size for size in origin if isinstance(size, int)) if isinstance(origin, list) else (),
         origin_layout=str(attributes.get("origin_format") or _text(tensor.layout)),

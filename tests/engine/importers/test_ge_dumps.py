@@ -175,6 +175,19 @@ def test_a_compiled_model_runs_what_it_did_not_fold_on_the_cores_that_it_names(t
     assert len(streamplan.load_plan(tmp_path / "dump.txt").streams) == 1
 
 
+def test_a_compiled_model_is_priced_for_its_own_chip_unless_another_is_chosen(tmp_path):
+    text = atc_json(BRANCHES, chip="Ascend310P3")
+    assert load(tmp_path, text).hardware.name == "ascend-310p3"
+    assert load(tmp_path, text, hardware="ascend-910b4").hardware.name == "ascend-910b4"
+
+
+def test_a_dump_with_streams_but_no_events_yet_gets_those_that_ge_will_add(tmp_path):
+    """The event from a to d is implied by the other two, and GE keeps it."""
+    nodes = [node("a"), node("b", inputs=["a:0"], stream=1), node("d", "Add", ["a:0", "b:0"], stream=2)]
+    (path := tmp_path / "dump.txt").write_text(ge_proto(main=nodes))
+    assert {event.record + event.wait for event in streamplan.load_plan(path).events} == {"ab", "ad", "bd"}
+
+
 @pytest.mark.parametrize("read", [streamplan.load_graph, streamplan.load_plan])
 def test_a_binary_model_gets_the_command_that_turns_it_into_json(tmp_path, monkeypatch, read):
     monkeypatch.chdir(tmp_path)
@@ -198,8 +211,9 @@ def test_open_dimensions_are_warned_of_and_can_be_set(tmp_path):
         (ge_proto(main=BRANCHES * 2), "two nodes"),
         (atc_json(BRANCHES)[:700], "truncated"),
         (atc_json(BRANCHES).replace('"Gelu"', "[7]"), r"damaged.*atc --mode=1"),
+        (atc_json(BRANCHES).replace('"DT_FLOAT16"', "2"), "damaged"),
     ],
-    ids=["truncated", "missing", "twice", "truncated json", "damaged json"],
+    ids=["truncated", "missing", "twice", "truncated json", "damaged json", "numbered types"],
 )
 def test_a_broken_dump_gets_one_line(tmp_path, text, named):
     with pytest.raises(InputError, match=rf"dump\.txt: .*{named}"):
