@@ -1,6 +1,7 @@
 """A batch's folder: its plans, reports and summaries, and the records by which it resumes."""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -117,6 +118,8 @@ class Folder:
             with contextlib.suppress(OSError):
                 files = {ending: path.read_bytes() for ending, path in paths.items() if path.is_file()}
                 if {ending: digest(data) for ending, data in files.items()} == record.hashes:
+                    if PLAN in files and _overflows(files[PLAN]):
+                        return None
                     return owner if files else None, Outcome(record.figures, files)
         return None
 
@@ -127,3 +130,11 @@ class Folder:
                 with path.open("rb") as file:
                     return _PAGE_MARK in file.read(4096)
         return False
+
+
+def _overflows(plan: bytes) -> bool:
+    """Whether a stored plan's activations pass the memory, though its request did not allow that."""
+    document = json.loads(plan)
+    limited = (use for use in document["result"].get("usage", ()) if use.get("memory_bytes") is not None)
+    is_over = any(use["resident_bytes"] + use["peak_activation_bytes"] > use["memory_bytes"] for use in limited)
+    return is_over and not document["request"].get("ignore_activations")

@@ -63,6 +63,8 @@ def _key(job: Job, digests: Mapping[str, str]) -> str:
         del request["ignore_activations"]
     if not setting.request.fuse:
         del request["fuse"], request["fuse_launch_us"], request["fuse_gb_s"]
+    if (given := setting.hardware) and given.device_count is None and (given.devices or given.links):
+        request["spare_devices"] = True  # Answers that were stored without it left those devices out.
     hardware = setting.hardware and digest(dump_json(hardware_to_json(setting.hardware)))
     model = job.source if job.source.startswith(ZOO) else None
     asked = setting.options.get("capacity")  # A method that overrules it warns.

@@ -95,7 +95,7 @@ class MemoryPlanner:
         from streamplan.heuristics.memory.restriction import restricted
 
         counts = [self.cap] if self.rounds.problem.size > LARGE_OPS else [self.cap, *range(min(self.cap - 1, 4), 1, -1)]
-        scored = []
+        scored: list[tuple[tuple[int, ...], Problem]] = []
         for streams, depth_first in ((count, rule) for count in counts for rule in (True, False)):
             if scored and budget.is_late(self.rounds.problem.size):
                 break

@@ -54,7 +54,7 @@ def test_one_move_evens_out_a_pipeline():
         (chain(9, 0, 1, 2), {}, "no faster"),
         (chain(6, 3, 1, 2, a={"group": 1}, b={"group": 1}), {}, "no faster"),
         (chain(6, 3, 1, 2, a={"device": 0}, b={"device": 0}), {}, "no faster"),
-        (chain(6, 3, 3, 3), {"hardware": replace(PAIR, memory_bytes=19_800), "threshold": 1}, "no faster"),
+        (chain(6, 3, 3, 3), {"hardware": replace(PAIR, memory_bytes=19_800), "threshold": 1}, "20 B over its memory"),
     ],
 )
 def test_it_is_declined_with_the_reason(graph, options, reason):
@@ -95,7 +95,7 @@ def test_no_mapping_within_the_cap_is_faster(seed, enumerated, objective, monkey
     edges = [sp.Edge(a.name, b.name, rng.randint(0, 900)) for a, b in pairwise(ops) if rng.random() < 0.6]
     graph, home, cap = sp.Graph(ops, edges), [0, 0, 0, 1, 2], rng.randint(3, 20)
     hardware = sp.Hardware(link=sp.Link(1, 0, overlap=seed % 2 == 0), memory_bytes=27, devices={2: sp.Device(2)})
-    plan = running(graph, home, hardware, objective)
+    plan = running(graph, home, hardware, objective, ignore_activations=True)
     problem = MappingProblem.of(graph, hardware, plan.request, range(3))
     start = check_plan(graph, hardware, plan).timeline.start_ns
     values = []

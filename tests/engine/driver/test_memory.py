@@ -1,6 +1,7 @@
 """Live activations are a constraint of `solve`."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from odd_cases import fits
 
 import streamplan
 from streamplan import Edge, Graph, Hardware, Op, Plan, Stream
+from streamplan.batching.messages import PLAN, Outcome
+from streamplan.batching.records import dump_record, read_record
 from streamplan.models.hardware import Link
 
 BRANCHES = Path(__file__).parents[2] / "cases/memory/graph.json"
@@ -116,3 +119,19 @@ def test_under_throughput_the_passes_in_flight_add_up():
     assert solve(graph, roomy, devices=3, objective="throughput").result.usage[0].peak_activation_bytes == 90
     with pytest.raises(streamplan.NoPlanError, match="20 B over its memory"):
         solve(graph, devices=3, objective="throughput")
+
+
+@pytest.mark.filterwarnings("ignore:.*live activations")
+def test_a_batch_solves_a_stored_plan_again_if_it_overflows(tmp_path):
+    """The stored job is as a release that only warned of activations left it."""
+    options = {"hardware": "cuda-a100", "work_limit": 20}
+    streamplan.batch([BRANCHES], tmp_path, **options)
+    [path] = (tmp_path / "plans").iterdir()
+    [record] = (one for one in (tmp_path / ".streamplan").iterdir() if read_record(one))
+    plan = streamplan.solve(BRANCHES, ignore_activations=True, **options)
+    streamplan.save(replace(plan, request=replace(plan.request, ignore_activations=False)), path)
+    old = read_record(record)
+    record.write_bytes(dump_record(old.stem, Outcome(old.figures, {PLAN: path.read_bytes()})))
+    shutil.rmtree(tmp_path / ".streamplan/written")
+    assert streamplan.batch([BRANCHES], tmp_path, **options).kept == 0
+    assert streamplan.load_plan(path).result.streams == 2
