@@ -50,9 +50,9 @@ def parse_atc_json(document: Any) -> tuple[Dump, str]:
 
 
 def _without_nulls(value: Any) -> Any:
-    """ATC writes a message with no fields as null, also in a list."""
+    """ATC writes a message with no fields as null, also in a list. A key that is not ASCII names no field."""
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None and key.isascii()}
     return [{} if item is None else _without_nulls(item) for item in value] if isinstance(value, list) else value
 
 

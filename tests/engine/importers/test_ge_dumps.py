@@ -175,6 +175,11 @@ def test_a_compiled_model_runs_what_it_did_not_fold_on_the_cores_that_it_names(t
     assert len(streamplan.load_plan(tmp_path / "dump.txt").streams) == 1
 
 
+def test_a_field_that_is_not_known_is_skipped_whatever_its_name(tmp_path):
+    text = atc_json(BRANCHES)
+    assert load(tmp_path, text.replace('"type":', '"\\ud800": 1, "type":')) == load(tmp_path, text)
+
+
 def test_a_compiled_model_is_priced_for_its_own_chip_unless_another_is_chosen(tmp_path):
     text = atc_json(BRANCHES, chip="Ascend310P3")
     assert load(tmp_path, text).hardware.name == "ascend-310p3"
