@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from streamplan.analysis.launch_order import launch_order
+from streamplan.models.costs import BANDWIDTH_POOL
 from streamplan.models.errors import InputError, quote
 from streamplan.models.graph import Graph
 from streamplan.models.op import Op
@@ -63,6 +64,8 @@ def _refuse_other_graphs(graph: Graph) -> None:
 
 def _limit(op: Op, demand: Mapping[str, int]) -> list[int] | None:
     changed = {pool for pool in {*demand, *op.demand} if demand.get(pool, 0) != op.demand.get(pool, 0)}
+    if not changed.isdisjoint(_POOLS):
+        changed.discard(BANDWIDTH_POOL)  # An op on fewer cores draws less from memory by itself.
     if foreign := changed.difference(_POOLS):
         raise InputError(
             f"the plan limits pool {quote(min(foreign))} for op {quote(op.name)}, and PyTorch can limit only "

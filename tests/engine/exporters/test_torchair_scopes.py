@@ -10,11 +10,12 @@ from types import SimpleNamespace
 
 import networkx as nx
 import pytest
+import torch
 import vendor_torchair
 from manual_pages import DOCS, steps
 from readers_files import variables
 from torch_cases import generated, scattered, source_of
-from torchair_models import case
+from torchair_models import Experts, case
 
 import streamplan
 from streamplan.exporters.pytorch import torchair_scopes
@@ -237,6 +238,21 @@ def test_any_split_of_the_cores_is_on_all_nodes_of_its_ops_and_on_no_other(conve
     for name in built.running:
         found = tuple(map(built.nodes[name].attributes.get, ("_op_aicore_num", "_op_vectorcore_num")))
         assert found == expected.get(built.op_of(name), (None, None))
+
+
+def test_estimated_limits_apply_though_they_also_lower_the_share_of_bandwidth(convert):
+    with torch.no_grad():
+        large = torch.export.export(Experts(512).half(), (torch.zeros(256, 512).half(),))
+    graph = streamplan.from_torch(large, hardware="ascend-910b3")
+    graph = streamplan.load_graph(graph, estimate_modes=True)
+    op = next(op for op in graph.ops if "up/linear" in op.name)
+    demand = op.modes[0].demand
+    assert demand.get("hbm", 0) < op.demand["hbm"]
+    with_limit = replace(scattered(graph, 0), core_limits={op.name: demand})
+    built = convert("experts", with_limit, graph)
+    [product] = [name for name in built.running if built.op_of(name) == op.name]
+    limit = tuple(map(built.nodes[product].attributes.get, ("_op_aicore_num", "_op_vectorcore_num")))
+    assert limit == (str(demand["aic"]), "40")
 
 
 @pytest.mark.parametrize("hook", ["post_grad_custom_pre_pass", "post_grad_custom_post_pass"])
