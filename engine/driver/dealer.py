@@ -72,7 +72,7 @@ class Dealer(ABC, Generic[Job]):
         for at, (job, cell, target_ns) in enumerate(zip(jobs, cells, targets, strict=True)):
             # Checks hold the GIL, so those of jobs that end together come one after another.
             checks_ms = self.check_ms * at_once
-            if self._jobs_dealt and (budget.left <= checks_ms or (self.timed and self.board.is_settled(cell))):
+            if self._jobs_dealt and (self.budget.left <= checks_ms or (self.timed and self.board.is_settled(cell))):
                 continue
             portion = budget.portion((budget.left - floor) / math.ceil((len(jobs) - at) / at_once) - checks_ms)
             self._jobs_dealt += 1

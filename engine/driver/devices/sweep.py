@@ -119,10 +119,12 @@ def _seed(rounds: MappingRounds, sites: Sequence[Site], share: float) -> None:
         return
     baselines = [name for name, mapper in MAPPERS.items() if mapper.baseline and method == AUTO]
     budget, work = rounds.budget, rounds.budget.left * (share if rounds.board.request.min_devices else 1)
-    for name in ("greedy", *baselines, "dp"):
-        part = share * 2 / 3 if name == "dp" else share / 9
-        lent = budget.lend(part if name == "dp" else 1 if name == "greedy" else 0.5, work, part)
+    # A baseline takes little more than its check, and `greedy` may take all the time. A large graph needs it first.
+    first = [*baselines, "greedy"] if rounds.timed and not rounds.step_ms else ["greedy", *baselines]
+    for name in first:
+        lent = budget.lend(1 if name == "greedy" else 0.5, work, share / 9)
         rounds.run([Job(name, site) for site in sites], 1, lent)
+    rounds.run([Job("dp", site) for site in sites], 1, budget.lend(share * 2 / 3, work, share * 2 / 3))
 
 
 def _improve(rounds: MappingRounds, sites: Sequence[Site]) -> None:
