@@ -42,7 +42,7 @@ from streamplan.runtime.result import Run
 from streamplan.runtime.timing import Timing
 from streamplan.saving import save
 from streamplan.showing import report
-from streamplan.solvers.faults import SolverCrashWarning, SolverWarning
+from streamplan.solvers.shared.faults import SolverCrashWarning, SolverWarning
 from streamplan.tuning.results import Trial, Tuning
 from streamplan.tuning.tune import tune
 

@@ -10,7 +10,7 @@ import streamplan
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.problem import Problem
 from streamplan.heuristics.schedule import one_stream
-from streamplan.solvers import milp
+from streamplan.solvers.milp.streams import planner as milp
 
 random_case = runpy.run_path(str(Path(__file__).parents[1] / "tests/support/random_graphs.py"))["random_case"]
 

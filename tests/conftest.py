@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from streamplan.cli import main
-from streamplan.solvers.faults import SolverCrashWarning
+from streamplan.solvers.shared.faults import SolverCrashWarning
 
 # Read when numba is imported. Without it, a stray index in a kernel corrupts memory and fails some other test.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"

@@ -21,7 +21,7 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
 from streamplan.models.result import Result, Status
-from streamplan.solvers.faults import SolverCrashWarning, SolverWarning
+from streamplan.solvers.shared.faults import SolverCrashWarning, SolverWarning
 
 COMPILERS_ROW = "ge-dump"
 """The name of the row for the plan that a dump holds."""

@@ -53,14 +53,18 @@ METHODS = {
     "greedy": Method("critical-path list scheduling", "streamplan.heuristics.greedy:plan"),
     "dp": Method("dynamic programming over series and parallel parts", "streamplan.heuristics.dp:plan"),
     "search": Method("local search from greedy", "streamplan.heuristics.search:plan", "search"),
-    "cpsat": Method("CP-SAT, hinted by greedy", "streamplan.solvers.cpsat:plan", "exact", most_ops=5000),
+    "cpsat": Method(
+        "CP-SAT, hinted by greedy", "streamplan.solvers.cpsat.streams.planner:plan", "exact", most_ops=5000
+    ),
     "lns": Method(
         "CP-SAT on time windows of greedy's plan",
-        "streamplan.solvers.cpsat.windows:plan_windows",
+        "streamplan.solvers.cpsat.streams.lns:plan_windows",
         "search",
         compared=False,
     ),
-    "milp": Method("MILP through PuLP, started from greedy", "streamplan.solvers.milp:plan", "exact", most_ops=300),
+    "milp": Method(
+        "MILP through PuLP, started from greedy", "streamplan.solvers.milp.streams.planner:plan", "exact", most_ops=300
+    ),
     "article": Method("the article's method, weighted by the profile", f"{_ARTICLE}:weighted"),
     "article-structure": Method("the article's method without a profile", f"{_ARTICLE}:structure", queues=True),
     "article-labels-first": Method(
@@ -97,7 +101,7 @@ METHODS = {
 STAGES = {
     "search-hasty": Method("local search with few decodings", "streamplan.heuristics.search.hasty:plan"),
     "energetic": Method("bounds alone", "streamplan.heuristics.energetic:prove"),
-    "cpsat-pieces": Method("CP-SAT on small pieces", "streamplan.solvers.cpsat.pieces:plan_pieces"),
+    "cpsat-pieces": Method("CP-SAT on small pieces", "streamplan.solvers.cpsat.streams.pieces:plan_pieces"),
 }
 """Planners that only the driver calls."""
 
@@ -127,8 +131,8 @@ MAPPERS = {
     "greedy": MappingMethod("earliest finish, with links and memory", f"{_MAPPING}.greedy:map_devices"),
     "dp": MappingMethod("the best contiguous split", f"{_MAPPING}.contiguous:map_devices"),
     "search": MappingMethod("local search from greedy and dp", f"{_MAPPING}.search:map_devices", "search"),
-    "cpsat": MappingMethod("CP-SAT, hinted by dp", "streamplan.solvers.cpsat.mapping:map_devices", "exact"),
-    "milp": MappingMethod("MILP, started from dp", "streamplan.solvers.milp.mapping:map_devices", "exact"),
+    "cpsat": MappingMethod("CP-SAT, hinted by dp", "streamplan.solvers.cpsat.devices.mapper:map_devices", "exact"),
+    "milp": MappingMethod("MILP, started from dp", "streamplan.solvers.milp.devices.mapper:map_devices", "exact"),
 }
 
 TENSOR_PARALLEL = "tensor-parallel"
@@ -136,8 +140,8 @@ TENSOR_PARALLEL = "tensor-parallel"
 
 EVENT_PLACERS = {
     "greedy": "streamplan.heuristics.event_placer:place_events",
-    "cpsat": "streamplan.solvers.cpsat:place_events",
-    "milp": "streamplan.solvers.milp:place_events",
+    "cpsat": "streamplan.solvers.cpsat.events.placer:place_events",
+    "milp": "streamplan.solvers.milp.events.placer:place_events",
 }
 
 

@@ -17,7 +17,7 @@ from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.heuristics.problem import Problem
 from streamplan.heuristics.schedule import one_stream
 from streamplan.models.request import Order
-from streamplan.solvers.faults import contained
+from streamplan.solvers.shared.faults import contained
 
 
 def plan_one_device(board: Scoreboard, budget: Budget, whole: MappingProblem) -> None:

@@ -9,7 +9,7 @@ from streamplan.driver.methods import AUTO, METHODS
 from streamplan.driver.rounds import Job, Rounds
 from streamplan.driver.scoreboard import Cell
 from streamplan.heuristics.budget import Budget
-from streamplan.solvers.faults import contained
+from streamplan.solvers.shared.faults import contained
 
 EXACT_FIRST_OPS = 64
 """Up to this size CP-SAT on the whole graph often closes the gap, and keeps a worker to the end."""
@@ -159,7 +159,7 @@ class _Race:
         if best is None or rounds.is_settled(self.top) or rounds.budget.left < 1000 or not rounds.affords(30):
             return False
         with rounds.budget.paused():
-            from streamplan.solvers.cpsat.pieces import small_share
+            from streamplan.solvers.cpsat.streams.pieces import small_share
 
         if (share := 0.4 * small_share(rounds.problem, self.top, best.schedule)) < 0.02:
             return False

@@ -10,7 +10,7 @@ from streamplan.driver.lifeline import LIFELINE
 from streamplan.driver.methods import is_users
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.heuristics.budget import Budget
-from streamplan.solvers.faults import (
+from streamplan.solvers.shared.faults import (
     SolverCrashWarning,
     SolverWarning,
     collected,
@@ -18,7 +18,7 @@ from streamplan.solvers.faults import (
     report_crash,
     report_overrun,
 )
-from streamplan.solvers.watchdog import Overtime, is_overdue
+from streamplan.solvers.shared.watchdog import Overtime, is_overdue
 
 GRACE_S, GRACE_SHARE = 2.0, 0.09
 """How long past the time limit planners may run: the larger of these seconds and this share of it.

@@ -115,7 +115,7 @@ def _searched(loop: Loop, bounds: Bounds, budget: Budget) -> Cadence:
     if not loop.rivals:
         return best
     with budget.paused():
-        from streamplan.solvers.cpsat.modulo import timetable_for
+        from streamplan.solvers.cpsat.periodic.modulo import timetable_for
 
     low = wanted = bounds.period_ns * loop.items
     if quick := shortest_first_fit(loop, math.ceil(low), math.ceil(best.period_ns * loop.items), budget):

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from fractions import Fraction
 
+from streamplan.heuristics.mapping.loads import LoadRule
 from streamplan.heuristics.mapping.problem import MappingProblem
 
 
@@ -16,10 +16,8 @@ class Changes:
         for source, size, targets in problem.payloads:
             self._sent[source].append((size, targets))
         self._holders = [sorted({home[unit] for unit in units}) for _, units in problem.tied]
-        self._rates = [
-            [Fraction(str(link.bandwidth_gb_s)).as_integer_ratio() if link else (1, 1) for link in row]
-            for row in problem.links
-        ]
+        self._rule = LoadRule(problem)
+        self._is_connected = all(list(row).count(None) == 1 for row in problem.links)
 
     def traffic(self, place: Sequence[int]) -> Counter[tuple[int, int]] | None:
         """The weights and state that each link must carry. None if memory is short, or a link for them is missing.
@@ -52,34 +50,36 @@ class Changes:
 
         None if an edge has no link.
         """
+        problem, links = self.problem, self.problem.links
+        throughput = problem.request.objective == "throughput"
+        if not self._is_connected and any(
+            place[source] != place[target] and links[place[source]][place[target]] is None
+            for source, _, targets in self._rule.flows
+            for target in targets
+        ):
+            return None
+        loads_ns = self._rule.loads_ns(place)
+        value_ns = max(loads_ns.values(), default=0) if throughput else self._makespan_ns(place)
+        spread: float = (sum(loads_ns[device, device] ** 2 for device in problem.devices) / len(links)) ** 0.5
+        return value_ns, value_ns + spread * (2 if throughput else 0.05)
+
+    def _makespan_ns(self, place: Sequence[int]) -> int:
+        """Run the ops in `order`, and send each payload as its source ends."""
         problem, links, durations = self.problem, self.problem.links, self.problem.duration_ns
         device = [place[unit] for unit in problem.unit_of]
-        ready, free, load = [0] * problem.size, [0] * len(links), [0] * len(links)
-        link_free: Counter[tuple[int, int]] = Counter()
-        link_load: Counter[tuple[int, int]] = Counter()
+        ready, free = [0] * problem.size, [0] * len(links)
+        link_free: dict[tuple[int, int], int] = {}
         for op in self.order:
             own = device[op]
             free[own] = finish = max(free[own], ready[op]) + durations[own][op]
-            load[own] += durations[own][op]
             for size, targets in self._sent[op]:
-                arrival, staged = {own: finish}, 0
+                arrival = {own: finish}
                 for target in targets:
                     if (other := device[target]) not in arrival:
-                        if (link := links[own][other]) is None:
-                            return None
-                        rate, per = self._rates[own][other]
-                        cost = link.latency_ns - (-size * per // rate)
-                        arrival[other] = max(finish, link_free[own, other]) + cost
-                        if link.exclusive:
+                        leaves = max(finish, link_free.get((own, other), 0))
+                        arrival[other] = leaves + self._rule.transfer_ns(own, other, size)
+                        if (link := links[own][other]) and link.exclusive:
                             link_free[own, other] = arrival[other]
-                        if not link.overlap:
-                            load[other] += cost
-                            staged = max(staged, cost)
-                        elif link.exclusive:
-                            link_load[own, other] += cost
-                    ready[target] = max(ready[target], arrival[other])
-                load[own] += staged
-        throughput = problem.request.objective == "throughput"
-        value_ns = max([*load, *link_load.values()]) if throughput else max(free)
-        spread: float = (sum(busy * busy for busy in load) / len(load)) ** 0.5
-        return value_ns, value_ns + spread * (2 if throughput else 0.05)
+                    if arrival[other] > ready[target]:
+                        ready[target] = arrival[other]
+        return max(free)

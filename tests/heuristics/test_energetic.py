@@ -15,7 +15,7 @@ from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.energetic.fork_join import fork_join_ns
 from streamplan.heuristics.energetic.weights import weights_of
 from streamplan.heuristics.problem import Problem
-from streamplan.solvers import cpsat
+from streamplan.solvers.cpsat.streams import planner as cpsat
 
 
 def bounds(graph, hardware, cap):

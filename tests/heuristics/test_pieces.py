@@ -14,7 +14,7 @@ from streamplan.heuristics.pieces import pieces_of
 from streamplan.heuristics.problem import Problem
 from streamplan.heuristics.schedule import one_stream
 from streamplan.models.checker import check_plan
-from streamplan.solvers.cpsat.pieces import plan_pieces
+from streamplan.solvers.cpsat.streams.pieces import plan_pieces
 
 
 def chained(blocks, seed):

@@ -13,7 +13,7 @@ from streamplan.heuristics.problem import Problem
 from streamplan.heuristics.search.packing import Packer
 from streamplan.heuristics.timetable import evolve
 from streamplan.models.checker import check_plan
-from streamplan.solvers.cpsat.windows import plan_windows
+from streamplan.solvers.cpsat.streams.lns import plan_windows
 
 
 def simulated(graph, problem, schedule):

@@ -53,7 +53,7 @@ def plant(fault):
     elif kind == "import":
         after_import(place, wait_for_ever)
     elif kind == "cbc":
-        in_function("streamplan.solvers.milp.cbc", "program", lambda: place)
+        in_function("streamplan.solvers.milp.backend.cbc", "program", lambda: place)
     elif place == "cpsat":
         in_cpsat(action)
     elif place:

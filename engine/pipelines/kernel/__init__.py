@@ -33,7 +33,7 @@ def _answer_for(kernel: Kernel, question: Question) -> KernelAnswer:
 
     if revisits_a_pipe(kernel):
         with budget.paused():
-            importlib.import_module("streamplan.solvers.cpsat.modulo")
+            importlib.import_module("streamplan.solvers.cpsat.periodic.modulo")
 
     def swept(among: list[Tiling], depths: Depths, keep: int, share: float, doing: str) -> Swept:
         portion = budget.portion(budget.left * share)

@@ -13,9 +13,9 @@ from streamplan.driver.checkpoint import Checkpoints, restore
 from streamplan.driver.lifeline import LIFELINE, Lifeline
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.heuristics.budget import Budget
-from streamplan.solvers import watchdog
-from streamplan.solvers.faults import SolverCrashWarning, SolverWarning
-from streamplan.solvers.milp.process import run_solver
+from streamplan.solvers.milp.backend.process import run_solver
+from streamplan.solvers.shared import watchdog
+from streamplan.solvers.shared.faults import SolverCrashWarning, SolverWarning
 
 EXAMPLES = Path(__file__).parents[3] / "docs" / "examples"
 TOWERS, SINGLE_NS = EXAMPLES / "towers.json", 166_100
@@ -45,7 +45,7 @@ def solved_despite(name, crashes, **options):
     [
         ("streamplan.heuristics.dp.plan", "dp", {}),
         ("streamplan.heuristics.energetic.prove", "energetic", {}),
-        ("streamplan.solvers.cpsat.plan", "cpsat", {"method": "cpsat"}),
+        ("streamplan.solvers.cpsat.streams.planner.plan", "cpsat", {"method": "cpsat"}),
         ("streamplan.heuristics.search.plan", "search", {"method": "search"}),
         ("streamplan.heuristics.mapping.search.map_devices", "search", {"devices": 2}),
         ("ortools.sat.python.cp_model.CpSolver.solve", "CP-SAT", {"method": "cpsat"}),
@@ -60,7 +60,7 @@ def test_an_exception_costs_only_its_method(monkeypatch, crashes, target, name, 
 
 def test_a_crash_of_the_event_placer_leaves_the_streams_their_events(monkeypatch, crashes):
     kept = streamplan.solve(TOWERS, method="greedy", **WORK)
-    monkeypatch.setattr("streamplan.solvers.cpsat.place_events", fail)
+    monkeypatch.setattr("streamplan.solvers.cpsat.events.placer.place_events", fail)
     plan = solved_despite("cpsat", crashes, keep_streams=kept, work_limit=50)
     assert plan.result.makespan_ns <= kept.result.makespan_ns
 
@@ -69,13 +69,13 @@ def test_a_crash_of_the_event_placer_leaves_the_streams_their_events(monkeypatch
 def test_a_dead_cbc_is_named(monkeypatch, crashes, tmp_path, script):
     (program := tmp_path / "cbc").write_text(f"#!/bin/sh\n{script}\n")
     program.chmod(0o755)
-    monkeypatch.setattr("streamplan.solvers.milp.cbc.program", lambda: str(program))
+    monkeypatch.setattr("streamplan.solvers.milp.backend.cbc.program", lambda: str(program))
     plan = solved_despite("CBC", crashes, method="milp", solver="cbc", **WORK | {"work_limit": 1000})
     assert plan.result.makespan_ns < 0.7 * SINGLE_NS
 
 
 def test_a_program_that_hangs_is_ended_and_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("streamplan.solvers.milp.process.NOTABLE_S", 0)
+    monkeypatch.setattr("streamplan.solvers.milp.backend.process.NOTABLE_S", 0)
     with pytest.warns(SolverWarning, match="CBC did not stop"):
         assert run_solver("CBC", ["sleep", "600"], tmp_path, Budget(seconds=0.01)) is None
 
@@ -105,7 +105,7 @@ def test_a_solver_that_overruns_is_left_and_its_planner_hands_in_its_best(
 
 
 def test_a_planner_that_overruns_is_left_and_the_board_stands(monkeypatch, release):
-    monkeypatch.setattr("streamplan.solvers.cpsat.plan", hanging(monkeypatch, release))
+    monkeypatch.setattr("streamplan.solvers.cpsat.streams.planner.plan", hanging(monkeypatch, release))
     monkeypatch.setattr(watch, "GRACE_S", 0)
     with pytest.warns(SolverWarning, match="cpsat did not stop"):
         assert streamplan.solve(TOWERS, **WORK).result.makespan_ns < 0.7 * SINGLE_NS
@@ -149,7 +149,7 @@ def test_a_checkpoint_is_sent_only_on_a_change_and_its_plans_are_checked_again()
 
 
 def test_a_comparison_does_not_score_a_crashed_method_by_anothers_plan(monkeypatch, crashes):
-    monkeypatch.setattr("streamplan.solvers.cpsat.plan", fail)
+    monkeypatch.setattr("streamplan.solvers.cpsat.streams.planner.plan", fail)
     rows = streamplan.compare(TOWERS, methods=["cpsat", "greedy"], **WORK)
     crashes.clear()
     assert (rows["cpsat"].status, rows["greedy"].status) == ("failed", "feasible")

@@ -1,0 +1,64 @@
+"""Computes what one item costs each device and link under a mapping. The largest of these loads is the period."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from streamplan.heuristics.mapping.problem import MappingProblem
+
+Resource = tuple[int, int]
+"""The link (sender, receiver), or the device (device, device)."""
+
+
+class LoadRule:
+    """A device is loaded by its ops. A payload that goes to another device loads:
+
+    - over a link without overlap, the receiver; and the sender once, for the slowest such link that the payload takes;
+    - over an exclusive link with overlap, that link.
+    """
+
+    def __init__(self, problem: MappingProblem) -> None:
+        self.problem, links, unit_of = problem, problem.links, problem.unit_of
+        self.work_ns = [[sum(row[op] for op in ops) for ops in problem.units] for row in problem.duration_ns]
+        """[device][unit]"""
+        flows = (
+            (unit_of[source], size, sorted({unit_of[op] for op in targets} - {unit_of[source]}))
+            for source, size, targets in problem.payloads
+        )
+        self.flows = [flow for flow in flows if flow[2]]
+        """(source unit, bytes, target units) of each payload that leaves its unit."""
+        self.flows_at: list[list[int]] = [[] for _ in problem.units]
+        """[unit]: the flows that it sends or receives."""
+        for flow, (source, _, targets) in enumerate(self.flows):
+            for unit in (source, *targets):
+                self.flows_at[unit].append(flow)
+
+        @cache
+        def transfer_ns(sender: int, receiver: int, size_bytes: int) -> int:
+            return link.transfer_ns(size_bytes) if (link := links[sender][receiver]) else 0
+
+        self.transfer_ns = transfer_ns
+
+    def loads_ns(self, place: Sequence[int]) -> Counter[Resource]:
+        """Return every load, given the device of each unit."""
+        return self.partial_loads_ns(place, range(len(place)), range(len(self.flows)))
+
+    def partial_loads_ns(self, place: Sequence[int], units: Iterable[int], flows: Iterable[int]) -> Counter[Resource]:
+        """Return the loads that just these units and flows cause."""
+        links, work_ns, busy_ns = self.problem.links, self.work_ns, dict[int, int]()
+        for unit in units:
+            device = place[unit]
+            busy_ns[device] = busy_ns.get(device, 0) + work_ns[device][unit]
+        load_ns = Counter({(device, device): time_ns for device, time_ns in busy_ns.items()})
+        for flow in flows:
+            source, size, targets = self.flows[flow]
+            sender, sending_ns = place[source], 0
+            for receiver in {place[unit] for unit in targets} if len(targets) > 1 else (place[targets[0]],):
+                if (link := links[sender][receiver]) and not link.overlap:
+                    load_ns[receiver, receiver] += (cost_ns := self.transfer_ns(sender, receiver, size))
+                    sending_ns = max(sending_ns, cost_ns)
+                elif link and link.exclusive:
+                    load_ns[sender, receiver] += self.transfer_ns(sender, receiver, size)
+            if sending_ns:
+                load_ns[sender, sender] += sending_ns
+        return load_ns

@@ -1,0 +1,1 @@
+"""Builds and solves CP-SAT models within a budget."""

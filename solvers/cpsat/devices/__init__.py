@@ -1,0 +1,1 @@
+"""Maps ops onto devices with CP-SAT, for latency or for throughput."""

@@ -1,0 +1,1 @@
+"""Finds repeating timetables for pipelines with CP-SAT."""

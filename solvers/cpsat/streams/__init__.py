@@ -1,0 +1,1 @@
+"""Plans streams, order, modes and events on one device with CP-SAT."""

@@ -1,0 +1,1 @@
+"""Maps ops onto devices with a MILP solver, for latency or for throughput."""

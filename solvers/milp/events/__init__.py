@@ -1,0 +1,1 @@
+"""Chooses the events for given streams with a MILP solver."""

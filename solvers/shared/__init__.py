@@ -1,0 +1,1 @@
+"""What the CP-SAT and the MILP methods both use: incumbents, forbidden sets, the horizon and fault handling."""
