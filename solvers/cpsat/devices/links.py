@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+from ortools.sat.python.cp_model import IntVar
+
 from streamplan.solvers.cpsat.backend.model import TooLargeError
 from streamplan.solvers.cpsat.devices.latency_variables import LatencyVariables
 from streamplan.solvers.cpsat.devices.model import Condition, Terms, negated, weighted_sum
@@ -55,7 +57,7 @@ def add_transfer_choice(v: LatencyVariables, pair: Pair) -> None:
     v.model.add_exactly_one([*v.transfer[pair].joins.values(), _needs_no_exclusive_link(v, pair)])
 
 
-def add_members(v: LatencyVariables, leader: Pair, members: dict[Pair, Condition]) -> None:
+def add_members(v: LatencyVariables, leader: Pair, members: dict[Pair, IntVar]) -> None:
     """A transfer has its leader, and only pairs between the same devices. It runs between their sources and targets."""
     model, transfer = v.model, v.transfer[leader]
     for pair, joins in members.items():
@@ -102,7 +104,7 @@ def _needs_no_exclusive_link(v: LatencyVariables, pair: Pair) -> Condition:
     return free
 
 
-def _contents(v: LatencyVariables, leader: Pair, members: dict[Pair, Condition]) -> Terms:
+def _contents(v: LatencyVariables, leader: Pair, members: dict[Pair, IntVar]) -> Terms:
     """List the size of each payload, with the condition that the leader's transfer carries it."""
     needed_by = defaultdict(list)
     for pair, joins in members.items():
