@@ -1,25 +1,31 @@
 """The public API, which `import streamplan` offers. It is a promise."""
 
-from streamplan.analysis.comparison import Comparison, MethodRow
 from streamplan.analysis.drift import Drift
 from streamplan.analysis.explanation import Explanation
 from streamplan.analysis.explanation.finding import Finding
 from streamplan.analysis.inspection import Inspection
-from streamplan.analysis.rebalancing import Move, Rebalancing
-from streamplan.api import compare, drawn, rebalance, solve
+from streamplan.api.check import check
+from streamplan.api.compare import compare
+from streamplan.api.drawn import drawn
+from streamplan.api.explain import explain
+from streamplan.api.export import Export, export
+from streamplan.api.inspect import inspect
+from streamplan.api.rebalance import rebalance
+from streamplan.api.report import report
+from streamplan.api.save import save
+from streamplan.api.solve import solve
 from streamplan.batching.results import Batch, BatchProgress, BatchRow
 from streamplan.batching.run import batch
 from streamplan.catalog.presets import preset_names
 from streamplan.catalog.zoo import zoo_names
-from streamplan.checking import check
+from streamplan.driver.comparison import Comparison, MethodRow
 from streamplan.driver.errors import Interrupted, NoPlanError
 from streamplan.driver.methods import register_method
+from streamplan.driver.rebalancing.rebalance import Move, Rebalancing
 from streamplan.driver.solve import Progress
-from streamplan.explaining import explain
-from streamplan.exporting import Export, export
 from streamplan.importers.networkx_graphs import from_networkx, to_networkx
-from streamplan.inspecting import inspect
-from streamplan.loading import load_graph, load_hardware, load_plan
+from streamplan.loading.pytorch import from_torch
+from streamplan.loading.sources import load_graph, load_hardware, load_plan
 from streamplan.models.checker import Verdict
 from streamplan.models.costs import Roofline, Work
 from streamplan.models.errors import InputError, InvalidPlanError, StreamplanError, StreamplanWarning
@@ -34,14 +40,11 @@ from streamplan.models.simulator import Timeline
 from streamplan.pipelines.answer import PipelineAnswer
 from streamplan.pipelines.micro_batches import micro_batches
 from streamplan.pipelines.registry import pipeline
-from streamplan.pytorch import from_torch
-from streamplan.running import run
-from streamplan.runtime.backend import RunError
-from streamplan.runtime.outputs import Agreement
-from streamplan.runtime.result import Run
-from streamplan.runtime.timing import Timing
-from streamplan.saving import save
-from streamplan.showing import report
+from streamplan.running.backend import RunError
+from streamplan.running.outputs import Agreement
+from streamplan.running.result import Run
+from streamplan.running.run import run
+from streamplan.running.timing import Timing
 from streamplan.solvers.shared.faults import SolverCrashWarning, SolverWarning
 from streamplan.tuning.results import Trial, Tuning
 from streamplan.tuning.tune import tune

@@ -13,7 +13,7 @@ def require_fit(graph: Graph, hardware: Hardware) -> None:
     for device in hardware.devices.values():
         largest.update({pool: max(size, largest.get(pool, 0)) for pool, size in device.resources.items()})
     for op in graph.ops:
-        for duration_ns, demand in op.ways_to_run(largest):
+        for duration_ns, demand in op.modes_on(largest):
             for pool, wanted in demand.items():
                 if duration_ns and wanted > largest.get(pool, 0):
                     raise InputError(f"op {quote(op.name)} demands {wanted} of {_lack(pool, largest, hardware.name)}")

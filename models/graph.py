@@ -106,9 +106,9 @@ class Graph:
         """A hash of all that decides whether a plan is valid and how long it takes, and of nothing else."""
         digest = hashlib.sha256()
         for op in self.ops:
-            ways = [(duration, sorted(demand.items())) for duration, demand in op.ways_to_run({})]
+            modes = [(duration, sorted(demand.items())) for duration, demand in op.modes_on({})]
             memory = op.weight_bytes, op.state_bytes, sorted(op.weights.items())
-            fields = op.name, ways, op.stream, op.device, op.group, memory, op.exclusive, op.collective
+            fields = op.name, modes, op.stream, op.device, op.group, memory, op.exclusive, op.collective
             digest.update(ascii(fields).encode())
         digest.update(ascii(sorted((e.source, e.target, e.size_bytes, e.tensor or "") for e in self.edges)).encode())
         if self.streamless:

@@ -11,7 +11,7 @@ from streamplan.models.limits import MAX_HORIZON_NS
 def require_countable(graph: Graph, hardware: Hardware) -> None:
     """On one device no plan outlasts this: each op in its slowest mode, after an event, on a stream of its own."""
     slowest = min(hardware.devices, key=hardware.speed_of, default=0)
-    work_ns = sum(max(op.ways_to_run({}), key=itemgetter(0))[0] if op.modes else op.duration_ns for op in graph.ops)
+    work_ns = sum(max(op.modes_on({}), key=itemgetter(0))[0] if op.modes else op.duration_ns for op in graph.ops)
     ops, edges = len(graph.ops), len(graph.edges)
     events_ns = ops * (hardware.event_latency_ns + hardware.stream_overhead_ns) + (ops + edges) * hardware.event_wait_ns
     name = quote(hardware.name)

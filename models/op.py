@@ -83,13 +83,13 @@ class Op:
         if self.modes and len({self.demand, *(mode.demand for mode in self.modes)}) <= len(self.modes):
             raise InputError("two of its ways to run have the same demand; keep one mode for each core limit")
 
-    def ways_to_run(self, resources: Mapping[str, int]) -> list[tuple[int, Mapping[str, int]]]:
+    def modes_on(self, resources: Mapping[str, int]) -> list[tuple[int, Mapping[str, int]]]:
         """(duration in ns, demand) on a device with these pools: first without a core limit, then each mode."""
         demand = {pool: size for pool, size in resources.items() if size} if self.exclusive else self.demand
-        ways = [(self.duration_ns, demand)]
+        modes = [(self.duration_ns, demand)]
         for mode in self.modes:
-            ways.append((mode.duration_ns, mode.demand))
-        return ways
+            modes.append((mode.duration_ns, mode.demand))
+        return modes
 
 
 def resident_bytes(ops: Iterable[Op]) -> int:

@@ -69,13 +69,13 @@ class Placement:
         pools = {device: self.hardware.resources_on(device) for device in self.streams_on}
         fitting: dict[tuple[int, int], Mapping[str, int]] = {}  # Ops mostly share their demand objects.
         for at, (op, device) in enumerate(zip(self.graph.ops, self.device_of, strict=True)):
-            ways = op.ways_to_run(pools[device]) if op.exclusive or at in limits else [(op.duration_ns, op.demand)]
+            modes = op.modes_on(pools[device]) if op.exclusive or at in limits else [(op.duration_ns, op.demand)]
             if at in limits:
                 limit = limits[at].items()
-                ways = [way for way in ways if limit == way[1].items()]
-                if not ways:
+                modes = [mode for mode in modes if limit == mode[1].items()]
+                if not modes:
                     raise InvalidPlanError(f"op {self.name(at)} has no mode with the demand {dict(limits[at])}")
-            duration_ns, demand = ways[0] if ways[0][0] else (0, EMPTY)
+            duration_ns, demand = modes[0] if modes[0][0] else (0, EMPTY)
             if (device, id(demand)) not in fitting:
                 self._require_room(at, demand, pools[device])
                 fitting[device, id(demand)] = demand

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import streamplan
-from streamplan.showing import report
+from streamplan.api.report import report
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 import browser

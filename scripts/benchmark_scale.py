@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 COMMAND = (sys.executable, "-m", "streamplan")
 KINDS = ("random-deep", "random-wide", "random-layered")
-MOST_RATIO, MOST_MB = 13, 1000
+MAX_RATIO, MAX_MB = 13, 1000
 
 
 class Run(NamedTuple):
@@ -64,8 +64,8 @@ def main() -> None:
                     row = f"| {kind} | {ops} | {method} | {times} | {run.peak_mb:.0f} | {run.makespan_us:.3f} |"
                     print(row, flush=True)
             small, large = runs["greedy"]
-            if large.wall_s > MOST_RATIO * small.wall_s or large.peak_mb > MOST_MB:
-                misses.append(f"{kind}: greedy takes over {MOST_RATIO} times as long, or over {MOST_MB} MB")
+            if large.wall_s > MAX_RATIO * small.wall_s or large.peak_mb > MAX_MB:
+                misses.append(f"{kind}: greedy takes over {MAX_RATIO} times as long, or over {MAX_MB} MB")
             if runs["auto"][1].makespan_us >= large.makespan_us:
                 misses.append(f"{kind}: auto does not improve on greedy")
     sys.exit("\n".join(misses) or 0)

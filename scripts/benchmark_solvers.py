@@ -8,8 +8,8 @@ from statistics import geometric_mean, median
 
 import streamplan
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import one_stream
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import one_stream
 from streamplan.solvers.milp.streams import planner as milp
 
 random_case = runpy.run_path(str(Path(__file__).parents[1] / "tests/support/random_graphs.py"))["random_case"]

@@ -24,12 +24,12 @@ from streamplan.formats.hardware_json import hardware_to_json
 from streamplan.formats.json_text import dump_json, parse_json
 from streamplan.importers.onnx_model.split import open_model
 from streamplan.importers.registry import import_source
-from streamplan.loading import compilers_plan
+from streamplan.loading.sources import compilers_plan
 from streamplan.pipelines.experts.file import read_layer
 from streamplan.pipelines.kernel.file import kernel_from_json
 from streamplan.pipelines.kernel.sweep import tilings
 from streamplan.reporting import inspection
-from streamplan.runtime.opening import read_inputs
+from streamplan.running.opening import read_inputs
 from streamplan.tuning.command import read_times
 
 EXAMPLES, STORED = seeds.ROOT / "docs" / "examples", seeds.ROOT / "tests" / "promises" / "stored" / "1"

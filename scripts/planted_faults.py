@@ -13,8 +13,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 RULES = ["tests/models"]
-BOUNDS = ["tests/heuristics/test_bounds.py", "tests/heuristics/test_energetic.py"]
-MAPPING = ["tests/heuristics/test_mapping_bounds.py"]
+BOUNDS = ["tests/heuristics/bounds/test_bounds.py", "tests/heuristics/bounds/test_energetic.py"]
+MAPPING = ["tests/heuristics/mapping/test_mapping_bounds.py"]
 EVENTS = [f"tests/heuristics/test_{name}.py" for name in ("event_pruning", "fixed_order", "event_ids")]
 
 # By file: the tests that must notice, and each fault as (what it is, the sound text, the faulty text).
@@ -48,20 +48,20 @@ FAULTS = {
     ("models/throughput.py", *RULES): [
         ("a sender pays for each receiver", "max(cost_ns, staged.get(", "int.__add__(cost_ns, staged.get("),
     ],
-    ("heuristics/bounds.py", *BOUNDS): [
+    ("heuristics/bounds/plain.py", *BOUNDS): [
         ("a pool's work ignores smaller modes", "if duration_ns * demand[pool] < least:", "if False:"),
         ("every join pays a hand-over", "min(best, ends[0][0] + hand_over)", "ends[0][0] + hand_over"),
         ("fewer streams are not considered", "best = min(best, self.on_exactly(streams))", "pass"),
         ("unlabelled ops count as one stream", "    del labelled[NO_LABEL]\n", ""),
     ],
-    ("heuristics/energetic/fork_join.py", *BOUNDS): [
+    ("heuristics/bounds/energetic/fork_join.py", *BOUNDS): [
         ("the fork's own stream begins late", "hand_over * (stream != fork)", "hand_over"),
     ],
     ("heuristics/mapping/bounds.py", *MAPPING): [
         ("work goes to the slowest devices", "problem.device_ids), reverse=True)", "problem.device_ids))"),
         ("the longest path bounds a period", ' if request.objective == "latency")', ")"),
     ],
-    ("heuristics/events.py", *EVENTS): [
+    ("heuristics/structure/events.py", *EVENTS): [
         ("no order is known through a third stream", "if owed[lane] and at > clock.get(lane, -1)}", "if False}"),
         ("the earliest producer is tried first", "position.__getitem__, reverse=True)", "position.__getitem__)"),
         (

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 import streamplan
-from streamplan.showing import report
+from streamplan.api.report import report
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests" / "support"))

@@ -14,7 +14,7 @@ from streamplan.models.simulator import Timeline, replay
 from streamplan.models.values import EMPTY
 from streamplan.profiles.observed import Observed
 
-MOST_NAMED = 8
+MAX_NAMED = 8
 
 
 class Account(NamedTuple):
@@ -99,7 +99,7 @@ class Accounting:
         changed.sort(key=lambda task: -abs(measured[task] - predicted[task]))
         critical = {step.task for step in (*self._playback.critical_path, *critical_path(self._execution, self.again))}
         found = []
-        for task in dict.fromkeys([*[task for task in changed if task in critical][:MOST_NAMED], *changed[:3]]):
+        for task in dict.fromkeys([*[task for task in changed if task in critical][:MAX_NAMED], *changed[:3]]):
             undone = replay(self._with([*measured[:task], predicted[task], *measured[task + 1 :]]))
             found.append(OpDrift(task, predicted[task], measured[task], self.again.makespan_ns - undone.makespan_ns))
         return sorted(found, key=lambda op: (-abs(op.effect_ns), -abs(op.measured_ns - op.predicted_ns)))

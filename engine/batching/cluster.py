@@ -8,11 +8,11 @@ import warnings
 from functools import partial
 from typing import Any
 
-from streamplan import extras
 from streamplan.batching.messages import Outcome, Task, failure, version
 from streamplan.batching.process import ProcessPool
 from streamplan.batching.runners import Report
 from streamplan.models.errors import InputError, StreamplanError, quote
+from streamplan.system import extras
 
 CONNECT_S = 10
 NO_WORKERS_S = 120

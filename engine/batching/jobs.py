@@ -16,7 +16,7 @@ from streamplan.batching.manifest import DIM, OPTIONS, READING, Axes, Entry, ove
 from streamplan.batching.names import distinct_names, file_stems
 from streamplan.driver.methods import adapted, is_users, with_own_cap
 from streamplan.importers.source import ReadOptions
-from streamplan.loading import load_hardware
+from streamplan.loading.sources import load_hardware
 from streamplan.models.errors import InputError, quote
 from streamplan.models.hardware import Hardware
 from streamplan.models.limits import MAX_BATCH_JOBS, within

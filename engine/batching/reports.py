@@ -4,14 +4,14 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from streamplan.api.report import draw_plan
 from streamplan.batching.folder import Folder
 from streamplan.batching.index import index_of
 from streamplan.batching.jobs import Job
 from streamplan.batching.layout import INDEX, PLANS, REPORTS, report_path
 from streamplan.batching.results import BatchRow
-from streamplan.loading import load_graph, load_plan
+from streamplan.loading.sources import load_graph, load_plan
 from streamplan.models.errors import InputError, StreamplanError, StreamplanWarning, quote
-from streamplan.showing import draw_plan
 
 
 def write_reports(folder: Folder, jobs: Sequence[Job], rows: Sequence[BatchRow]) -> None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from streamplan.batching.manifest import DIM, OPTIONS, Axes, as_axis
 from streamplan.batching.results import Batch, BatchProgress
-from streamplan.input_files import input_files
-from streamplan.loading import FilePath
+from streamplan.loading.input_files import input_files
+from streamplan.loading.sources import FilePath
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.hardware import Hardware
 from streamplan.models.values import count, positive

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from streamplan import api
+from streamplan.api.solve import solve
 from streamplan.batching.messages import GRAPH, PLAN, Outcome, Task, failure
 from streamplan.driver.errors import NoPlanError
 from streamplan.driver.methods import adapted
@@ -18,8 +18,8 @@ from streamplan.formats.graph_json import graph_to_json
 from streamplan.formats.json_text import dump_json
 from streamplan.formats.plan_json import plan_to_json
 from streamplan.heuristics.compiled import cache_folder
-from streamplan.heuristics.warm_up import warm_up
-from streamplan.loading import load_graph
+from streamplan.heuristics.streams.warm_up import warm_up
+from streamplan.loading.sources import load_graph
 from streamplan.models.errors import StreamplanError, StreamplanWarning
 from streamplan.models.request import Request
 from streamplan.models.result import Result
@@ -86,7 +86,7 @@ def _solve(task: Task, folder: Path, known: dict[str, Any]) -> Outcome:
     assert graph.hardware is not None
     known.update(ops=len(graph.ops), hardware=graph.hardware.name)
     options: Any = {"workers": task.threads, **task.options}
-    plan = api.solve(graph, **options)
+    plan = solve(graph, **options)
     assert plan.request is not None and plan.result is not None
     # How the cores were shared out must not show in the files.
     workers = task.options.get("workers") if plan.request.work_limit is None else None

@@ -12,9 +12,9 @@ from streamplan.batching.messages import PLAN, Task, version
 from streamplan.formats.hardware_json import hardware_to_json
 from streamplan.formats.json_text import dump_json
 from streamplan.formats.plan_json import read_with_to_json
+from streamplan.loading.recall import record_reading
 from streamplan.models.errors import InputError
 from streamplan.models.request import MAX_SECONDS
-from streamplan.recall import record_reading
 
 ALLOWANCE_S = 60
 _WORK_UNIT_S = 0.02

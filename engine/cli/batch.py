@@ -13,7 +13,7 @@ from streamplan.cli.sections import Sectioned
 if TYPE_CHECKING:
     from streamplan.batching.results import Batch, BatchProgress, BatchRow
 
-_MOST_ROWS = 60
+_MAX_ROWS = 60
 _SHOWN = ("name", "status", "makespan_us", "period_us", "speedup", "streams", "devices")
 
 
@@ -68,10 +68,10 @@ def batch(
         console.note(f"Skipped, as they are not graphs: {listing(result.skipped, most=6)}.")
     if as_json:
         console.print_json(summary(result.rows))
-    elif len(result.rows) <= _MOST_ROWS:
+    elif len(result.rows) <= _MAX_ROWS:
         _print_rows(summary(result.rows)["jobs"])
     troubles = [line for row in result.rows for line in _troubles(row)]
-    for line in sorted(troubles, key=lambda line: line.startswith("warning"))[:_MOST_ROWS]:
+    for line in sorted(troubles, key=lambda line: line.startswith("warning"))[:_MAX_ROWS]:
         console.note(line)
     console.say(_tally(result), err=as_json)
     if options["report"]:

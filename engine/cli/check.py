@@ -30,11 +30,11 @@ def check(
 
     Exits with 1 if the plan is not valid, and names the culprit.
     """
-    from streamplan import checking
+    from streamplan.api import check as checking
     from streamplan.cli import console, inputs
     from streamplan.costs.describe import describe_durations
     from streamplan.formats.result_json import verdict_to_json
-    from streamplan.loading import load_plan
+    from streamplan.loading.sources import load_plan
     from streamplan.reporting import devices, text
 
     plan = load_plan(plan_path)

@@ -36,12 +36,12 @@ def compare(
     Each PLAN file of your own is one more row. Every method gets the time or work limit to itself.
     """
     import streamplan
-    from streamplan import showing
-    from streamplan.analysis.comparison import COMPILERS_ROW
+    from streamplan.api import report as showing
     from streamplan.cli import console, inputs
+    from streamplan.driver.comparison import COMPILERS_ROW
     from streamplan.formats.json_text import dump_json
     from streamplan.formats.tables import dump_csv
-    from streamplan.loading import compilers_plan
+    from streamplan.loading.sources import compilers_plan
     from streamplan.reporting import comparison as report
     from streamplan.reporting import text
 

@@ -10,7 +10,7 @@ from streamplan.cli.console import note
 _COMPILING = "Compiling the planners, which can take a minute on top of any time limit."
 
 
-class _Herald(event.Listener):  # type: ignore[misc]
+class CompileListener(event.Listener):  # type: ignore[misc]
     has_spoken = False
 
     def on_start(self, _event: object) -> None:
@@ -24,7 +24,7 @@ class _Herald(event.Listener):  # type: ignore[misc]
 
 def announce() -> None:
     """numba sends this event only when its cache has missed."""
-    click.get_current_context().with_resource(event.install_listener("numba:compile", _Herald()))
+    click.get_current_context().with_resource(event.install_listener("numba:compile", CompileListener()))
 
 
 def announce_for_workers() -> None:

@@ -15,9 +15,9 @@ def convert(source: str, output: str, reading: Reading, as_json: bool) -> None:
 
     The file can be edited: to label streams or add modes, say.
     """
+    from streamplan.api.save import save
     from streamplan.cli import console, inputs
     from streamplan.costs.describe import describe_durations
-    from streamplan.saving import save
 
     inputs.declare_outputs([output], reading, source)
     graph, _ = inputs.read_graph(source, reading)

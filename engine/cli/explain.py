@@ -25,10 +25,10 @@ def explain(source: str, plan_path: str, reading: Reading, as_json: bool, **opti
 
     Exits with 1 if the plan cannot run, and names the culprit.
     """
-    from streamplan import explaining
     from streamplan.analysis.playback import Playback
+    from streamplan.api import explain as explaining
     from streamplan.cli import console, inputs
-    from streamplan.loading import load_plan
+    from streamplan.loading.sources import load_plan
     from streamplan.reporting import drift, terminal
     from streamplan.reporting.explanation import sections, to_json
 

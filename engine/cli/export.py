@@ -27,11 +27,11 @@ def export(source: str, plan_path: str, target: str, output: str, reading: Readi
     A plan that the target would change is refused; make one that it obeys with `solve --for TARGET`. Here --force also
     takes a GE dump of any stage, and replaces edited files in the folder.
     """
-    from streamplan import exporting
+    from streamplan.api import export as exporting
     from streamplan.cli import console, inputs
     from streamplan.exporters.registry import require_exporter
     from streamplan.formats.result_json import verdict_to_json
-    from streamplan.loading import load_plan
+    from streamplan.loading.sources import load_plan
     from streamplan.models.values import show_us
 
     require_exporter(target)

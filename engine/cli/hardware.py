@@ -31,15 +31,15 @@ def hardware(
     change ascend-910b.
     """
     import streamplan
+    from streamplan.api.save import save
     from streamplan.catalog import edits
     from streamplan.catalog.presets import ALIASES
     from streamplan.cli import console
     from streamplan.formats.bandwidth_table import read_bandwidths
     from streamplan.formats.content import read_bytes
     from streamplan.formats.hardware_json import hardware_to_json
-    from streamplan.input_files import input_files
+    from streamplan.loading.input_files import input_files
     from streamplan.reporting import hardware_tables
-    from streamplan.saving import save
     from streamplan.system.outputs import Outputs
 
     if unit is not None and matrix is None:

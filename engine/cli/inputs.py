@@ -9,13 +9,13 @@ from click.core import ParameterSource
 
 from streamplan.cli.console import note, progress_bar
 from streamplan.cli.options import Reading
-from streamplan.input_files import input_files
-from streamplan.loading import load_graph
+from streamplan.loading.input_files import input_files
+from streamplan.loading.recall import recalled_reading, recalled_rules
+from streamplan.loading.sources import load_graph
 from streamplan.models.errors import InputError
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
-from streamplan.recall import recalled_reading, recalled_rules
 from streamplan.reporting.text import introduce
 from streamplan.system.outputs import Outputs
 

@@ -20,7 +20,7 @@ def inspect(profile: str, hardware: str | None, as_json: bool) -> None:
 
     PROFILE is op_summary_*.csv, kernel_details.csv, a trace, or their folder. No graph is needed.
     """
-    from streamplan import inspecting
+    from streamplan.api import inspect as inspecting
     from streamplan.cli import console
     from streamplan.reporting import inspection as report
 

@@ -34,9 +34,9 @@ def pipeline(
     through that plan, and --dim is for the graph. Exits with 1 if a deadline cannot be met.
     """
     import streamplan
+    from streamplan.api.report import report_kind
+    from streamplan.api.save import claim_companion, save_pair
     from streamplan.cli import console, inputs
-    from streamplan.saving import claim_companion, save_pair
-    from streamplan.showing import report_kind
 
     if report:
         report_kind(report)

@@ -39,9 +39,9 @@ def rebalance(
     The fresh durations are those of GRAPH, of --profile or of --durations.
     """
     import streamplan
-    from streamplan import saving
+    from streamplan.api import save as saving
     from streamplan.cli import console, inputs
-    from streamplan.recall import record_reading
+    from streamplan.loading.recall import record_reading
     from streamplan.reporting import rebalancing
 
     if reading.profile and durations is not None:

@@ -20,11 +20,11 @@ def report(
 
     The page has the verdict, a timeline to zoom and search, the graph, the sweep, memory and the explanation.
     """
-    from streamplan import showing
+    from streamplan.api import report as showing
     from streamplan.cli import console, inputs
     from streamplan.costs.describe import describe_durations
     from streamplan.formats.result_json import verdict_to_json
-    from streamplan.loading import load_plan
+    from streamplan.loading.sources import load_plan
 
     showing.report_kind(output, measured)
     plan = load_plan(plan_path)

@@ -28,13 +28,13 @@ def run(model: str, plan_path: str, reading: Reading, as_json: bool, **options: 
     simulated on durations and costs that are measured here first. Exits with 1 if the plan is not valid, the run fails
     or an output differs from the plain model's.
     """
-    from streamplan import running
     from streamplan.cli import console, inputs
-    from streamplan.loading import load_plan
-    from streamplan.recall import recorded_reading
-    from streamplan.runtime import report
-    from streamplan.runtime.backend import RunError
-    from streamplan.runtime.outputs import describe_mismatch
+    from streamplan.loading.recall import recorded_reading
+    from streamplan.loading.sources import load_plan
+    from streamplan.running import report
+    from streamplan.running import run as running
+    from streamplan.running.backend import RunError
+    from streamplan.running.outputs import describe_mismatch
 
     if reading.estimate_modes:
         raise click.UsageError("a run sets no core limits, so --estimate-modes cannot apply.")

@@ -58,12 +58,13 @@ def solve(
     best plan so far.
     """
     import streamplan
-    from streamplan import saving, showing
-    from streamplan.checking import warn_if_for_another_graph
+    from streamplan.api import report as showing
+    from streamplan.api import save as saving
+    from streamplan.api.check import warn_if_for_another_graph
     from streamplan.cli import console, inputs
     from streamplan.driver.methods import TENSOR_PARALLEL, require_known
     from streamplan.formats.result_json import result_to_json
-    from streamplan.recall import record_reading
+    from streamplan.loading.recall import record_reading
     from streamplan.reporting import devices, fusion, text
     from streamplan.system.collector import collector_paused
 

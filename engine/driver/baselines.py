@@ -9,7 +9,7 @@ from streamplan.driver.rounds import Rounds
 from streamplan.driver.scoreboard import Cell
 from streamplan.driver.watch import running
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.models.errors import MethodUnavailableError
 
 QUICK = ("heft", "ge-weighted", "ge-main-stream", "ge-load-balance", "apex", "opara", "nimble")
@@ -38,7 +38,7 @@ def run_baselines(rounds: Rounds, names: Sequence[str], caps: Sequence[int], bud
 
 def _may_win(rounds: Rounds, schedule: Schedule) -> bool:
     """Whether the plan is worth a check, which takes ten times as long as this test."""
-    from streamplan.heuristics.timing import times_of
+    from streamplan.heuristics.streams.timing import times_of
 
     best = rounds.board.best(Cell(1, schedule.stream_count))
     if best is None or rounds.board.request.objective != "latency":

@@ -9,12 +9,12 @@ from streamplan.driver.one_device import load_planners
 from streamplan.driver.rounds import Rounds
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.driver.watch import running
-from streamplan.heuristics.bounds import Bounds
+from streamplan.heuristics.bounds.plain import Bounds
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.given import pinned, schedule_of
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import EventPlacer, Schedule
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.given import pinned, schedule_of
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import EventPlacer, Schedule
 from streamplan.models.checker import check_plan
 from streamplan.models.errors import InputError, InvalidPlanError, listing
 from streamplan.models.plan import Plan
@@ -41,7 +41,7 @@ def place_events(board: Scoreboard, budget: Budget, kept: Plan) -> None:
     except InvalidPlanError as error:
         board.claim_impossible(cell, f"the streams cannot be kept: {error}")
         return
-    plain = with_data_events(problem, given.order, given.stream, given.way)
+    plain = with_data_events(problem, given.order, given.stream, given.mode)
     unlimited = board.hardware if problem.order == "fixed" else replace(board.hardware, max_events=None)
     if not (verdict := check_plan(board.graph, unlimited, plain.to_plan(problem, device))):
         board.claim_impossible(cell, f"the streams cannot be kept: {verdict.reason}")

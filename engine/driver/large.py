@@ -6,7 +6,7 @@ from streamplan.driver.methods import AUTO
 from streamplan.driver.rounds import Job, Rounds
 from streamplan.heuristics.budget import LARGE_OPS
 
-MOST_CHECKS = 40
+MAX_CHECKS = 40
 EVENTS_FACTOR = 2.0
 """How much longer it takes to check a plan with events than the one-stream plan, which was timed."""
 PASS_SHARE = 0.1
@@ -19,14 +19,14 @@ def is_big(rounds: Rounds) -> bool:
 
 
 def is_large(rounds: Rounds, method: str) -> bool:
-    return is_big(rounds) and method in (AUTO, "search", "greedy") and not rounds.affords(MOST_CHECKS)
+    return is_big(rounds) and method in (AUTO, "search", "greedy") and not rounds.affords(MAX_CHECKS)
 
 
 def narrowed(rounds: Rounds, method: str, caps: Sequence[int]) -> Sequence[int]:
     """Without the caps that are too wide for our list scheduling to end in time. Their rows get narrower plans."""
     if not is_big(rounds) or method not in (AUTO, "search", "greedy", "dp", "lns"):
         return caps
-    from streamplan.heuristics.width import affordable_streams
+    from streamplan.heuristics.streams.width import affordable_streams
 
     widest = affordable_streams(rounds.problem, caps[-1], rounds.budget.left * PASS_SHARE)
     return sorted({min(cap, widest) for cap in caps})

@@ -10,15 +10,15 @@ from dataclasses import replace
 from streamplan.driver.methods import METHODS, is_users
 from streamplan.driver.rounds import Rounds
 from streamplan.driver.scoreboard import MEMORY_ADVICE, Cell, Scoreboard
-from streamplan.heuristics.bounds import Bounds
+from streamplan.heuristics.bounds.memory import memory_bound_ns
+from streamplan.heuristics.bounds.plain import Bounds
 from streamplan.heuristics.budget import LARGE_OPS, Budget
-from streamplan.heuristics.events import reduced_events
 from streamplan.heuristics.mapping.problem import MappingProblem
-from streamplan.heuristics.memory.activations import Activations
-from streamplan.heuristics.memory.bounds import memory_bound_ns
-from streamplan.heuristics.memory.orders import order_within
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.streams.memory_orders import order_within
+from streamplan.heuristics.structure.activations import Activations
+from streamplan.heuristics.structure.events import reduced_events
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.models.errors import quote
 from streamplan.models.limits import MAX_WHOLE
 from streamplan.models.op import resident_bytes
@@ -91,8 +91,8 @@ class MemoryPlanner:
 
     def _best_restriction(self, budget: Budget) -> Problem | None:
         """Of the restrictions that a few list schedules give, the one that `greedy` does best on."""
-        from streamplan.heuristics.greedy import best_draft
-        from streamplan.heuristics.memory.restriction import restricted
+        from streamplan.heuristics.streams.greedy import best_draft
+        from streamplan.heuristics.streams.memory_edges import restricted
 
         counts = [self.cap] if self.rounds.problem.size > LARGE_OPS else [self.cap, *range(min(self.cap - 1, 4), 1, -1)]
         scored: list[tuple[tuple[int, ...], Problem]] = []

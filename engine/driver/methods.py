@@ -9,7 +9,7 @@ from typing import Any, Literal
 from streamplan.driver.user_methods import UserPlanner, as_planner
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.mapping import Mapper
-from streamplan.heuristics.schedule import Planner
+from streamplan.heuristics.structure.schedule import Planner
 from streamplan.models.errors import InputError, MethodUnavailableError, quote, suggestion
 from streamplan.models.graph import Graph
 from streamplan.models.request import MAX_CAP, Request
@@ -47,12 +47,12 @@ class Method:
 
 AUTO = "auto"
 
-_ARTICLE, _BASELINES = "streamplan.heuristics.article.method", "streamplan.heuristics.baselines"
+_ARTICLE, _BASELINES = "streamplan.heuristics.baselines.article.method", "streamplan.heuristics.baselines"
 
 METHODS = {
-    "greedy": Method("critical-path list scheduling", "streamplan.heuristics.greedy:plan"),
-    "dp": Method("dynamic programming over series and parallel parts", "streamplan.heuristics.dp:plan"),
-    "search": Method("local search from greedy", "streamplan.heuristics.search:plan", "search"),
+    "greedy": Method("critical-path list scheduling", "streamplan.heuristics.streams.greedy:plan"),
+    "dp": Method("dynamic programming over series and parallel parts", "streamplan.heuristics.streams.dp:plan"),
+    "search": Method("local search from greedy", "streamplan.heuristics.streams.search:plan", "search"),
     "cpsat": Method(
         "CP-SAT, hinted by greedy", "streamplan.solvers.cpsat.streams.planner:plan", "exact", most_ops=5000
     ),
@@ -99,8 +99,8 @@ METHODS = {
 }
 
 STAGES = {
-    "search-hasty": Method("local search with few decodings", "streamplan.heuristics.search.hasty:plan"),
-    "energetic": Method("bounds alone", "streamplan.heuristics.energetic:prove"),
+    "search-hasty": Method("local search with few decodings", "streamplan.heuristics.streams.search.hasty:plan"),
+    "energetic": Method("bounds alone", "streamplan.heuristics.bounds.energetic:prove"),
     "cpsat-pieces": Method("CP-SAT on small pieces", "streamplan.solvers.cpsat.streams.pieces:plan_pieces"),
 }
 """Planners that only the driver calls."""
@@ -123,10 +123,10 @@ _MAPPING = "streamplan.heuristics.mapping"
 
 MAPPERS = {
     "even-layers": MappingMethod(
-        "the manual split into equal runs of layers", f"{_MAPPING}.even_layers:map_devices", baseline=True
+        "the manual split into equal runs of layers", f"{_BASELINES}.even_layers:map_devices", baseline=True
     ),
     "least-loaded": MappingMethod(
-        "largest op first, on the idlest device", f"{_MAPPING}.least_loaded:map_devices", baseline=True
+        "largest op first, on the idlest device", f"{_BASELINES}.least_loaded:map_devices", baseline=True
     ),
     "greedy": MappingMethod("earliest finish, with links and memory", f"{_MAPPING}.greedy:map_devices"),
     "dp": MappingMethod("the best contiguous split", f"{_MAPPING}.contiguous:map_devices"),
@@ -139,7 +139,7 @@ TENSOR_PARALLEL = "tensor-parallel"
 """A baseline that changes the graph, so it is no `Mapper`."""
 
 EVENT_PLACERS = {
-    "greedy": "streamplan.heuristics.event_placer:place_events",
+    "greedy": "streamplan.heuristics.streams.event_placer:place_events",
     "cpsat": "streamplan.solvers.cpsat.events.placer:place_events",
     "milp": "streamplan.solvers.milp.events.placer:place_events",
 }

@@ -11,11 +11,11 @@ from streamplan.driver.robust import add_slack_plans
 from streamplan.driver.rounds import Rounds
 from streamplan.driver.scoreboard import Cell, Scoreboard
 from streamplan.driver.strategy import sweep
-from streamplan.heuristics.bounds import Bounds
+from streamplan.heuristics.bounds.plain import Bounds
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.problem import MappingProblem
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import one_stream
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import one_stream
 from streamplan.models.request import Order
 from streamplan.solvers.shared.faults import contained
 
@@ -87,7 +87,7 @@ def _search(rounds: Rounds, method: str, caps: list[int]) -> None:
 def load_planners(method: str, order: Order, budget: Budget) -> None:
     """Importing and compiling is start-up, so the clock stands still for it."""
     with budget.paused():
-        from streamplan.heuristics.warm_up import warm_up
+        from streamplan.heuristics.streams.warm_up import warm_up
 
         warm_up(order)
         if method in METHODS and isinstance(path := METHODS[method].planner, str):

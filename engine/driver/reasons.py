@@ -1,9 +1,9 @@
 """Why there is no plan, and why one stream is the answer."""
 
 from streamplan.driver.scoreboard import Cell, Scoreboard
-from streamplan.heuristics.blocks import cut_ops
-from streamplan.heuristics.bounds import crowding_ns
-from streamplan.heuristics.problem import NO_LABEL, Problem
+from streamplan.heuristics.bounds.plain import crowding_ns
+from streamplan.heuristics.structure.blocks import cut_ops
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.models.errors import listing
 from streamplan.models.result import SweepRow
 

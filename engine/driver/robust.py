@@ -10,7 +10,7 @@ from streamplan.models.request import Request
 from streamplan.models.result import Spread
 
 DEFAULT_NOISE = 0.1
-MOST_OPS_UNASKED = 5000
+MAX_OPS_UNASKED = 5000
 """On larger graphs the spread takes seconds, and is given only on request."""
 MS_PER_OP = 0.004
 """About what the simulator takes."""
@@ -19,7 +19,7 @@ MS_PER_OP = 0.004
 def samples_for(request: Request, op_count: int) -> int:
     """For the reported spread; 0 if there is to be none."""
     asked = request.robust or request.noise is not None
-    if request.noise == 0 or not op_count or (op_count > MOST_OPS_UNASKED and not asked):
+    if request.noise == 0 or not op_count or (op_count > MAX_OPS_UNASKED and not asked):
         return 0
     return max(12, min(200, (200_000 if asked else 20_000) // op_count))
 
@@ -32,8 +32,8 @@ def reported_spread(board: Scoreboard, entry: Entry) -> Spread | None:
 
 def add_slack_plans(rounds: Rounds, cap: int, budget: Budget) -> None:
     """Search as if events were slower. That leaves slack wherever a stream waits for another, and has fewer do so."""
-    from streamplan.heuristics import search
-    from streamplan.heuristics.draft import Draft
+    from streamplan.heuristics.streams import search
+    from streamplan.heuristics.streams.draft import Draft
 
     problem, best = rounds.problem, rounds.best_within(cap)
     for left, factor in zip((3, 2, 1), (0.5, 1.5, 4), strict=True):

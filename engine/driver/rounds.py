@@ -7,8 +7,8 @@ from streamplan.driver.dealer import Dealer
 from streamplan.driver.methods import METHODS, STAGES
 from streamplan.driver.scoreboard import Cell, Entry, Scoreboard
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
 
 class Job(NamedTuple):
@@ -44,7 +44,7 @@ class Rounds(Dealer[Job]):
         most = self.problem.hardware.max_events
         if most is None or len(schedule.events) <= most or self.problem.order != "free":
             return schedule
-        from streamplan.heuristics.event_placer import place_events
+        from streamplan.heuristics.streams.event_placer import place_events
 
         spare = self.budget.portion(self.budget.left / 30) if self.timed else Budget(work=0, parent=self.budget)
         return place_events(self.problem, schedule, spare).schedule

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from streamplan.driver.claims import Cell as Cell
 from streamplan.driver.claims import Claims
-from streamplan.heuristics.direct_events import with_direct_events
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.direct_events import with_direct_events
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import Verdict, check_plan
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -87,7 +87,7 @@ class Scoreboard:
     def single_stream_ns(self) -> int:
         """All ops in their quickest ways on one stream of the fastest device, whatever its memory and their labels."""
         ops, limits = self.graph.ops, self.request.core_limits
-        least = (min(ns for ns, _ in op.ways_to_run({})) if limits and op.modes else op.duration_ns for op in ops)
+        least = (min(ns for ns, _ in op.modes_on({})) if limits and op.modes else op.duration_ns for op in ops)
         fastest = max(self.hardware.distinct_devices(1), key=self.hardware.speed_of)
         device = next((op.device for op in ops if op.device is not None), fastest)
         return sum(self.hardware.duration_on(device, duration_ns) for duration_ns in least)

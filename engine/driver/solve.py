@@ -17,7 +17,7 @@ from streamplan.driver.scoreboard import Entry, Scoreboard
 from streamplan.driver.threads import supervise, usable_cores
 from streamplan.driver.watch import Watch, running
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.event_ids import with_event_ids
+from streamplan.heuristics.structure.event_ids import with_event_ids
 from streamplan.models.errors import StreamplanWarning
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph

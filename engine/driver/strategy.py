@@ -190,7 +190,7 @@ def _bound(rounds: Rounds, caps: Sequence[int]) -> None:
 
 
 def _claim_ledger(rounds: Rounds, caps: Sequence[int]) -> None:
-    from streamplan.heuristics.energetic import ledger_of
+    from streamplan.heuristics.bounds.energetic import ledger_of
 
     with contained("the bounds"):
         for cap in caps[:15]:
@@ -211,7 +211,7 @@ def _merge_back(rounds: Rounds, cap: int) -> None:
     found = rounds.best_within(cap)
     if rounds.problem.order == "fixed" or found is None or found.schedule.stream_count == 1 or not rounds.affords(3):
         return
-    from streamplan.heuristics.merge_back import merge_back
+    from streamplan.heuristics.streams.merge_back import merge_back
 
     budget = rounds.budget.portion(rounds.budget.left - 2 * rounds.check_ms)
     merged = merge_back(rounds.problem, found.schedule, found.entry.value_ns, budget)

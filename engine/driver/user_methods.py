@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.given import schedule_of
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Planner, Proposal, Schedule
+from streamplan.heuristics.structure.given import schedule_of
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Planner, Proposal, Schedule
 from streamplan.models.errors import InvalidPlanError, MethodUnavailableError
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -19,7 +19,7 @@ def as_planner(name: str, function: UserPlanner, graph: Graph) -> Planner:
     """The events that the user's streams lack are added: for their data, and for the capacity that was asked."""
 
     def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
-        from streamplan.heuristics.event_placer import place_events
+        from streamplan.heuristics.streams.event_placer import place_events
 
         answer = function(graph, problem.hardware, cap)
         try:

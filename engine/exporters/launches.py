@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from streamplan.heuristics.event_ids import with_event_ids
+from streamplan.heuristics.structure.event_ids import with_event_ids
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Event, Plan
 from streamplan.models.topology import invert, lowest_first_order

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator
 
 from onnx import TypeProto, checker, helper, shape_inference
 
-from streamplan import extras
 from streamplan.importers.onnx_model.dims import axes_of, input_tensors
 from streamplan.importers.onnx_model.protos import element_number, named_type
 from streamplan.importers.onnx_model.shapes import Shapes
 from streamplan.importers.onnx_model.split import Boundary, Splitter
 from streamplan.models.errors import InputError, quote
+from streamplan.system import extras
 
 _Found = Iterator[tuple[str, TypeProto]]
 _TRIAL_SIZE = 2

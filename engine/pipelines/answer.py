@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from streamplan.costs.describe import describe_durations
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.event_ids import with_event_ids
+from streamplan.heuristics.structure.event_ids import with_event_ids
 from streamplan.models.checker import check_plan
 from streamplan.models.errors import InvalidPlanError
 from streamplan.models.graph import Graph

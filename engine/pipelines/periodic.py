@@ -18,7 +18,7 @@ from streamplan.models.plan import Plan
 from streamplan.models.result import Status
 from streamplan.pipelines.answer import scored
 
-MOST_TRIES, MOST_WRITTEN_OPS = 12, 20_000
+MAX_TRIES, MAX_WRITTEN_OPS = 12, 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,9 +67,9 @@ class Periodic:
         return {node.stage.name: start for node, start in starts if not node.offset}, timetable.period
 
     def unrolled(self, items: int | None = None) -> tuple[Graph, Plan]:
-        """By default all iterations, or as many as make `MOST_WRITTEN_OPS` ops; fewer if `max_events` demands it."""
+        """By default all iterations, or as many as make `MAX_WRITTEN_OPS` ops; fewer if `max_events` demands it."""
         loop = self._cadence.loop
-        items = items or min(self.pipeline.iterations, MOST_WRITTEN_OPS // len(self.pipeline.stages))
+        items = items or min(self.pipeline.iterations, MAX_WRITTEN_OPS // len(self.pipeline.stages))
         while True:
             unrolling = Unrolling(loop, items)
             plan, most = unrolling.plan(self._cadence.timetable), loop.hardware.max_events
@@ -121,7 +121,7 @@ def _searched(loop: Loop, bounds: Bounds, budget: Budget) -> Cadence:
     if quick := shortest_first_fit(loop, math.ceil(low), math.ceil(best.period_ns * loop.items), budget):
         best = min(best, Cadence(loop, quick), key=_merit)
     high = best.period_ns * loop.items
-    for _ in range(0 if budget.exhausted else MOST_TRIES):
+    for _ in range(0 if budget.exhausted else MAX_TRIES):
         if timetable := timetable_for(loop, wanted, budget, budget.left / 4):
             best = min(best, Cadence(loop, timetable), key=_merit)
             high = min(wanted, best.period_ns * loop.items)

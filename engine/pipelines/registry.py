@@ -9,7 +9,7 @@ from streamplan.formats.documents import reading
 from streamplan.formats.json_text import parse_json
 from streamplan.formats.pipeline_json import STAGES, kind_of
 from streamplan.importers.registry import importer_of
-from streamplan.loading import FilePath, load_hardware
+from streamplan.loading.sources import FilePath, load_hardware
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.hardware import Hardware
 from streamplan.models.pipeline import Pipeline

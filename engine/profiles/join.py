@@ -14,9 +14,9 @@ LEAST_SHARE = 0.5
 _SAVE = "set optimized_model_filepath in the session that is profiled, and give the model that it saves"
 _MATRIX = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "RNN", "Attention", "Einsum")
 _INSERTED = ("Cast", "Memcpy", "Reorder", "Transpose", "Reshape", "QuantizeLinear", "DequantizeLinear")
-_MOST_PER_FUSION = 10
+_MAX_PER_FUSION = 10
 """The most nodes that one kernel takes in, on average over a model."""
-_MOST_PER_EXPANSION = 4
+_MAX_PER_EXPANSION = 4
 """The most kernels that one node is expanded into, likewise."""
 
 
@@ -54,13 +54,13 @@ def _mismatch(source: Source, matching: Matching, percent: int) -> str | None:
     strays = [kernel for kernel in matching.strays if not kernel.type.startswith(_INSERTED)]
     unseen_products = sum(_is_matrix(node.type) for node in unseen)
     stray_products = [kernel for kernel in strays if _is_matrix(kernel.type)]
-    if len(stray_products) > unseen_products or len(strays) > _MOST_PER_EXPANSION * len(unseen):
+    if len(stray_products) > unseen_products or len(strays) > _MAX_PER_EXPANSION * len(unseen):
         return f"it has kernels that the model cannot account for, such as {quote((stray_products or strays)[0].name)}"
     products = sum(_is_matrix(node.type) for _, node in needed)
     explained = sum(5 if "Attention" in kernel.type else 1 for kernel in stray_products)
     if unseen_products - explained > products // 5:
         return f"{unseen_products} of the model's {products} matrix products never ran"
-    if len(needed) > _MOST_PER_FUSION * (len(matching.kernels) + len(strays)):
+    if len(needed) > _MAX_PER_FUSION * (len(matching.kernels) + len(strays)):
         return f"{len(unseen)} of the model's {len(needed)} nodes never ran"
     return None
 

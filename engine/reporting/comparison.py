@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamplan.analysis.comparison import Comparison, MethodRow
+from streamplan.driver.comparison import Comparison, MethodRow
 from streamplan.models.values import show_us, to_us
 from streamplan.reporting.text import Table, in_bytes, in_us, percent, times
 

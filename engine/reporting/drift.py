@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streamplan.analysis.drift import Drift
-from streamplan.analysis.drift_account import MOST_NAMED
+from streamplan.analysis.drift_account import MAX_NAMED
 from streamplan.analysis.drift_adherence import Breach
 from streamplan.models.errors import listing, quote
 from streamplan.models.values import show_us, to_us
@@ -103,13 +103,13 @@ def _adherence(drift: Drift) -> Iterator[str | Table]:
         yield "No. The prediction is for a plan that did not run."
     if kept.streams:
         pairs = [f"{playback.lanes[lane].title} is {quote(name)}" for lane, name in sorted(kept.streams.items())]
-        yield f"In the profile, {'; '.join(pairs[:MOST_NAMED])}{'; and so on' * (len(pairs) > MOST_NAMED)}."
+        yield f"In the profile, {'; '.join(pairs[:MAX_NAMED])}{'; and so on' * (len(pairs) > MAX_NAMED)}."
     if kept.moved:
         yield f"{counted(len(kept.moved), 'op')} ran on another stream than planned."
         rows = [[playback.name(op), playback.lanes[playback.lane_of[op]].title, on] for op, on in kept.moved.items()]
-        yield Table([["op", "planned", "profile's stream"], *rows[:MOST_NAMED]], [])
+        yield Table([["op", "planned", "profile's stream"], *rows[:MAX_NAMED]], [])
     if kept.reordered:
-        names = listing([playback.name(op) for op in kept.reordered], most=MOST_NAMED)
+        names = listing([playback.name(op) for op in kept.reordered], most=MAX_NAMED)
         yield f"{counted(len(kept.reordered), 'op')} ran out of the plan's order: {names}."
     for breaches, noun, meaning in (
         (kept.broken_edges, "edge", "Outputs may be wrong, unless the profile is of a changed graph."),
@@ -117,7 +117,7 @@ def _adherence(drift: Drift) -> Iterator[str | Table]:
     ):
         if breaches:
             yield f"The measured times break {counted(len(breaches), noun)}. {meaning}"
-            rows = [[playback.name(b), playback.name(a), in_us(early_ns)] for a, b, early_ns in breaches[:MOST_NAMED]]
+            rows = [[playback.name(b), playback.name(a), in_us(early_ns)] for a, b, early_ns in breaches[:MAX_NAMED]]
             yield Table([["op", "started before the end of", "by us"], *rows], ["by us"])
 
 
@@ -142,9 +142,9 @@ def _waits(drift: Drift) -> list[str | Table]:
             *(_WAITS.get(wait.kind, wait.kind), in_us(wait.predicted_ns), in_us(wait.measured_ns)),
             _signed(wait.effect_ns),
         ]
-        for wait in drift.waits[:MOST_NAMED]
+        for wait in drift.waits[:MAX_NAMED]
     ]
-    rest = drift.waits[MOST_NAMED:]
+    rest = drift.waits[MAX_NAMED:]
     more = f"{len(rest):,} more on the measured critical path add {_signed(sum(one.effect_ns for one in rest))} us."
     return [Table([header, *rows], header[3:]), *([more] if rest else [])]
 

@@ -31,7 +31,7 @@ PARTS = {
     "events": "event latency and waits",
     "streams": "overhead of extra streams",
 }
-MOST_FLOORS = 8
+MAX_FLOORS = 8
 
 
 def sections(explanation: Explanation) -> list[Section]:
@@ -111,7 +111,7 @@ def _limits(explanation: Explanation) -> Section:
     value_ns, path = explanation.value_ns, explanation.critical_path
     header = ["floor" if path else "load", "us", "share"]
     rows = [[floor.subject, in_us(floor.floor_ns), _share(floor.floor_ns, value_ns)] for floor in explanation.floors]
-    parts: list[str | Table] = [Table([header, *rows[:MOST_FLOORS]], header[1:])]
+    parts: list[str | Table] = [Table([header, *rows[:MAX_FLOORS]], header[1:])]
     if path and path.parts:
         header = ["critical path", "count", "us", "share"]
         rows = [[PARTS[p.cause], f"{p.count:,}", in_us(p.time_ns), _share(p.time_ns, value_ns)] for p in path.parts]

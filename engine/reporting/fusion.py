@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from streamplan.models.result import Merge, Result
 from streamplan.reporting.text import Table, counted, in_us
 
-MOST_ROWS = 8
+MAX_ROWS = 8
 """Of the merged, and again of the declined."""
 
 
@@ -21,14 +21,14 @@ def tables(result: Result) -> list[Table]:
             f"declined: {merge.reason}" if merge.reason else "merged",
         ]
         for merges in (result.fusion.merged, result.fusion.declined)
-        for merge in sorted(merges, key=_saved_ns, reverse=True)[:MOST_ROWS]
+        for merge in sorted(merges, key=_saved_ns, reverse=True)[:MAX_ROWS]
     ]
     return [Table([header, *rows], header[1:-1])] if rows else []
 
 
 def left_out(result: Result) -> list[str]:
     lists = (result.fusion.merged, result.fusion.declined) if result.fusion else ()
-    hidden = sum(max(0, len(merges) - MOST_ROWS) for merges in lists)
+    hidden = sum(max(0, len(merges) - MAX_ROWS) for merges in lists)
     return [f"The table leaves out {counted(hidden, 'merge')}; --json and the plan file list all."] if hidden else []
 
 

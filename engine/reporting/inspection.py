@@ -9,7 +9,7 @@ from streamplan.formats.result_json import in_us
 from streamplan.models.values import show_us, to_us
 from streamplan.reporting import text
 
-MOST_ROWS = 10
+MAX_ROWS = 10
 
 
 def _breakdowns(inspection: Inspection) -> dict[str, Mapping[str, Share]]:
@@ -20,8 +20,8 @@ def tables(inspection: Inspection) -> list[text.Table]:
     made = []
     for title, shares in _breakdowns(inspection).items():
         total_ns, listed = sum(share.total_ns for share in shares.values()), list(shares.items())
-        if len(rest := listed[MOST_ROWS:]) > 1:
-            listed[MOST_ROWS:] = [
+        if len(rest := listed[MAX_ROWS:]) > 1:
+            listed[MAX_ROWS:] = [
                 (f"({len(rest)} more)", Share(*map(sum, zip(*(share for _, share in rest), strict=True))))
             ]
         header = [title, "tasks", "time us", "share"]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from streamplan.analysis.comparison import Comparison
+from streamplan.driver.comparison import Comparison
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan

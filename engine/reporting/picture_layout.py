@@ -15,9 +15,9 @@ from streamplan.reporting.text import counted
 
 PLOT_PT = 720
 """The width of the time axis."""
-MOST_BARS = 4000
+MAX_BARS = 4000
 """Above this, neighbours that are too thin to tell apart become one bar."""
-MOST_ARROWS = 150
+MAX_ARROWS = 150
 """Of each kind. More would hide the bars."""
 
 
@@ -76,7 +76,7 @@ class Layout:
         pitch = 30 if len(rows) * among <= 10 else 21 if len(rows) * among <= 24 else 17
         on_path = {step.task for step in playback.critical_path}
         colours, places = fills(playback), {}
-        thin_ns = self.span_ns / PLOT_PT * 1.5 if len(colours) * among > MOST_BARS else 0
+        thin_ns = self.span_ns / PLOT_PT * 1.5 if len(colours) * among > MAX_BARS else 0
         for at, row in enumerate(rows):
             if at and row.device != rows[at - 1].device:
                 self.rules.append(self.height + 1)
@@ -108,8 +108,8 @@ class Layout:
             "transfer": playback.transfer_arrows,
         }
         for kind, pairs in kinds.items():
-            drawn = pairs if len(pairs) <= MOST_ARROWS else [pair for pair in pairs if pair in hops]
-            drawn = [pair for pair in drawn if places[pair[0]] != places[pair[1]] and len(drawn) <= MOST_ARROWS]
+            drawn = pairs if len(pairs) <= MAX_ARROWS else [pair for pair in pairs if pair in hops]
+            drawn = [pair for pair in drawn if places[pair[0]] != places[pair[1]] and len(drawn) <= MAX_ARROWS]
             self.arrows_left_out += len(pairs) - len(drawn)
             for first, second in drawn:
                 tail, head = sum(places[first]) / 2, places[second][places[second] < places[first]]

@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from streamplan.analysis.rebalancing import Rebalancing
 from streamplan.costs.describe import describe_durations
+from streamplan.driver.rebalancing.rebalance import Rebalancing
 from streamplan.formats import result_json
 from streamplan.models.errors import listing
 from streamplan.models.values import show_bytes, show_us

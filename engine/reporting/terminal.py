@@ -9,14 +9,14 @@ from streamplan.analysis.playback import Playback
 from streamplan.models.values import show_us
 from streamplan.reporting.drawing import busy, folded, shortened, shown
 
-MOST_ROWS = 18
+MAX_ROWS = 18
 
 
 def timeline_lines(playback: Playback, width: int, encoding: str | None = None) -> list[str]:
     """Lines of at most `width` columns, or 40. They are ASCII if `encoding`, by default stdout's, has no blocks."""
     encoding = encoding or getattr(sys.stdout, "encoding", None) or "utf-8"
     idle, some, most, critical = " ░▒█" if _fits("░▒█", encoding) else " .=#"
-    rows, width = folded(playback, MOST_ROWS), max(40, width)
+    rows, width = folded(playback, MAX_ROWS), max(40, width)
     titles = [
         row.title.replace("device ", "d").replace(", stream", " stream") if "," in row.title else row.title
         for row in rows

@@ -8,22 +8,22 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from streamplan.api import save
+from streamplan.api.export import export
+from streamplan.api.save import save
 from streamplan.exporters import ge_pass
-from streamplan.exporting import export
-from streamplan.loading import FilePath
+from streamplan.loading.sources import FilePath
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
-from streamplan.runtime.backend import Model, RunError, Runner, Tensors
-from streamplan.runtime.outputs import Expected, describe_mismatch
-from streamplan.runtime.planned import planned
-from streamplan.runtime.timing import Timing, measure
+from streamplan.running.backend import Model, RunError, Runner, Tensors
+from streamplan.running.outputs import Expected, describe_mismatch
+from streamplan.running.planned import planned
+from streamplan.running.timing import Timing, measure
 from streamplan.tuning.command import Command
 from streamplan.tuning.loop import Say
 
 if TYPE_CHECKING:
-    from streamplan.runtime.ort.backend import OnnxModel
+    from streamplan.running.ort.backend import OnnxModel
 
 OWN = "own"
 """The trial of `--baseline`."""

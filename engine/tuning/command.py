@@ -16,7 +16,7 @@ import psutil
 
 from streamplan.models.errors import InputError, quote
 from streamplan.models.values import MAX_DURATION_NS
-from streamplan.runtime.backend import RunError
+from streamplan.running.backend import RunError
 
 _UNITS = {"ns": 1, "us": 10**3, "\N{MICRO SIGN}s": 10**3, "\N{GREEK SMALL LETTER MU}s": 10**3, "ms": 10**6, "s": 10**9}
 _NUMBER = r"(?:[0-9]{1,18}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?"

@@ -8,7 +8,7 @@ from streamplan.models.checker import check_plan
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware, Link, Source
 from streamplan.models.plan import Plan
-from streamplan.runtime.costs import scaled
+from streamplan.running.costs import scaled
 
 LARGEST_FACTOR, STEPS, CAUTION = 64.0, 16, 1e-4
 """`CAUTION` weighs a change of costs against the errors, so costs that the runs say nothing about stay as they are."""

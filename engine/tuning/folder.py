@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from streamplan.api.save import save
 from streamplan.formats.json_text import dump_json
-from streamplan.loading import FilePath
+from streamplan.loading.sources import FilePath
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
-from streamplan.runtime.scratch import scratch_folder
-from streamplan.saving import save
+from streamplan.running.scratch import scratch_folder
 from streamplan.system.folders import OutputFolder
 from streamplan.system.outputs import Outputs
 from streamplan.tuning.results import Tuning

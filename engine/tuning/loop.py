@@ -13,8 +13,8 @@ from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
 from streamplan.models.result import Result
-from streamplan.runtime.backend import RunError
-from streamplan.runtime.timing import Timing
+from streamplan.running.backend import RunError
+from streamplan.running.timing import Timing
 from streamplan.tuning.correction import corrected, simulated_ns
 from streamplan.tuning.results import Trial, Tuning, is_clearly_faster
 

@@ -8,7 +8,7 @@ from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
 
 if TYPE_CHECKING:
-    from streamplan.runtime.timing import Timing
+    from streamplan.running.timing import Timing
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,17 +7,17 @@ from functools import partial
 from typing import Any
 
 from streamplan.driver.threads import usable_cores
-from streamplan.input_files import input_files
-from streamplan.loading import FilePath, load_graph
+from streamplan.loading.input_files import input_files
+from streamplan.loading.sources import FilePath, load_graph
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.request import Caps, Request
 from streamplan.models.targets import TARGETS
 from streamplan.models.values import count, positive
-from streamplan.runtime.costs import measure_costs
-from streamplan.runtime.opening import is_onnx, open_model
-from streamplan.runtime.timing import require_counts
+from streamplan.running.costs import measure_costs
+from streamplan.running.opening import is_onnx, open_model
+from streamplan.running.timing import require_counts
 from streamplan.tuning.benches import OPTIMISED, PLACES, Elsewhere, Here
 from streamplan.tuning.command import Command
 from streamplan.tuning.folder import claim_folder, write_tuning

@@ -8,11 +8,11 @@ from itertools import cycle
 
 from streamplan.heuristics.baselines.labels import open_streams
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.path_cover import levels
-from streamplan.heuristics.per_problem import per_problem
-from streamplan.heuristics.problem import NO_LABEL, Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.path_cover import levels
+from streamplan.heuristics.structure.per_problem import per_problem
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
 
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
@@ -24,7 +24,7 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
             stream.append(label)
         elif op in critical:
             stream.append(streams[0])
-        elif len(earlier) == 1 and not problem.ways[op][0].duration_ns:  # like `getitem`, it launches nothing
+        elif len(earlier) == 1 and not problem.modes[op][0].duration_ns:  # like `getitem`, it launches nothing
             stream.append(stream[earlier[0]])
         else:
             stream.append(next(sides))

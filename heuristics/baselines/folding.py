@@ -4,10 +4,10 @@ import heapq
 from collections.abc import Sequence
 
 from streamplan.heuristics.baselines.labels import open_streams, with_labels
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.path_cover import levels
-from streamplan.heuristics.problem import NO_LABEL, Problem
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.path_cover import levels
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.schedule import Schedule
 
 
 def on_streams(problem: Problem, chains: Sequence[Sequence[int]], cap: int) -> Schedule:

@@ -6,8 +6,8 @@ Source: hicann/ge, compiler/graph/build/dag/dag_stream_merger.cc.
 from streamplan.heuristics.baselines.ge_merge import CROWDING_COST, CUT_COST, LIGHTEST, OPENING_COST, Merge
 from streamplan.heuristics.baselines.ge_units import Unit
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
 CANDIDATES = 6
 SOLO_BONUS = 4

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from streamplan.heuristics.baselines.ge_units import Unit, units_of
 from streamplan.heuristics.baselines.labels import open_streams
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.problem import NO_LABEL, Problem
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.schedule import Schedule
 
-MOST_STREAMS = 64
+MAX_STREAMS = 64
 WINDOW_LEVELS = 6
 LIGHTEST = 3
 CUT_COST, CROWDING_COST, OPENING_COST = 3, 4, 2
@@ -23,7 +23,7 @@ class Merge:
 
     def __init__(self, problem: Problem, cap: int, weight: Sequence[int]) -> None:
         self.problem, self.weight, self.units = problem, weight, units_of(problem)
-        self.streams = open_streams(problem, cap)[:MOST_STREAMS]
+        self.streams = open_streams(problem, cap)[:MAX_STREAMS]
         self.opened = 0
         self.total = [0]
         self._depth = max((unit.levels[-1] for unit in self.units), default=0) + 1

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamplan.heuristics.path_cover import levels, path_cover
-from streamplan.heuristics.per_problem import per_problem
-from streamplan.heuristics.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.path_cover import levels, path_cover
+from streamplan.heuristics.structure.per_problem import per_problem
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.models.topology import invert
 
-MOST_BRIDGED = 64
+MAX_BRIDGED = 64
 """An op that is set aside passes on only its latest inputs, or its bridges would number fan-in times fan-out."""
 
 
@@ -60,10 +60,10 @@ def _bridged(problem: Problem) -> tuple[list[int], list[list[int]]]:
     stands_for: list[list[int]] = []
     for op, earlier in enumerate(problem.before):
         inputs = sorted({node for other in earlier for node in stands_for[other]})
-        if problem.labels[op] == NO_LABEL and problem.ways[op][0].duration_ns:
+        if problem.labels[op] == NO_LABEL and problem.modes[op][0].duration_ns:
             stands_for.append([len(kept)])
             kept.append(op)
             before.append(inputs)
         else:
-            stands_for.append(inputs[-MOST_BRIDGED:])
+            stands_for.append(inputs[-MAX_BRIDGED:])
     return kept, before

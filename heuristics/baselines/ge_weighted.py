@@ -7,8 +7,8 @@ but one op at a time, so that they tie and the score decides. That step is left 
 from streamplan.heuristics.baselines.ge_merge import CROWDING_COST, CUT_COST, LIGHTEST, OPENING_COST, Merge
 from streamplan.heuristics.baselines.ge_units import Unit
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
 CANDIDATES = 8
 LOAD_COST = 2
@@ -17,8 +17,8 @@ US = 1000
 
 
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
-    durations = [ways[0].duration_ns for ways in problem.ways]
-    cores = [sum(ways[0].demand) for ways in problem.ways]
+    durations = [modes[0].duration_ns for modes in problem.modes]
+    cores = [sum(modes[0].demand) for modes in problem.modes]
 
     def size(unit: Unit) -> tuple[int, ...]:
         work = sum(durations[op] * cores[op] for op in unit.ops)

@@ -7,10 +7,10 @@ is a stream, and an edge between two costs one event's latency and wait.
 from bisect import bisect_left
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.per_problem import per_problem
-from streamplan.heuristics.problem import NO_LABEL, Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.per_problem import per_problem
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
 
 class _Lane:
@@ -43,7 +43,7 @@ class _Lane:
 
 
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
-    durations, lag_ns = [ways[0].duration_ns for ways in problem.ways], problem.hand_over_ns
+    durations, lag_ns = [modes[0].duration_ns for modes in problem.modes], problem.hand_over_ns
     shortest_ns = min(filter(None, durations), default=1)
     lanes = [_Lane(shortest_ns) for _ in range(min(cap, problem.size))]
     stream, finish, used = [0] * problem.size, [0] * problem.size, problem.label_count
@@ -68,5 +68,5 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
 def _by_upward_rank(problem: Problem) -> list[int]:
     rank, lag_ns = [0] * problem.size, problem.hand_over_ns
     for op in reversed(range(problem.size)):
-        rank[op] = problem.ways[op][0].duration_ns + max([lag_ns + rank[to] for to in problem.after[op]], default=0)
+        rank[op] = problem.modes[op][0].duration_ns + max([lag_ns + rank[to] for to in problem.after[op]], default=0)
     return sorted(range(problem.size), key=lambda op: -rank[op])

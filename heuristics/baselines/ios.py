@@ -10,30 +10,30 @@ from itertools import product
 
 from streamplan.heuristics.baselines.ios_stages import Part, Stage, Staging, Units
 from streamplan.heuristics.baselines.labels import open_streams
-from streamplan.heuristics.blocks import blocks
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import needed_events
-from streamplan.heuristics.per_problem import per_problem
-from streamplan.heuristics.problem import NO_LABEL, Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
+from streamplan.heuristics.structure.blocks import blocks
+from streamplan.heuristics.structure.events import needed_events
+from streamplan.heuristics.structure.per_problem import per_problem
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 from streamplan.models.errors import MethodUnavailableError, quote
 
-MOST_GROUPS = 8
-MOST_PART_UNITS = 100
-MOST_TRANSITIONS = 2_000_000
-MOST_TRANSITIONS_BY_OP = 200_000
+MAX_GROUPS = 8
+MAX_PART_UNITS = 100
+MAX_TRANSITIONS = 2_000_000
+MAX_TRANSITIONS_BY_OP = 200_000
 
 
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
     if problem.order == "fixed":
         raise MethodUnavailableError("ios needs its own order and barriers; drop --order fixed")
-    streams = open_streams(problem, cap)[:MOST_GROUPS]
+    streams = open_streams(problem, cap)[:MAX_GROUPS]
     parts = _parts(problem)
     stagings = [_by_runs(problem, units, len(streams), budget) for units in parts]
     for at, units in enumerate(parts):
         ops = sorted(op for unit in units for op in unit)
-        if len(streams) > 1 and 1 < len(units) < len(ops) <= MOST_PART_UNITS and not budget.exhausted:
-            finer = Part(problem, [[op] for op in ops]).solve(len(streams), MOST_TRANSITIONS_BY_OP, budget)
+        if len(streams) > 1 and 1 < len(units) < len(ops) <= MAX_PART_UNITS and not budget.exhausted:
+            finer = Part(problem, [[op] for op in ops]).solve(len(streams), MAX_TRANSITIONS_BY_OP, budget)
             if finer and finer.latency_ns < stagings[at].latency_ns:
                 stagings[at] = finer
     return Proposal(_with_barriers(problem, [stage for staging in stagings for stage in staging.stages], streams))
@@ -42,20 +42,20 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
 def _by_runs(problem: Problem, units: Units, groups: int, budget: Budget) -> Staging:
     if groups == 1 or len(units) == 1:
         ops = [op for unit in units for op in unit]
-        return Staging(sum(problem.ways[op][0].duration_ns for op in ops), [[ops]])
+        return Staging(sum(problem.modes[op][0].duration_ns for op in ops), [[ops]])
     part = Part(problem, units)
-    if staging := part.solve(groups, MOST_TRANSITIONS, budget):
+    if staging := part.solve(groups, MAX_TRANSITIONS, budget):
         return staging
     where = f"the block at {quote(problem.names[units[0][0]])}, with {part.width} or more parallel branches"
     if budget.exhausted:
         raise MethodUnavailableError(f"ios reached the limit in {where}; raise --time-limit or --work-limit")
-    raise MethodUnavailableError(f"ios has over {MOST_TRANSITIONS:,} stages to try in {where}; use --method auto")
+    raise MethodUnavailableError(f"ios has over {MAX_TRANSITIONS:,} stages to try in {where}; use --method auto")
 
 
 @per_problem
 def _parts(problem: Problem) -> list[Units]:
     runs = [list(_straight_runs(problem, block)) for block in blocks(problem)]
-    return [units[at : at + MOST_PART_UNITS] for units in runs for at in range(0, len(units), MOST_PART_UNITS)]
+    return [units[at : at + MAX_PART_UNITS] for units in runs for at in range(0, len(units), MAX_PART_UNITS)]
 
 
 def _straight_runs(problem: Problem, block: range) -> Iterator[list[int]]:

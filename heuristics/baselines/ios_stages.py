@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.path_cover import levels
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.path_cover import levels
+from streamplan.heuristics.structure.problem import Problem
 
-MOST_GROUP_UNITS = 3
+MAX_GROUP_UNITS = 3
 TRANSITIONS_PER_WORK, TIMED_OPS_PER_WORK = 1000, 200
 
 Units = Sequence[Sequence[int]]
@@ -74,7 +74,7 @@ class Part:
         """Each last stage that the pruning allows: disjoint groups, each a unit with all that follows it."""
         endings: list[tuple[int, tuple[int, ...]]] = [(0, ())]
         for at, onward in enumerate(self._onward):
-            if state >> at & 1 and (group := onward & state).bit_count() <= MOST_GROUP_UNITS:
+            if state >> at & 1 and (group := onward & state).bit_count() <= MAX_GROUP_UNITS:
                 endings += [
                     (taken | group, (*groups, group))
                     for taken, groups in endings
@@ -92,8 +92,8 @@ class Part:
                 ops += self.units[(group & -group).bit_length() - 1]
                 group &= group - 1
             stage.append(ops)
-        ways = self.problem.ways
-        return sorted(stage, key=lambda ops: -sum([ways[op][0].duration_ns for op in ops]))
+        modes = self.problem.modes
+        return sorted(stage, key=lambda ops: -sum([modes[op][0].duration_ns for op in ops]))
 
 
 def stage_latency_ns(problem: Problem, stage: Stage) -> int:
@@ -106,7 +106,7 @@ def stage_latency_ns(problem: Problem, stage: Stage) -> int:
         waiting, soonest_ns = [], math.inf
         for entry in sorted(ready):
             since_ns, lane, at = entry
-            duration_ns, demand, _ = problem.ways[stage[lane][at]][0]
+            duration_ns, demand, _ = problem.modes[stage[lane][at]][0]
             if since_ns <= now_ns and all(map(int.__le__, demand, free)):
                 free = list(map(int.__sub__, free, demand))
                 running.append((now_ns + duration_ns, lane, at))
@@ -117,7 +117,7 @@ def stage_latency_ns(problem: Problem, stage: Stage) -> int:
         for entry in [entry for entry in running if entry[0] == now_ns]:
             running.remove(entry)
             _, lane, at = entry
-            free = list(map(int.__add__, free, problem.ways[stage[lane][at]][0].demand))
+            free = list(map(int.__add__, free, problem.modes[stage[lane][at]][0].demand))
             if at + 1 < len(stage[lane]):
                 ready.append((now_ns, lane, at + 1))
             else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from streamplan.heuristics.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 
 
 def open_streams(problem: Problem, cap: int) -> range:

@@ -7,10 +7,10 @@ give for it in icloud-ecnu/Opara, Opara/StreamAllocator.py.
 from streamplan.heuristics.baselines.folding import on_streams
 from streamplan.heuristics.baselines.nimble_reuse import joined_chains
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.path_cover import path_cover, without_implied_edges
-from streamplan.heuristics.per_problem import per_problem
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
+from streamplan.heuristics.structure.path_cover import path_cover, without_implied_edges
+from streamplan.heuristics.structure.per_problem import per_problem
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 from streamplan.models.topology import invert
 
 

@@ -7,7 +7,7 @@ The matching is on the transitive closure, which is never built. A search walks 
 from collections.abc import Sequence
 from itertools import pairwise
 
-from streamplan.heuristics.path_cover import Neighbours
+from streamplan.heuristics.structure.path_cover import Neighbours
 
 FREE = -1
 

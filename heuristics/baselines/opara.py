@@ -6,9 +6,9 @@ which a graph does not record, so ops are taken in the graph order.
 
 from streamplan.heuristics.baselines.folding import on_streams
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.per_problem import per_problem
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
+from streamplan.heuristics.structure.per_problem import per_problem
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
 
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.problem import Problem
 
 Ints = NDArray[np.int64]
 SmallInts = NDArray[np.int32]
@@ -25,7 +25,7 @@ class Tables(NamedTuple):
 
     before_at: Ints
     before: Ints
-    way_at: Ints
+    mode_at: Ints
     duration: Ints
     demand: Ints
     """[way, pool]"""
@@ -55,7 +55,7 @@ class Genome(NamedTuple):
     """The inverse of `order`."""
     lead: Ints
     """For each op: an op whose stream it joins, `AUTO`, or `-2 - s` for stream `s`."""
-    way: Ints
+    mode: Ints
     wait_price: Ints
     """One number: how many ns later an `AUTO` op would rather start than have one more wait."""
     look_back: Ints
@@ -101,14 +101,14 @@ def tables_of(problem: Problem) -> Tables:
 
 
 def _build_tables(problem: Problem) -> Tables:
-    ways = list(chain.from_iterable(problem.ways))
-    demand = np.array([way.demand for way in ways], np.int64).reshape(len(ways), len(problem.pools))
-    packed, headroom, guard, shift = [np.zeros(len(ways), np.int64)], [0], [0], 0
-    pool_bits = np.zeros(len(ways), np.int64)
+    modes = list(chain.from_iterable(problem.modes))
+    demand = np.array([mode.demand for mode in modes], np.int64).reshape(len(modes), len(problem.pools))
+    packed, headroom, guard, shift = [np.zeros(len(modes), np.int64)], [0], [0], 0
+    pool_bits = np.zeros(len(modes), np.int64)
     for pool, size in enumerate(problem.pool_sizes):
         width = size.bit_length()
         if shift + width >= 63:
-            packed, headroom, guard, shift = [*packed, np.zeros(len(ways), np.int64)], [*headroom, 0], [*guard, 0], 0
+            packed, headroom, guard, shift = [*packed, np.zeros(len(modes), np.int64)], [*headroom, 0], [*guard, 0], 0
         packed[-1] |= demand[:, pool] << shift
         headroom[-1] |= (2**width - 1 - size) << shift
         guard[-1] |= 1 << (shift + width)
@@ -118,8 +118,8 @@ def _build_tables(problem: Problem) -> Tables:
     return Tables(
         before_at=np.array([0, *accumulate(map(len, problem.before))], np.int64),
         before=np.fromiter(chain.from_iterable(problem.before), np.int64),
-        way_at=np.array([0, *accumulate(map(len, problem.ways))], np.int64),
-        duration=np.array([way.duration_ns for way in ways], np.int64),
+        mode_at=np.array([0, *accumulate(map(len, problem.modes))], np.int64),
+        duration=np.array([mode.duration_ns for mode in modes], np.int64),
         demand=demand,
         packed=np.stack(packed, axis=1),
         pool_bits=pool_bits,

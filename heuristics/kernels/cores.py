@@ -10,7 +10,7 @@ from streamplan.heuristics.kernels.waits import add_wait, is_covered, ready_with
 
 
 @step
-def collect_nearby(t: Tables, g: Genome, s: State, way: int, since: int) -> tuple[int, int]:
+def collect_nearby(t: Tables, g: Genome, s: State, mode: int, since: int) -> tuple[int, int]:
     """Put in `s.nearby` the ops that hold one of this way's pools after `since`.
 
     Return their count, and the time before which the list is incomplete.
@@ -23,17 +23,17 @@ def collect_nearby(t: Tables, g: Genome, s: State, way: int, since: int) -> tupl
                 floor = max(floor, s.finish[other])
                 break
             s.nearby[count] = other
-            count += t.pool_bits[s.chosen[other]] & t.pool_bits[way] != 0
+            count += t.pool_bits[s.chosen[other]] & t.pool_bits[mode] != 0
             other, depth = s.previous[other], depth + 1
     return count, floor
 
 
 @step
-def _relief(t: Tables, s: State, nearby: int, way: int, now: int) -> int:
+def _relief(t: Tables, s: State, nearby: int, mode: int, now: int) -> int:
     """0 if the way fits at this instant; else the first time at which one of the running ops ends."""
     overflow, relief = 0, NEVER
     for word in range(len(t.guard)):
-        total = t.headroom[word] + t.packed[way, word]
+        total = t.headroom[word] + t.packed[mode, word]
         for i in range(nearby):
             other = s.nearby[i]
             running = (s.start[other] <= now) & (now < s.finish[other])
@@ -44,13 +44,13 @@ def _relief(t: Tables, s: State, nearby: int, way: int, now: int) -> int:
 
 
 @step
-def earliest_fit(t: Tables, s: State, nearby: int, way: int, start: int) -> int:
+def earliest_fit(t: Tables, s: State, nearby: int, mode: int, start: int) -> int:
     """The first time from `start` on at which the way fits for its whole duration."""
     while True:
-        relief, i = _relief(t, s, nearby, way, start), 0
+        relief, i = _relief(t, s, nearby, mode, start), 0
         while not relief and i < nearby:
-            if start < s.start[s.nearby[i]] < start + t.duration[way]:
-                relief = _relief(t, s, nearby, way, s.start[s.nearby[i]])
+            if start < s.start[s.nearby[i]] < start + t.duration[mode]:
+                relief = _relief(t, s, nearby, mode, s.start[s.nearby[i]])
             i += 1
         if not relief:
             return start
@@ -58,13 +58,13 @@ def earliest_fit(t: Tables, s: State, nearby: int, way: int, start: int) -> int:
 
 
 @step
-def may_queue(t: Tables, s: State, nearby: int, way: int, stream: int, ready: int, fit: int) -> bool:
+def may_queue(t: Tables, s: State, nearby: int, mode: int, stream: int, ready: int, fit: int) -> bool:
     """Whether an op that is ready before it fits would stay queued until `fit`, and not take another's cores."""
     now = ready
     while now < fit:
         overflow, relief = 0, NEVER
         for word in range(len(t.guard)):
-            total = t.headroom[word] + t.packed[way, word]
+            total = t.headroom[word] + t.packed[mode, word]
             for i in range(nearby):
                 other = s.nearby[i]
                 goes_first = s.ready[other] < ready or (s.ready[other] == ready and s.stream[other] < stream)
@@ -98,14 +98,14 @@ def best_blocker(t: Tables, g: Genome, s: State, tail: int, count: int, fit: int
 
 
 @step
-def order_strictly(t: Tables, g: Genome, s: State, way: int, tail: int, count: int, ready: int) -> tuple[int, int]:
+def order_strictly(t: Tables, g: Genome, s: State, mode: int, tail: int, count: int, ready: int) -> tuple[int, int]:
     """Add waits until the op fits beside the hungriest op of each stream that it does not follow.
 
     Unordered ops lie on different streams, so no set of them can then exceed a pool. Return (count, ready time).
     """
     for pool in range(len(t.pool_size)):
-        while t.demand[way, pool]:
-            total, blocker = t.demand[way, pool], -1
+        while t.demand[mode, pool]:
+            total, blocker = t.demand[mode, pool], -1
             for stream in range(len(s.tail)):
                 other, depth, most, hungriest = s.tail[stream], 0, 0, -1
                 while other >= 0 and s.peak[other, pool] > most and not is_covered(g, s, tail, count, other):

@@ -32,7 +32,7 @@ def _told_stream(t: Tables, g: Genome, s: State, op: int) -> int:
 @step
 def _place(t: Tables, g: Genome, s: State, op: int) -> int:
     """Append the op to the stream that it is told, or else to the one where it starts first. Return the work."""
-    way, needs = t.way_at[op] + g.way[op], collect_needs(t, g, s, op)
+    mode, needs = t.mode_at[op] + g.mode[op], collect_needs(t, g, s, op)
     told = _told_stream(t, g, s, op)
     first, last = (told, told + 1) if told >= 0 else (0, len(s.tail))
     since = NEVER
@@ -41,9 +41,9 @@ def _place(t: Tables, g: Genome, s: State, op: int) -> int:
     for i in range(needs):
         since = max(since, s.finish[s.needs[i]])
     nearby, floor, soonest = 0, 0, since
-    if t.pool_bits[way] and t.capacity != STRICT:
-        nearby, floor = collect_nearby(t, g, s, way, since)
-        soonest = earliest_fit(t, s, nearby, way, max(since, floor))
+    if t.pool_bits[mode] and t.capacity != STRICT:
+        nearby, floor = collect_nearby(t, g, s, mode, since)
+        soonest = earliest_fit(t, s, nearby, mode, max(since, floor))
 
     work, best_score, best_idle, tried_empty = 4 + nearby, NEVER, NEVER, False
     for stream in range(first, last):
@@ -60,16 +60,16 @@ def _place(t: Tables, g: Genome, s: State, op: int) -> int:
             continue
         work += 2
         if t.capacity == STRICT:
-            count, ready = order_strictly(t, g, s, way, tail, count, ready)
+            count, ready = order_strictly(t, g, s, mode, tail, count, ready)
             start, work = ready, work + 2 * len(s.tail)
         else:
             blocker = -1
             while True:
                 if nearby and start > soonest:
-                    start = earliest_fit(t, s, nearby, way, start)
+                    start = earliest_fit(t, s, nearby, mode, start)
                 if start == ready or start > best_score:
                     break
-                if t.capacity == QUEUE and ready >= floor and may_queue(t, s, nearby, way, stream, ready, start):
+                if t.capacity == QUEUE and ready >= floor and may_queue(t, s, nearby, mode, stream, ready, start):
                     break
                 blocker, ready = best_blocker(t, g, s, tail, count, start)
                 start, work = ready, work + len(s.tail)
@@ -84,12 +84,12 @@ def _place(t: Tables, g: Genome, s: State, op: int) -> int:
             s.stream[op], s.ready[op], s.start[op], s.wait_count[op] = stream, ready, start, count
             for i in range(count):
                 s.waits[op, i] = s.trial[i]
-    _commit(t, s, op, way)
+    _commit(t, s, op, mode)
     return work
 
 
 @step
-def _commit(t: Tables, s: State, op: int, way: int) -> None:
+def _commit(t: Tables, s: State, op: int, mode: int) -> None:
     stream, position = s.stream[op], s.cursor[0]
     tail = s.tail[stream]
     for other in range(len(s.tail)):
@@ -100,9 +100,9 @@ def _commit(t: Tables, s: State, op: int, way: int) -> None:
             s.clock[op, other] = max(s.clock[op, other], s.clock[record, other])
     if t.capacity == STRICT:
         for pool in range(len(t.pool_size)):
-            s.peak[op, pool] = max(s.peak[tail, pool], t.demand[way, pool])
+            s.peak[op, pool] = max(s.peak[tail, pool], t.demand[mode, pool])
     s.clock[op, stream] = position
-    s.previous[op], s.chosen[op], s.finish[op] = tail, way, s.start[op] + t.duration[way]
+    s.previous[op], s.chosen[op], s.finish[op] = tail, mode, s.start[op] + t.duration[mode]
     s.tail[stream], s.placed[position], s.cursor[0] = op, op, position + 1
 
 

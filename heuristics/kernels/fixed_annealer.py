@@ -59,7 +59,7 @@ def _price(t: Tables, r: Run, n: FixedNotes, excess_price: float) -> float:
     for op in range(len(r.order)):
         finishes += r.finish[op]
         if is_best:
-            n.best[op, 0], n.best[op, 1] = r.stream[op], r.way[op]
+            n.best[op, 0], n.best[op, 1] = r.stream[op], r.mode[op]
     if is_best:
         n.best_score[0], n.best_score[1], n.best_score[2] = score
     return excess_price * score[0] + score[1] + 0.3 * finishes / len(r.order)
@@ -79,9 +79,9 @@ def _mutate(t: Tables, r: Run, rng: Ints) -> None:
     begin = draw(rng, size)
     end = begin + 1
     if kind >= 8:
-        way = draw(rng, t.way_at[end] - t.way_at[begin])
+        mode = draw(rng, t.mode_at[end] - t.mode_at[begin])
         for op in range(begin, min(size, end + draw(rng, 1 + draw(rng, 8)))):
-            r.way[op] = min(way, t.way_at[op + 1] - t.way_at[op] - 1)
+            r.mode[op] = min(mode, t.mode_at[op + 1] - t.mode_at[op] - 1)
         return
     if draw(rng, 3):
         while _continues(t, r, begin):
@@ -110,6 +110,6 @@ def anneal_fixed(t: Tables, r: Run, n: FixedNotes, moves: int, temperature: floa
         price = trial if accept else price
         for op in range(len(r.order)):
             if accept:
-                n.kept[op, 0], n.kept[op, 1] = r.stream[op], r.way[op]
+                n.kept[op, 0], n.kept[op, 1] = r.stream[op], r.mode[op]
             else:
-                r.stream[op], r.way[op] = n.kept[op, 0], n.kept[op, 1]
+                r.stream[op], r.mode[op] = n.kept[op, 0], n.kept[op, 1]

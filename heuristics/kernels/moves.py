@@ -17,14 +17,14 @@ def draw(rng: Ints, below: int) -> int:
 def save(g: Genome, undo: Ints, begin: int, end: int) -> None:
     for position in range(begin, end):
         op = g.order[position]
-        undo[position, 0], undo[position, 1], undo[position, 2] = op, g.lead[op], g.way[op]
+        undo[position, 0], undo[position, 1], undo[position, 2] = op, g.lead[op], g.mode[op]
 
 
 @step
 def restore(g: Genome, undo: Ints, begin: int, end: int) -> None:
     for position in range(begin, end):
         op = undo[position, 0]
-        g.order[position], g.position[op], g.lead[op], g.way[op] = op, position, undo[position, 1], undo[position, 2]
+        g.order[position], g.position[op], g.lead[op], g.mode[op] = op, position, undo[position, 1], undo[position, 2]
 
 
 @step
@@ -82,15 +82,15 @@ def _link_chain(t: Tables, g: Genome, undo: Ints, begin: int, end: int) -> None:
 def _limit_cores(t: Tables, g: Genome, begin: int, end: int, rng: Ints) -> bool:
     """Give the first op another way, and perhaps the stretch's other users of its pools too: sharing takes two."""
     op = g.order[begin]
-    ways = t.way_at[op + 1] - t.way_at[op]
-    if ways == 1:
+    modes = t.mode_at[op + 1] - t.mode_at[op]
+    if modes == 1:
         return False
-    g.way[op] = way = (g.way[op] + 1 + draw(rng, ways - 1)) % ways
+    g.mode[op] = mode = (g.mode[op] + 1 + draw(rng, modes - 1)) % modes
     partners = draw(rng, 4)
     for position in range(begin + 1, end):
         other = g.order[position]
-        if partners and t.pool_bits[t.way_at[other]] & t.pool_bits[t.way_at[op]]:
-            g.way[other] = min(way, t.way_at[other + 1] - t.way_at[other] - 1)
+        if partners and t.pool_bits[t.mode_at[other]] & t.pool_bits[t.mode_at[op]]:
+            g.mode[other] = min(mode, t.mode_at[other + 1] - t.mode_at[other] - 1)
             partners -= 1
     return True
 

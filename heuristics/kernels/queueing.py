@@ -16,7 +16,7 @@ class Run(NamedTuple):
 
     order: Ints
     stream: Ints
-    way: Ints
+    mode: Ints
     waits_at: Ints
     waits: Ints
     following: Ints
@@ -43,7 +43,7 @@ def new_run(tables: Tables, streams: int, most_events: int) -> Run:
 @step
 def _start(t: Tables, r: Run, stream: int, now: int) -> None:
     op = r.head[stream]
-    r.finish[op] = r.free_at[stream] = now + t.duration[t.way_at[op] + r.way[op]]
+    r.finish[op] = r.free_at[stream] = now + t.duration[t.mode_at[op] + r.mode[op]]
     r.head[stream], r.due[stream] = r.following[op], NEVER
 
 
@@ -62,7 +62,7 @@ def _advance(t: Tables, r: Run) -> None:
                 if released == NEVER:
                     break
                 r.ready[op] = r.due[stream] = released + t.wait * (r.waits_at[op + 1] - r.waits_at[op])
-                if not t.pool_bits[t.way_at[op] + r.way[op]]:
+                if not t.pool_bits[t.mode_at[op] + r.mode[op]]:
                     _start(t, r, stream, r.ready[op])
                     moved = True
 
@@ -71,14 +71,14 @@ def _advance(t: Tables, r: Run) -> None:
 def _fits(t: Tables, r: Run, op: int) -> bool:
     overflow = 0
     for word in range(len(t.guard)):
-        overflow |= (r.load[word] + t.packed[t.way_at[op] + r.way[op], word]) & t.guard[word]
+        overflow |= (r.load[word] + t.packed[t.mode_at[op] + r.mode[op], word]) & t.guard[word]
     return overflow == 0
 
 
 @step
 def _hold(t: Tables, r: Run, op: int, sign: int) -> None:
     for word in range(len(t.guard)):
-        r.load[word] += sign * t.packed[t.way_at[op] + r.way[op], word]
+        r.load[word] += sign * t.packed[t.mode_at[op] + r.mode[op], word]
 
 
 @kernel

@@ -11,10 +11,10 @@ class PlainBounds:
 
     def __init__(self, problem: MappingProblem) -> None:
         hardware, request = problem.hardware, problem.request
-        ways = [op.ways_to_run({})[: None if request.core_limits else 1] for op in problem.ops]
+        modes = [op.modes_on({})[: None if request.core_limits else 1] for op in problem.ops]
         self.speeds = sorted((hardware.speed_of(device) for device in problem.device_ids), reverse=True)
         fastest = max(problem.device_ids, key=hardware.speed_of)
-        work = [min(duration_ns for duration_ns, _ in row) for row in ways]
+        work = [min(duration_ns for duration_ns, _ in row) for row in modes]
         least = [hardware.duration_on(fastest, duration_ns) for duration_ns in work]
         self.work_ns = sum(work)
         """At speed 1."""
@@ -27,7 +27,7 @@ class PlainBounds:
         self.path_ns = max(ends, default=0)
         """Under throughput, just the longest op."""
         area: Counter[str] = Counter()
-        for row in ways:
+        for row in modes:
             for pool in row[0][1]:
                 area[pool] += min(duration_ns * demand.get(pool, 0) for duration_ns, demand in row)
         sizes = {pool: max(hardware.resources_on(at).get(pool, 0) for at in problem.device_ids) for pool in area}

@@ -63,8 +63,8 @@ class Mapping:
         for at in self.order:
             op, device = problem.ops[at], self.device[at]
             streams[problem.device_ids[device]].append(op.name)
-            if way := problem.ways[device][at]:
-                limits[op.name] = op.modes[way - 1].demand
+            if mode := problem.modes[device][at]:
+                limits[op.name] = op.modes[mode - 1].demand
         return Plan(
             streams=tuple(Stream(tuple(streams[device]), device) for device in sorted(streams)),
             transfers=self.transfers(problem, self.sends_in(problem, self.order) if self.sends is None else self.sends),

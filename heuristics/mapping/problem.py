@@ -3,21 +3,13 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
+from streamplan.heuristics.structure.activations import Payload
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware, Link
 from streamplan.models.op import Op, resident_bytes
 from streamplan.models.request import Request
 from streamplan.models.topology import invert
-
-
-class Payload(NamedTuple):
-    """Data that moves once to each other device that has one of its targets."""
-
-    source: int
-    size_bytes: int
-    targets: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +76,12 @@ class MappingProblem:
         return [unit[op] for op in range(self.size)]
 
     @cached_property
-    def ways(self) -> Sequence[Sequence[int | None]]:
+    def modes(self) -> Sequence[Sequence[int | None]]:
         """[device][op]: the quickest of the op's ways that the request allows and the device can hold, if any."""
         by_kind: dict[Hashable, list[int | None]] = {}
         for device in self.device_ids:
             if (kind := self.hardware.devices.get(device)) not in by_kind:
-                by_kind[kind] = list(self._ways_on(device))
+                by_kind[kind] = list(self._modes_on(device))
         return [by_kind[self.hardware.devices.get(device)] for device in self.device_ids]
 
     @cached_property
@@ -97,22 +89,22 @@ class MappingProblem:
         """[device][op]. It means nothing where the op is not `allowed`."""
         return [
             [
-                self.hardware.duration_on(device, op.modes[way - 1].duration_ns if way else op.duration_ns)
-                for op, way in zip(self.ops, ways, strict=True)
+                self.hardware.duration_on(device, op.modes[mode - 1].duration_ns if mode else op.duration_ns)
+                for op, mode in zip(self.ops, modes, strict=True)
             ]
-            for device, ways in zip(self.device_ids, self.ways, strict=True)
+            for device, modes in zip(self.device_ids, self.modes, strict=True)
         ]
 
     @cached_property
     def allowed(self) -> Sequence[Sequence[int]]:
         """[unit]: the devices that its pins and its demands leave it."""
-        if all(op.device is None for op in self.ops) and not any(None in row for row in self.ways):
+        if all(op.device is None for op in self.ops) and not any(None in row for row in self.modes):
             return [list(self.devices) for _ in self.units]
         return [
             [
                 device
                 for device, number in enumerate(self.device_ids)
-                if all(self.ops[op].device in (None, number) and self.ways[device][op] is not None for op in ops)
+                if all(self.ops[op].device in (None, number) and self.modes[device][op] is not None for op in ops)
             ]
             for ops in self.units
         ]
@@ -170,7 +162,7 @@ class MappingProblem:
         crossings = {(device[source], device[target]) for source, _, targets in self.payloads for target in targets}
         return all(first == second or self.links[first][second] for first, second in crossings)
 
-    def _ways_on(self, device: int) -> Iterator[int | None]:
+    def _modes_on(self, device: int) -> Iterator[int | None]:
         """Ops mostly share their demand objects, so each is tried once."""
         known: dict[int, int | None] = {}
         for op in self.ops:
@@ -184,10 +176,8 @@ class MappingProblem:
     def _quickest(self, op: Op, device: int) -> int | None:
         pools = self.hardware.resources_on(device)
         fitting = [
-            (duration_ns, way)
-            for way, (duration_ns, demand) in enumerate(
-                op.ways_to_run(pools)[: None if self.request.core_limits else 1]
-            )
+            (duration_ns, mode)
+            for mode, (duration_ns, demand) in enumerate(op.modes_on(pools)[: None if self.request.core_limits else 1])
             if not duration_ns or all(units <= pools.get(pool, 0) for pool, units in demand.items())
         ]
         return min(fitting)[1] if fitting else None

@@ -8,7 +8,7 @@ from itertools import product
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.rebalance_costs import Changes
 
-MOST_ENUMERATED = 5000
+MAX_ENUMERATED = 5000
 _STEPS_PER_CHOICE = 400
 _KEPT = 6
 
@@ -27,7 +27,7 @@ class Search:
 
     def run(self) -> None:
         allowed = self.problem.allowed
-        if sum(math.log(len(devices) or 1) for devices in allowed) > math.log(MOST_ENUMERATED):
+        if sum(math.log(len(devices) or 1) for devices in allowed) > math.log(MAX_ENUMERATED):
             self._anneal()
             return
         for place in product(*allowed):

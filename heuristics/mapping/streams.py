@@ -6,10 +6,10 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.draft import Draft
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Event, Plan
@@ -79,7 +79,7 @@ def _in_order(problem: Problem, cap: int, budget: Budget) -> Schedule:
         draft.set(range(problem.size), problem.fastest, wait_price_ns=price_ns)
         tried.append((draft.score, price_ns, draft.schedule()))
     best = min(tried, key=lambda entry: entry[:2])[2]
-    return with_data_events(problem, best.order, best.stream, best.way) if problem.order == "fixed" else best
+    return with_data_events(problem, best.order, best.stream, best.mode) if problem.order == "fixed" else best
 
 
 def _not_implied(plan: Plan, hardware: Hardware) -> tuple[Event, ...]:

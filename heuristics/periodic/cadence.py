@@ -14,7 +14,7 @@ from streamplan.models.execution import Execution
 from streamplan.models.placement import Placement
 from streamplan.models.simulator import replay
 
-MOST_LATENCY_ARCS = 400_000
+MAX_LATENCY_ARCS = 400_000
 
 
 class Cadence:
@@ -59,7 +59,7 @@ class Cadence:
         loop, more, deepest = self.loop, self._more_rounds, max(self._shifts)
         if loop.clock or not more:
             return self._outer_latency_ns, True
-        course = self._steady.recurrence.follow(self._steady.history, more + deepest, MOST_LATENCY_ARCS)
+        course = self._steady.recurrence.follow(self._steady.history, more + deepest, MAX_LATENCY_ARCS)
         last, worst_ns = course.known - deepest, self._outer_latency_ns
         turns = np.r_[: min(last, course.followed + course.lap) + 1, max(0, last - course.lap) : last + 1]
         if len(turns):

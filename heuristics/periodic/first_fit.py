@@ -6,13 +6,13 @@ from collections.abc import Hashable, Iterator
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.periodic.loop import Loop, Tie, Timetable
 
-MOST_PASSES, MOST_TRIES, WORK_PER_PAIR = 3, 8, 0.0005
+MAX_PASSES, MAX_TRIES, WORK_PER_PAIR = 3, 8, 0.0005
 
 
 def shortest_first_fit(loop: Loop, least_ns: int, most_ns: int, budget: Budget) -> Timetable | None:
     """It tries a round of `least_ns`, and then bisects."""
     best, period = None, max(1, least_ns)
-    for _ in range(MOST_TRIES):
+    for _ in range(MAX_TRIES):
         budget.spend(len(loop.nodes) ** 2 * WORK_PER_PAIR)
         if found := first_fit(loop, period):
             best, most_ns = found, period
@@ -37,7 +37,7 @@ def first_fit(loop: Loop, period: int) -> Timetable | None:
         lag = loop.hardware.event_latency_ns * loop.crosses(tie)
         return starts[tie.source] + lengths[tie.source] + lag - tie.distance * period
 
-    for _ in range(MOST_PASSES):
+    for _ in range(MAX_PASSES):
         changes: dict[Hashable, Counter[int]] = defaultdict(Counter)
         for at, (stage, _, lane) in enumerate(loop.nodes):
             wants = [(pool, stage.demand.get(pool, 0), size) for pool, size in loop.scarce.items() if stage.duration_ns]

@@ -13,7 +13,7 @@ from streamplan.models.topology import invert, lowest_first_order
 
 NEVER = -(2**62)
 """Earlier than any time. Two of them add up within 64 bits."""
-LATEST_NS, MOST_STATE, MOST_STEPS = 2**60, 400, 5_000_000
+LATEST_NS, MAX_STATE, MAX_STEPS = 2**60, 400, 5_000_000
 SCALE = 720_720
 """Every distance up to 16 divides it, so Howard's method seldom needs fractions, which are slow."""
 
@@ -95,8 +95,8 @@ class Recurrence:
         if (rounds + 1) * self.longest_cycle.period_ns > LATEST_NS:
             raise InputError("so many iterations would take decades; give fewer")
         slots = [(node, age) for node, ages in enumerate(self._ages) for age in range(1, ages + 1)]
-        can_power = rounds > self.reach and len(slots) <= MOST_STATE
-        course = self.follow(history, rounds, 2000 + len(slots) ** 3 // 50 if can_power else MOST_STEPS)
+        can_power = rounds > self.reach and len(slots) <= MAX_STATE
+        course = self.follow(history, rounds, 2000 + len(slots) ** 3 // 50 if can_power else MAX_STEPS)
         if course.known == rounds:
             return list(course.at(np.arange(rounds - self.reach, rounds) + 1))
         if not can_power:

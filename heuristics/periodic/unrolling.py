@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from streamplan.heuristics.events import reduced_events
 from streamplan.heuristics.periodic.loop import Loop, Timetable
+from streamplan.heuristics.structure.events import reduced_events
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op

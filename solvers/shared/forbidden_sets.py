@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.solvers.shared.order import Pair, stream_arcs
 
 ForbiddenSet = tuple[tuple[int, int], ...]
@@ -18,7 +18,7 @@ def small_forbidden_sets(problem: Problem, may_overlap: Callable[[int, int], boo
     """Enumerate the sets by size. Members join from the heaviest down, so a set is minimal when it first overflows."""
     for pool, size in enumerate(problem.pool_sizes):
         demands = (
-            (mode.demand[pool], op, at) for op, modes in enumerate(problem.ways) for at, mode in enumerate(modes)
+            (mode.demand[pool], op, at) for op, modes in enumerate(problem.modes) for at, mode in enumerate(modes)
         )
         members = sorted((member for member in demands if member[0]), reverse=True)
         growing: deque[tuple[ForbiddenSet, int, int]] = deque([((), 0, 0)])
@@ -39,7 +39,7 @@ def unordered_forbidden_sets(problem: Problem, schedule: Schedule) -> Iterator[F
     """Yield forbidden sets that the schedule leaves unordered: at least one, if there is any."""
     arcs = [*schedule.events, *stream_arcs(schedule)]
     for pool, size in enumerate(problem.pool_sizes):
-        demand = [modes[mode].demand[pool] for modes, mode in zip(problem.ways, schedule.way, strict=True)]
+        demand = [modes[mode].demand[pool] for modes, mode in zip(problem.modes, schedule.mode, strict=True)]
         while sum(demand) > size:
             ops = heaviest_antichain(arcs, demand)
             if sum(demand[op] for op in ops) <= size:
@@ -47,7 +47,7 @@ def unordered_forbidden_sets(problem: Problem, schedule: Schedule) -> Iterator[F
             ops.sort(key=demand.__getitem__, reverse=True)
             while sum(demand[op] for op in ops[:-1]) > size:
                 ops.pop()
-            yield tuple((op, schedule.way[op]) for op in ops)
+            yield tuple((op, schedule.mode[op]) for op in ops)
             demand[ops[0]] = 0
 
 

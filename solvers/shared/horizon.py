@@ -13,6 +13,6 @@ def horizon_ns(incumbent: Incumbent, cap: int) -> int:
         return incumbent.best.makespan_ns
     problem, hardware = incumbent.problem, incumbent.problem.hardware
     other_streams = min(cap, problem.size) - 1
-    work_ns = sum(max(mode.duration_ns for mode in modes) for modes in problem.ways)
+    work_ns = sum(max(mode.duration_ns for mode in modes) for modes in problem.modes)
     waits_ns = problem.size * (hardware.event_latency_ns + hardware.event_wait_ns * other_streams)
     return work_ns + waits_ns + hardware.stream_overhead_ns * other_streams

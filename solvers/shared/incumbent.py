@@ -7,10 +7,10 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import fixed_order_events, needed_events
-from streamplan.heuristics.problem import NO_LABEL, Problem, Way
-from streamplan.heuristics.schedule import Schedule
-from streamplan.heuristics.timing import times_of
+from streamplan.heuristics.streams.timing import times_of
+from streamplan.heuristics.structure.events import fixed_order_events, needed_events
+from streamplan.heuristics.structure.problem import NO_LABEL, OpMode, Problem
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.solvers.shared.forbidden_sets import unordered_forbidden_sets
 from streamplan.solvers.shared.order import Pair, PartialOrder, edges_of, stream_arcs
 
@@ -33,8 +33,8 @@ class TimedSchedule:
         return self.makespan_ns, self.schedule.stream_count, len(self.schedule.events)
 
     @cached_property
-    def modes(self) -> list[Way]:
-        return [modes[mode] for modes, mode in zip(self.problem.ways, self.schedule.way, strict=True)]
+    def modes(self) -> list[OpMode]:
+        return [modes[mode] for modes, mode in zip(self.problem.modes, self.schedule.mode, strict=True)]
 
     @cached_property
     def end_ns(self) -> list[int]:

@@ -5,8 +5,8 @@ from itertools import combinations
 from typing import TypeVar
 
 from streamplan.heuristics.mapping.problem import MappingProblem
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.models.topology import invert, lowest_first_order
 
 Pair = tuple[int, int]

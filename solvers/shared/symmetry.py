@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from streamplan.heuristics.mapping.problem import MappingProblem
-from streamplan.heuristics.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 
 
 def stream_choices(problem: Problem, cap: int) -> list[Sequence[int]]:

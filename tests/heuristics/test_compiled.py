@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from streamplan.heuristics import compiled
-from streamplan.heuristics.warm_up import warm_up
+from streamplan.heuristics.streams.warm_up import warm_up
 
 
 def test_compiled_kernels_are_kept_on_disk():

@@ -103,7 +103,7 @@ def overflows_by_brute_force(a_graph, hardware, a_plan):
     order.add_edges_from((a, b) for send in a_plan.transfers for a, _ in send.edges for _, b in send.edges)
     unordered = nx.complement(nx.transitive_closure_dag(order).to_undirected())
     device = {name: stream.device for stream in a_plan.streams for name in stream.ops}
-    ways = {item.name: item.ways_to_run(hardware.resources)[0] for item in a_graph.ops}
+    ways = {item.name: item.modes_on(hardware.resources)[0] for item in a_graph.ops}
     return any(
         sum(ways[name][1].get(pool, 0) for name in names if ways[name][0]) > size
         for names in nx.enumerate_all_cliques(unordered)

@@ -10,8 +10,8 @@ from random_graphs import random_case
 
 from streamplan import Edge, Graph, Hardware, Op, Request
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import check_plan
 
 SEEDS = {"cpsat": range(30), "milp": range(10)}

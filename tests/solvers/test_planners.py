@@ -11,7 +11,7 @@ from random_graphs import random_case, spec_example
 import streamplan
 from streamplan import Edge, Graph, Hardware, Op, Request
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import check_plan
 
 PROMISES = [("windows", "free"), ("strict", "free"), ("queue", "free"), ("queue", "fixed")]

@@ -10,9 +10,9 @@ from random_graphs import random_case
 
 from streamplan import Request
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import with_data_events
 from streamplan.heuristics.mapping.loads import LoadRule
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.solvers.cpsat.devices import latency as cpsat_latency
 from streamplan.solvers.cpsat.devices import throughput as cpsat_throughput
 from streamplan.solvers.cpsat.devices.latency_variables import LinkDetail

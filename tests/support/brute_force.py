@@ -57,10 +57,10 @@ def best_makespan_ns(graph, hardware, cap, capacity="windows", core_limits=True,
 def best_scores(graph, hardware, cap, capacity="windows", core_limits=True, order="free", keep=None, accepts=None):
     """Ever better (makespan, events), over the plans whose streams are `keep`, a set of tuples of names, if given."""
     names = [op.name for op in graph.ops]
-    ways = [op.ways_to_run(hardware.resources)[: None if core_limits else 1] for op in graph.ops]
+    modes = [op.modes_on(hardware.resources)[: None if core_limits else 1] for op in graph.ops]
     needed = {(source, target) for source, target, _, _ in graph.dependencies if source not in graph.streamless}
     best = (float("inf"), 0)
-    least = [min(duration for duration, _ in row) for row in ways]
+    least = [min(duration for duration, _ in row) for row in modes]
     orders = [(pairs, *rest) for pairs, rest in _partial_orders(len(names)).items() if needed <= pairs]
     for path, (pairs, line, covers) in sorted(
         ((_unqueued(*o[1:], least), o) for o in orders), key=lambda item: item[0]
@@ -78,10 +78,10 @@ def best_scores(graph, hardware, cap, capacity="windows", core_limits=True, orde
             if hardware.max_events is not None and len(events) > hardware.max_events:
                 continue
             waits = Counter(b for _, b in events)
-            for choice in product(*(range(len(row)) for row in ways)):
+            for choice in product(*(range(len(row)) for row in modes)):
                 lengths = [
-                    row[way][0] + hardware.event_wait_ns * waits[op]
-                    for op, (row, way) in enumerate(zip(ways, choice, strict=True))
+                    row[mode][0] + hardware.event_wait_ns * waits[op]
+                    for op, (row, mode) in enumerate(zip(modes, choice, strict=True))
                 ]
                 unqueued = _unqueued(line, covers, lengths, events, hardware.event_latency_ns)
                 if (unqueued + hardware.stream_overhead_ns * (len(split) - 1), len(events)) >= best:
@@ -90,7 +90,7 @@ def best_scores(graph, hardware, cap, capacity="windows", core_limits=True, orde
                     plan = Plan(
                         [Stream([names[op] for op in ops]) for ops in listed],
                         [Event(names[a], names[b]) for a, b in events],
-                        core_limits={names[op]: ways[op][way][1] for op, way in enumerate(choice) if way},
+                        core_limits={names[op]: modes[op][mode][1] for op, mode in enumerate(choice) if mode},
                     )
                     verdict = check_plan(graph, hardware, plan, capacity=capacity, order=order)
                     is_better = verdict and (verdict.makespan_ns, verdict.events) < best

@@ -3,7 +3,7 @@
 from streamplan import Request
 from streamplan.driver.methods import METHODS, adapted
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import check_plan
 
 

@@ -16,7 +16,7 @@ from streamplan.formats.plan_json import plan_from_json
 from streamplan.models.checker import check_plan
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
-from streamplan.runtime.backend import SEQUENTIAL, RunError, Signature
+from streamplan.running.backend import SEQUENTIAL, RunError, Signature
 
 
 def toy_graph(*edges, alone=""):

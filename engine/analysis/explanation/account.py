@@ -62,7 +62,7 @@ def quickest_ns(playback: Playback) -> list[int]:
     """Each op in the quickest way that the plan's request allowed, before any device's speed."""
     request = playback.plan.request
     ways = None if request is None or request.core_limits else 1
-    return [min(duration_ns for duration_ns, _ in op.ways_to_run({})[:ways]) for op in playback.graph.ops]
+    return [min(duration_ns for duration_ns, _ in op.modes_on({})[:ways]) for op in playback.graph.ops]
 
 
 def draw_account(playback: Playback, data_events: Sequence[Pair], throughput: bool) -> Account:

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from streamplan.analysis.comparison import STRUCTURE_ONLY
 from streamplan.analysis.explanation.rerun import value_ns, varied
 from streamplan.analysis.explanation.resolving import Effort, Resolver, is_large
 from streamplan.analysis.playback import Playback
+from streamplan.driver.comparison import STRUCTURE_ONLY
 from streamplan.models.errors import StreamplanError
 from streamplan.models.execution import Execution
 from streamplan.models.hardware import Hardware
@@ -113,7 +113,7 @@ def _moved(playback: Playback, hardware: Hardware) -> Execution:
     """An exclusive op takes a pool of any size in full."""
     placement = playback.placement
     demand = [
-        op.ways_to_run(hardware.resources_on(device))[0][1] if op.exclusive and held else held
+        op.modes_on(hardware.resources_on(device))[0][1] if op.exclusive and held else held
         for op, device, held in zip(playback.graph.ops, placement.device_of, placement.demand, strict=True)
     ]
     return varied(playback.execution, hardware=hardware, demand=demand)

@@ -10,7 +10,7 @@ from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
 
 ELEMENT_BYTES = 2
-MOST_OPS = 1_000_000
+MAX_OPS = 1_000_000
 Shape = tuple[int, ...]
 # Operations for each element, by a part of the type, as the ONNX importer counts them. Any other type counts one.
 _FLOPS_EACH = (("Norm", 8), ("Softmax", 5), ("Gelu", 8), ("Tanh", 4), ("Sigmoid", 4))

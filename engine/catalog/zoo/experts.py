@@ -1,7 +1,7 @@
 """Mixture-of-experts layers with the dimensions of DeepSeek's MoE model."""
 
 from streamplan.catalog.zoo.attention import gated_feed_forward
-from streamplan.catalog.zoo.builder import MOST_OPS, Builder, Tensor
+from streamplan.catalog.zoo.builder import MAX_OPS, Builder, Tensor
 from streamplan.catalog.zoo.model import Model
 from streamplan.models.errors import InputError
 
@@ -11,8 +11,8 @@ _OTHER_OPS = 12
 
 
 def _moe(net: Builder, batch: int, sequence: int, layers: int, experts: int, active: int, shared: int) -> None:
-    if layers * (experts * _OPS_AN_EXPERT + _OTHER_OPS) > MOST_OPS:
-        raise InputError(f"{layers} layers of {experts} experts make over {MOST_OPS} ops; give fewer of either")
+    if layers * (experts * _OPS_AN_EXPERT + _OTHER_OPS) > MAX_OPS:
+        raise InputError(f"{layers} layers of {experts} experts make over {MAX_OPS} ops; give fewer of either")
     x = Tensor((batch * sequence, _WIDTH))
     for layer in range(layers):
         with net.scope(f"layers.{layer}"):

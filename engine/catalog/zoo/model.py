@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from streamplan.catalog.zoo.builder import MOST_OPS
+from streamplan.catalog.zoo.builder import MAX_OPS
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.values import count
 
@@ -18,8 +18,8 @@ _RANGES = {
     "tables": (1, 10_000),
     "rows": (1, 10**10),
     "towers": (1, 256),
-    "ops": (1, MOST_OPS),
-    "width": (1, MOST_OPS),
+    "ops": (1, MAX_OPS),
+    "width": (1, MAX_OPS),
     "seed": (0, 2**63 - 1),
 }
 _SPELLINGS = {

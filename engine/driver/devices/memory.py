@@ -7,9 +7,9 @@ from itertools import product
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
-from streamplan.heuristics.memory.activations import Activations
-from streamplan.heuristics.memory.orders import plain_orders
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.streams.memory_orders import plain_orders
+from streamplan.heuristics.structure.activations import Activations
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import Verdict
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Device

@@ -8,8 +8,8 @@ from streamplan.driver.methods import METHODS
 from streamplan.driver.scoreboard import Cell
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.streams import DeviceParts
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Schedule
 
 
 class Job(NamedTuple):

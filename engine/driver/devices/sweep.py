@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from streamplan.driver.devices import moves, stream_rounds
 from streamplan.driver.devices.rounds import STREAM_STEPS, Job, Mapped, MappingRounds, Site
 from streamplan.driver.devices.sites import Sites
-from streamplan.driver.large import MOST_CHECKS
+from streamplan.driver.large import MAX_CHECKS
 from streamplan.driver.methods import AUTO, MAPPERS, TENSOR_PARALLEL, is_anytime, is_baseline
 from streamplan.driver.one_device import load_planners, plan_one_device, plan_streams
 from streamplan.driver.scoreboard import Cell, Scoreboard
@@ -43,7 +43,7 @@ def plan_devices(board: Scoreboard, budget: Budget) -> None:
     if with_streams:
         load_planners(AUTO, request.order, budget)
     load_mappers(request, budget)
-    if rounds.timed and sites.whole.size > LARGE_OPS and budget.left < MOST_CHECKS * step_ms:
+    if rounds.timed and sites.whole.size > LARGE_OPS and budget.left < MAX_CHECKS * step_ms:
         budget.workers = 1  # At this size jobs mostly hold the GIL, and one at a time they can be counted out.
         rounds.lanes, rounds.step_ms, rounds.kept_steps = 1, step_ms, STREAM_STEPS * with_streams
     rounds.budget = budget.portion(budget.left * (0.7 if with_streams else 1))

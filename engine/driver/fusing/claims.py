@@ -5,11 +5,11 @@ from streamplan.driver.methods import AUTO
 from streamplan.driver.one_device import load_planners
 from streamplan.driver.reasons import claim_obstacles
 from streamplan.driver.scoreboard import Cell, Scoreboard
-from streamplan.heuristics.bounds import Bounds
+from streamplan.heuristics.bounds.plain import Bounds
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.bounds import PlainBounds
 from streamplan.heuristics.mapping.problem import MappingProblem
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.transforms.fusion.build import relaxed_graph
 
 
@@ -39,7 +39,7 @@ def claim_relaxed(trials: Trials, budget: Budget | None) -> None:
 
 def _claim_energetic(board: Scoreboard, problem: Problem, budget: Budget) -> None:
     load_planners(AUTO, problem.order, budget)
-    from streamplan.heuristics.energetic import ledger_of, prove
+    from streamplan.heuristics.bounds.energetic import ledger_of, prove
 
     caps = board.request.streams
     most = board.hardware.max_streams or caps[-1]

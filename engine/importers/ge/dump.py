@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from streamplan.formats.json_text import parse_json
-from streamplan.heuristics.events import fixed_order_events, needed_events
-from streamplan.heuristics.given import schedule_of
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.events import fixed_order_events, needed_events
+from streamplan.heuristics.structure.given import schedule_of
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.importers.fusion import covered
 from streamplan.importers.ge import model
 from streamplan.importers.ge.flatten import flatten

@@ -16,7 +16,7 @@ from streamplan.importers.source import check_shape
 from streamplan.models.errors import InputError
 from streamplan.models.limits import check_graph_size, check_nesting
 
-MOST_JSON_BYTES = 1 << 29
+MAX_JSON_BYTES = 1 << 29
 _GRAPH = re.compile(r"(.*/)?(models/[^/]+|serialized_exported_program)\.json")
 # By the numbers of the export schema's ScalarType; any other type takes one byte.
 _ELEMENT_BYTES = {3: 2, 4: 4, 5: 8, 6: 2, 7: 4, 8: 8, 9: 4, 10: 8, 11: 16, 13: 2, 28: 2, 34: 4, 35: 8}
@@ -53,8 +53,8 @@ def read(data: bytes, where: str) -> ProgramSource:
 
 
 def _json(archive: zipfile.ZipFile, name: str) -> Any:
-    if archive.getinfo(name).file_size > MOST_JSON_BYTES:
-        raise InputError(f"its graph takes more than {MOST_JSON_BYTES} bytes; export a part of the model")
+    if archive.getinfo(name).file_size > MAX_JSON_BYTES:
+        raise InputError(f"its graph takes more than {MAX_JSON_BYTES} bytes; export a part of the model")
     return json.loads(member(archive, name))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamplan import extras
+from streamplan.system import extras
 
 
 def require(module: str) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from streamplan.heuristics.events import reduced_events
+from streamplan.heuristics.structure.events import reduced_events
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
 from streamplan.models.plan import Event, Plan, Stream

@@ -19,7 +19,7 @@ from streamplan.pipelines.text import distance
 from streamplan.reporting.sections import Section
 from streamplan.reporting.text import Table, counted, in_us, times
 
-WORK_PER_OP, WORK_PER_DURATION, MOST_RANKS_SHOWN = 0.05, 0.001, 16
+WORK_PER_OP, WORK_PER_DURATION, MAX_RANKS_SHOWN = 0.05, 0.001, 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +114,7 @@ class ExpertsAnswer:
 
     def _loads(self) -> Table:
         layer, busy, header = self.best.layer, self.best.busy_ns, ["unit", "experts", "tokens", "busy us", "load"]
-        ranks = sorted(sorted(range(layer.ranks), key=lambda at: -busy[f"rank {at}"])[:MOST_RANKS_SHOWN])
+        ranks = sorted(sorted(range(layer.ranks), key=lambda at: -busy[f"rank {at}"])[:MAX_RANKS_SHOWN])
         units = {unit: ["", ""] for unit in busy if not unit.startswith("rank")}
         units |= {f"rank {at}": [str(len(layer.experts_on[at])), f"{layer.rank_tokens[at]:,}"] for at in ranks}
         rows = [[unit, *own, in_us(busy[unit]), f"{self._load(busy[unit]):.1%}"] for unit, own in units.items()]

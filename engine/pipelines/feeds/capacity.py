@@ -11,7 +11,7 @@ from streamplan.pipelines.feeds.bounds import WORK_PER_BOUND, load_limit, obstac
 from streamplan.pipelines.feeds.designs import Design
 from streamplan.pipelines.feeds.steady import Steady, steady_state
 
-MOST_ON_CARD = 1024
+MAX_ON_CARD = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +19,7 @@ class Capacity:
     held: Steady | None
     """None if not even one feed was shown to hold."""
     bound: int | None
-    """No design holds more. None if that is above `MOST_ON_CARD`."""
+    """No design holds more. None if that is above `MAX_ON_CARD`."""
     obstacles: Mapping[str, int]
     """If one more feed is shown not to fit: why, and for how many designs. Otherwise empty."""
     designs: tuple[Design, ...]
@@ -38,7 +38,7 @@ class Capacity:
 
 def most_feeds(feeds: Feeds, designs: Iterable[Design], budget: Budget, known: Steady | None = None) -> Capacity:
     """Bound every design, then replay the promising ones. `known` is a result of one of them."""
-    limit, cost = load_limit(feeds, MOST_ON_CARD + 1), WORK_PER_BOUND * len(feeds.stages) * len(feeds.classes)
+    limit, cost = load_limit(feeds, MAX_ON_CARD + 1), WORK_PER_BOUND * len(feeds.stages) * len(feeds.classes)
     bounding, tops, is_complete = budget.portion(budget.left / 2), {}, True
     for design in designs:
         if bounding.exhausted:
@@ -54,11 +54,11 @@ def most_feeds(feeds: Feeds, designs: Iterable[Design], budget: Budget, known: S
     held = _best(feeds, tops, budget, known)
     bound, most = max(tops.values()) if is_complete else limit, sum(held.counts) if held else 0
     reasons: Counter[str] = Counter()
-    if most == bound <= MOST_ON_CARD:
+    if most == bound <= MAX_ON_CARD:
         found = (obstacle(feeds, design, feeds.mix(most + 1)) for design in tops) if is_complete else [None]
         reasons.update(reason or "the load is above 100% even at its lightest" for reason in found)
     obstacles = dict(reasons.most_common())
-    return Capacity(held, bound if bound <= MOST_ON_CARD else None, obstacles, tuple(tops), is_complete)
+    return Capacity(held, bound if bound <= MAX_ON_CARD else None, obstacles, tuple(tops), is_complete)
 
 
 def _best(feeds: Feeds, tops: Mapping[Design, int], budget: Budget, held: Steady | None) -> Steady | None:
@@ -78,7 +78,7 @@ def _best(feeds: Feeds, tops: Mapping[Design, int], budget: Budget, held: Steady
         held, most = found, total
         return True
 
-    ranked = sorted(((design, min(top, MOST_ON_CARD)) for design, top in tops.items()), key=lambda pair: -pair[1])
+    ranked = sorted(((design, min(top, MAX_ON_CARD)) for design, top in tops.items()), key=lambda pair: -pair[1])
     for design, top in ranked:
         if top > most and holds(design, most + 1):
             while top > most:

@@ -15,12 +15,12 @@ from streamplan.pipelines.feeds.bounds import loads
 from streamplan.pipelines.feeds.capacity import Capacity
 from streamplan.pipelines.feeds.designs import Design
 from streamplan.pipelines.feeds.spread import Spread
-from streamplan.pipelines.feeds.steady import MOST_OPS, Steady
+from streamplan.pipelines.feeds.steady import MAX_OPS, Steady
 from streamplan.pipelines.feeds.stress import Outcome, Trial, ageing_ns
 from streamplan.pipelines.feeds.unrolling import Unrolling, ops_in_round
 from streamplan.reporting.sections import Section
 
-WRITTEN_ROUNDS, MOST_WRITTEN_OPS = 3, 20_000
+WRITTEN_ROUNDS, MAX_WRITTEN_OPS = 3, 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +40,9 @@ class FeedsAnswer:
         """The first rounds of every card, first-come and with no jitter."""
         feeds, cards = self.feeds, self.spread.cards
         each = sum(ops_in_round(feeds, card.design, card.counts) for card in cards)
-        if each > 2 * MOST_OPS:
+        if each > 2 * MAX_OPS:
             raise InputError(f"one round of these feeds is about {each:,} ops; write fewer, with --dim feeds=N")
-        rounds = rounds or max(1, min(WRITTEN_ROUNDS, MOST_WRITTEN_OPS // each))
+        rounds = rounds or max(1, min(WRITTEN_ROUNDS, MAX_WRITTEN_OPS // each))
         runs = [Unrolling(feeds, c.design, c.counts, rounds, feeds.round_ns, card=at) for at, c in enumerate(cards)]
         ops, edges = tuple(op for run in runs for op in run.ops), tuple(edge for run in runs for edge in run.edges)
         plan = Plan(tuple(s for run in runs for s in run.streams), tuple(e for run in runs for e in run.events))

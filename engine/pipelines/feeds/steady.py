@@ -8,7 +8,7 @@ from streamplan.models.simulator import Timeline, replay
 from streamplan.pipelines.feeds.designs import Design
 from streamplan.pipelines.feeds.unrolling import WORK_PER_OP, Unrolling, ops_in_round
 
-MOST_ROUNDS, MOST_OPS = 32, 100_000
+MAX_ROUNDS, MAX_OPS = 32, 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +26,9 @@ class Steady:
 def steady_state(feeds: Feeds, design: Design, counts: Counts, budget: Budget) -> Steady | None:
     """None after a miss, or if no state repeats within the limits."""
     rounds = 1 if feeds.arrivals == "in_step" else 2
-    while rounds <= MOST_ROUNDS:
+    while rounds <= MAX_ROUNDS:
         ops = rounds * ops_in_round(feeds, design, counts)
-        if ops > MOST_OPS or ops * WORK_PER_OP > budget.left:
+        if ops > MAX_OPS or ops * WORK_PER_OP > budget.left:
             return None
         budget.spend(ops * WORK_PER_OP)
         run = Unrolling(feeds, design, counts, rounds, feeds.round_ns)

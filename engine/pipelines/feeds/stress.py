@@ -14,7 +14,7 @@ from streamplan.models.values import MAX_DURATION_NS
 from streamplan.pipelines.feeds.spread import Card
 from streamplan.pipelines.feeds.unrolling import WORK_PER_OP, Frame, Unrolling, ops_in_round
 
-FEWEST_FRAMES, MOST_OPS, STARVED_FRAMES = 10, 200_000, 3
+FEWEST_FRAMES, MAX_OPS, STARVED_FRAMES = 10, 200_000, 3
 _WORK_PER_OP = 4 * WORK_PER_OP
 """For two unrollings and six replays."""
 
@@ -78,7 +78,7 @@ def ageing_ns(feeds: Feeds) -> int:
 def stress_card(feeds: Feeds, card: Card, budget: Budget) -> list[Trial]:
     """As many of the frames as the budget allows, or no trial at all. All policies meet the same jitter."""
     each, frames, stress = ops_in_round(feeds, card.design, card.counts), max(feeds.round_frames), feeds.stress
-    rounds = min(-(-stress.frames // frames), int(min(budget.left / _WORK_PER_OP, MOST_OPS) // each))
+    rounds = min(-(-stress.frames // frames), int(min(budget.left / _WORK_PER_OP, MAX_OPS) // each))
     if rounds * frames < FEWEST_FRAMES:
         return []
     budget.spend(rounds * each * _WORK_PER_OP)

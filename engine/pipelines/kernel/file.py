@@ -23,7 +23,7 @@ from streamplan.pipelines.kernel.core import GLOBAL_MEMORY, Core, Pipe, core_of
 from streamplan.pipelines.kernel.formula import Formula
 from streamplan.pipelines.kernel.model import Axis, Kernel, Ring, Task, When
 
-MOST_DEPTH, MOST_TASKS, MOST_TILINGS = 8, 64, 20_000
+MAX_DEPTH, MAX_TASKS, MAX_TILINGS = 8, 64, 20_000
 
 Arithmetic = Annotated[
     Annotated[float, Tag(SHORT)] | Annotated[str, Tag(FULL)],
@@ -122,9 +122,9 @@ def kernel_from_json(document: Any, where: str, hardware: Hardware | None, dims:
     values |= {"cores": core.cores, "vector_cores": core.vector_cores}
     _require_known(checked["inner"], tiles, '"inner" names the tile')
     axes = {name: _axis(name, tile, values, dims) for name, tile in tiles.items()}
-    if (tilings := math.prod(len(axis.choices) for axis in axes.values())) > MOST_TILINGS:
-        raise InputError(f"the tile sizes make {tilings:,} tilings; give fewer, for at most {MOST_TILINGS:,}")
-    count(len(checked["stages"]), "the number of stages", 1, MOST_TASKS)
+    if (tilings := math.prod(len(axis.choices) for axis in axes.values())) > MAX_TILINGS:
+        raise InputError(f"the tile sizes make {tilings:,} tilings; give fewer, for at most {MAX_TILINGS:,}")
+    count(len(checked["stages"]), "the number of stages", 1, MAX_TASKS)
     _require_distinct((stage["name"] for stage in checked["stages"]), "stages")
     tasks = [_task(stage, core, names) for stage in checked["stages"]]
     tasks.sort(key=lambda task: get_args(When).index(task.when))
@@ -196,7 +196,7 @@ def _ring(buffer: KernelBufferJson, depths: list[int], tasks: Sequence[Task], co
     looping = [tasks[user].name for user in users if tasks[user].when == "each"]
     if 1 < len(looping) < len(users):
         raise InputError(f"{this} is held for a whole tile, so {listing(looping)} cannot share it; split it in two")
-    choices = tuple(sorted({count(depth, f"the depth of {this}", 1, MOST_DEPTH) for depth in depths}))
+    choices = tuple(sorted({count(depth, f"the depth of {this}", 1, MAX_DEPTH) for depth in depths}))
     size_bytes = Formula(buffer["bytes"], f'the "bytes" of {this}', names)
     return Ring(buffer["name"], buffer["memory"], size_bytes, users, choices, len(looping) < len(users))
 

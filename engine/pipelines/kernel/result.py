@@ -14,7 +14,7 @@ from streamplan.pipelines.kernel.model import Kernel
 from streamplan.pipelines.kernel.program import in_words, program
 from streamplan.pipelines.kernel.run import Run
 from streamplan.pipelines.kernel.tiling import Misfit, Tiling
-from streamplan.pipelines.periodic import MOST_WRITTEN_OPS
+from streamplan.pipelines.periodic import MAX_WRITTEN_OPS
 from streamplan.reporting.sections import Section
 from streamplan.reporting.text import Table, counted, in_us, times
 
@@ -40,9 +40,9 @@ class KernelAnswer:
         return self.runs[0]
 
     def unrolled(self, tiles: int | None = None) -> tuple[Graph, Plan]:
-        """The busiest core's first tiles: by default all, or as many as make `MOST_WRITTEN_OPS` ops."""
+        """The busiest core's first tiles: by default all, or as many as make `MAX_WRITTEN_OPS` ops."""
         tiling = self.best.tiling
-        tiles = tiles or min(tiling.tiles, max(1, MOST_WRITTEN_OPS // sum(tiling.runs)))
+        tiles = tiles or min(tiling.tiles, max(1, MAX_WRITTEN_OPS // sum(tiling.runs)))
         graph, plan = self.best.unrolled(tiles)
         return graph, scored(graph, plan, "pipeline", tiling.bound_ns(self.best.depths, tiles), "windows")
 

@@ -12,7 +12,7 @@ from streamplan.models.values import show_bytes
 from streamplan.pipelines.kernel.flags import Handover, flags, handovers, id_limit, ids_used
 from streamplan.pipelines.kernel.model import Depths, Kernel, Task
 
-MOST_TILE_OPS = 16_000
+MAX_TILE_OPS = 16_000
 
 
 class Misfit(NamedTuple):
@@ -65,8 +65,8 @@ class Tiling:
                 table = handovers(kernel, depths)
                 rings = frozenset(at for one in flags(kernel, depths) if one.pair == pair for at in table[one.handover])
                 return Misfit("flag ids", f"needs {ids} flag ids for {pair}, which has {most}", rings)
-        if (ops := sum(self.runs)) > MOST_TILE_OPS:
-            reason = f"has {ops:,} ops in a tile, and at most {MOST_TILE_OPS:,} are simulated"
+        if (ops := sum(self.runs)) > MAX_TILE_OPS:
+            reason = f"has {ops:,} ops in a tile, and at most {MAX_TILE_OPS:,} are simulated"
             return Misfit("the simulator", reason, frozenset())
         return None
 

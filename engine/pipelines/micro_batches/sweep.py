@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 
-from streamplan.api import check
+from streamplan.api.check import check
 from streamplan.heuristics.budget import Budget
-from streamplan.loading import FilePath
+from streamplan.loading.recall import as_plan, load_planned
+from streamplan.loading.sources import FilePath
 from streamplan.models.errors import InputError, InvalidPlanError
 from streamplan.models.execution import Execution
 from streamplan.models.graph import Graph
@@ -21,10 +22,9 @@ from streamplan.pipelines.micro_batches.bounds import Bounds
 from streamplan.pipelines.micro_batches.copies import Copies
 from streamplan.pipelines.micro_batches.orders import Order, Visits
 from streamplan.pipelines.micro_batches.runs import Row, Run, least_to_repeat
-from streamplan.recall import as_plan, load_planned
 
-DEFAULT_COUNTS, MOST_COUNTS = (1, 2, 4, 8, 16), 64
-IN_FULL_COUNT, IN_FULL_TASKS, MOST_TASKS = 64, 40_000, 250_000
+DEFAULT_COUNTS, MAX_COUNTS = (1, 2, 4, 8, 16), 64
+IN_FULL_COUNT, IN_FULL_TASKS, MAX_TASKS = 64, 40_000, 250_000
 """Runs within the first two are simulated in full, and any other is carried on if it can be."""
 WORK_PER_TASK = 0.04
 
@@ -67,13 +67,13 @@ def micro_batches(
 
 def parse_counts(counts: Caps | None) -> tuple[int, ...]:
     """A range is measured before it is spelled out."""
-    too_many = InputError(f"--micro-batches has more than {MOST_COUNTS} counts; pick some, such as 1,8,64,1000")
+    too_many = InputError(f"--micro-batches has more than {MAX_COUNTS} counts; pick some, such as 1,8,64,1000")
     for part in counts.split(",") if isinstance(counts, str) else ():
         ends = [end.strip() for end in part.split("-")]
-        if all(end.isdecimal() and len(end) < 10 for end in ends) and int(ends[-1]) - int(ends[0]) >= MOST_COUNTS:
+        if all(end.isdecimal() and len(end) < 10 for end in ends) and int(ends[-1]) - int(ends[0]) >= MAX_COUNTS:
             raise too_many
     wanted = parse_caps(DEFAULT_COUNTS if counts is None else counts, "--micro-batches", MAX_ITERATIONS)
-    if len(wanted) > MOST_COUNTS:
+    if len(wanted) > MAX_COUNTS:
         raise too_many
     return wanted
 
@@ -83,12 +83,12 @@ class _Sweep:
         self._one, self._budget, self._tasks = one, budget, len(one.before)
         self.bounds, self._visits = Bounds(one), Visits(one, replay(one))
         orders = self._visits.repeating()
-        shallow = [order for order in orders if least_to_repeat(order) * self._tasks <= MOST_TASKS // 2]
+        shallow = [order for order in orders if least_to_repeat(order) * self._tasks <= MAX_TASKS // 2]
         self._repeating = shallow or orders[-1:]
         self._short: dict[int, Run] = {}
 
     def require_room(self, count: int) -> None:
-        if self.bounds.may_queue and count > (most := max(DEFAULT_COUNTS[-1], MOST_TASKS // self._tasks)):
+        if self.bounds.may_queue and count > (most := max(DEFAULT_COUNTS[-1], MAX_TASKS // self._tasks)):
             raise InputError(
                 f"this plan's streams compete for cores, so each micro-batch must be simulated, and {count:,} are too "
                 f"many; give --micro-batches {most} or fewer, or a plan with one stream on each device"

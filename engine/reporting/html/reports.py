@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from streamplan.analysis.comparison import Comparison
 from streamplan.analysis.drift import Drift
 from streamplan.analysis.explanation import Explanation
 from streamplan.analysis.playback import Playback
+from streamplan.driver.comparison import Comparison
 from streamplan.models.graph import Graph
 from streamplan.models.result import Result
 from streamplan.models.values import show_us

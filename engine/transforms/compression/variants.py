@@ -23,7 +23,7 @@ def compressed_variants(
     moves = moves_of(graph, hardware, device_of, request.compression, request.codec_gb_s)
     device = [device_of[op.name] for op in graph.ops]
     duration_ns = [
-        hardware.duration_on(own, min(way[0] for way in op.ways_to_run({})[: None if request.core_limits else 1]))
+        hardware.duration_on(own, min(way[0] for way in op.modes_on({})[: None if request.core_limits else 1]))
         for op, own in zip(graph.ops, device, strict=True)
     ]
     if request.objective == "throughput":

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import permutations
 
+from streamplan.catalog.fitting import with_roofline
 from streamplan.costs.roofline import is_priced
-from streamplan.loading import with_roofline
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware, Link
 from streamplan.models.op import Op
@@ -76,7 +76,7 @@ class _Writer:
             return self._add_new(copy_of(op), at, "copy", op.type, part, inputs)
         whole_bytes = {Role.COLUMNS: layout.input_bytes[at], Role.ROWS: layout.output_bytes[at]}.get(role, 0)
         piece = slice_of(op, part, self.count, whole_bytes, self.hardware)
-        if piece.duration_ns and not piece.ways_to_run(self.hardware.resources)[0][1]:
+        if piece.duration_ns and not piece.modes_on(self.hardware.resources)[0][1]:
             # It holds no cores, so nothing else would keep one device from running all the shards side by side.
             piece = replace(piece, device=self.device_ids[part])
         if op.weights:

@@ -81,11 +81,11 @@ def _hosts(problem: MappingProblem, loose: list[bool]) -> Ints:
 def _acyclic(blocks: Blocks) -> Blocks:
     if (blocks.order[0] < blocks.order[1]).all():
         return blocks
-    blocks = blocks.merged(_dense(_components(*_both_ways(blocks))))
-    return blocks.merged(ranks(lowest_first_order(*_both_ways(blocks))))
+    blocks = blocks.merged(_dense(_components(*_both_modes(blocks))))
+    return blocks.merged(ranks(lowest_first_order(*_both_modes(blocks))))
 
 
-def _both_ways(blocks: Blocks) -> tuple[list[list[int]], list[list[int]]]:
+def _both_modes(blocks: Blocks) -> tuple[list[list[int]], list[list[int]]]:
     return neighbours(pairs(*blocks.order[::-1]), blocks.size), neighbours(blocks.order, blocks.size)
 
 

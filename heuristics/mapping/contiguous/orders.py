@@ -26,7 +26,7 @@ def other_orders(blocks: Blocks, seed: int) -> Iterator[Blocks]:
     rng = random.Random(seed)
     before, after = neighbours(pairs(*blocks.order[::-1]), blocks.size), neighbours(blocks.order, blocks.size)
     while True:
-        for needs, frees, way in ((after, before, -1), (before, after, 1)):
+        for needs, frees, mode in ((after, before, -1), (before, after, 1)):
             pending, order = [len(row) for row in needs], []
             free = [block for block, count in enumerate(pending) if not count]
             rng.shuffle(free)
@@ -37,7 +37,7 @@ def other_orders(blocks: Blocks, seed: int) -> Iterator[Blocks]:
                 ready = [other for other in frees[block] if not pending[other]]
                 rng.shuffle(ready)
                 free += ready
-            yield blocks.merged(ranks(order[::way]))
+            yield blocks.merged(ranks(order[::mode]))
 
 
 def chain(blocks: Blocks, cuts: Ints) -> Blocks:

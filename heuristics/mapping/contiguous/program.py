@@ -13,7 +13,7 @@ from streamplan.heuristics.mapping.contiguous.kernels.tables import NEVER, Costs
 from streamplan.heuristics.mapping.contiguous.prices import Prices
 
 _STEPS_A_UNIT = 100_000
-_MOST_WORDS = 4_000_000
+_MAX_WORDS = 4_000_000
 
 
 def _zeros(*shape: int) -> Ints:
@@ -23,7 +23,7 @@ def _zeros(*shape: int) -> Ints:
 def lattice_of(blocks: Blocks, most: int) -> Lattice | None:
     """The blocks' downward-closed sets, or None if there are more than `most` or they need too much memory."""
     words = blocks.size // 64 + 1
-    if (most := min(most, _MOST_WORDS // words)) <= blocks.size:
+    if (most := min(most, _MAX_WORDS // words)) <= blocks.size:
         return None
     rows, arcs = most + 1, 12 * most + blocks.size
     sets = Lattice(_zeros(rows, words), _zeros(rows + 1), _zeros(arcs), _zeros(arcs), *_zeros(4, rows))

@@ -42,7 +42,7 @@ def likely_sequences(blocks: Blocks, prices: Prices) -> list[Devices]:
     while rest := [device for device in devices if device not in walk]:
         walk.append(rest[int(link_ns[prices.link[walk[-1], rest]].argmin())])
     orders = (sorted(devices, key=place.__getitem__), devices, walk)
-    return list(dict.fromkeys(_plain(order[::way], prices.problem.twins) for way in (1, -1) for order in orders))
+    return list(dict.fromkeys(_plain(order[::mode], prices.problem.twins) for mode in (1, -1) for order in orders))
 
 
 def nearby_sequences(sequence: Devices, twins: Sequence[Sequence[int]]) -> Iterator[Devices]:

@@ -17,8 +17,8 @@ from streamplan.heuristics.mapping.contiguous.sequences import (
     nearby_sequences,
 )
 
-_MOST_SETS = 400_000
-_MOST_ORDERS = 48
+_MAX_SETS = 400_000
+_MAX_ORDERS = 48
 _FIRST_RUNS = 256
 _CHAIN_STEPS = 20_000_000
 
@@ -68,7 +68,7 @@ class Splitter:
         """Split at any downward-closed sets; or along more orders, where those are too many."""
         sets = self._lattice(blocks)
         if sets is None or len(sets.member) > 4 * blocks.size + 1000:
-            for other in islice(orders.other_orders(blocks, self.budget.seed), 4 if sets else _MOST_ORDERS):
+            for other in islice(orders.other_orders(blocks, self.budget.seed), 4 if sets else _MAX_ORDERS):
                 if self.done:
                     return
                 self.along(other, serial)
@@ -86,7 +86,7 @@ class Splitter:
 
     def _lattice(self, blocks: Blocks) -> Lattice | None:
         most = min(
-            _MOST_SETS, 8_000_000 // len(self.prices.link), int(self.budget.left * 500), 1 << min(blocks.size, 30)
+            _MAX_SETS, 8_000_000 // len(self.prices.link), int(self.budget.left * 500), 1 << min(blocks.size, 30)
         )
         sets = lattice_of(blocks, most)
         self.budget.spend((len(sets.member) if sets else most) / 2000)

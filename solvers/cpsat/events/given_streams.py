@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from streamplan.heuristics.events import needed_events
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.events import needed_events
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Schedule
 
 
 class GivenStreams:
@@ -20,7 +20,7 @@ class GivenStreams:
             self.position[op] = len(self.ops[self.stream[op]])
         self.data_events = needed_events(problem, schedule.order, schedule.stream)
         """The transitive reduction of the edges between streams."""
-        self.duration_ns = [modes[mode].duration_ns for modes, mode in zip(problem.ways, schedule.way, strict=True)]
+        self.duration_ns = [modes[mode].duration_ns for modes, mode in zip(problem.modes, schedule.mode, strict=True)]
         self.min_clock = [[0] * len(number) for _ in schedule.stream]
         """[op][stream]: how many of that stream's ops must come before the op, or are the op."""
         self.max_clock = [[len(ops) for ops in self.ops] for _ in schedule.stream]

@@ -4,11 +4,11 @@ import heapq
 from dataclasses import replace
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.draft import Draft
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
-from streamplan.heuristics.timing import times_of
+from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.streams.timing import times_of
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 from streamplan.solvers.cpsat.backend.model import TooLargeError
 from streamplan.solvers.cpsat.events.given_streams import GivenStreams
 from streamplan.solvers.cpsat.events.vector_clocks import VectorClockModel
@@ -57,7 +57,7 @@ def place_events(problem: Problem, schedule: Schedule, budget: Budget) -> Propos
 
 def _with_derived_events(problem: Problem, schedule: Schedule, budget: Budget) -> Proposal:
     """Handle the cases in which the streams decide the events, so that only their numbering is left to choose."""
-    incumbent, derived = Incumbent(problem), with_data_events(problem, schedule.order, schedule.stream, schedule.way)
+    incumbent, derived = Incumbent(problem), with_data_events(problem, schedule.order, schedule.stream, schedule.mode)
     all_were_timed = incumbent.offer_every_numbering(derived, budget)
     if incumbent.best is None:
         return Proposal(impossible=_why_impossible(problem))

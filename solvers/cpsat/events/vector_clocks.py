@@ -11,7 +11,7 @@ from functools import cached_property
 from ortools.sat.python.cp_model import IntVar
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.solvers.cpsat.backend.model import Literal
 from streamplan.solvers.cpsat.backend.solver import Solution
 from streamplan.solvers.cpsat.events.given_streams import GivenStreams
@@ -25,9 +25,9 @@ from streamplan.solvers.shared.order import Pair, edges_of
 
 class VectorClockModel:
     def __init__(self, given: GivenStreams, candidates: Iterable[Pair], horizon_ns: int, budget: Budget) -> None:
-        modes = [[row[mode]] for row, mode in zip(given.problem.ways, given.schedule.way, strict=True)]
+        modes = [[row[mode]] for row, mode in zip(given.problem.modes, given.schedule.mode, strict=True)]
         count = len(given.ops)
-        self.v = ScheduleVariables(replace(given.problem, ways=modes), count, horizon_ns, budget, min_streams=count)
+        self.v = ScheduleVariables(replace(given.problem, modes=modes), count, horizon_ns, budget, min_streams=count)
         self.model, self.given, self.streams = self.v.model, given, range(count)
         self.records: list[dict[int, list[int]]] = [{} for _ in self.v.ops]
         """[op][stream]: the ops there that it may wait for."""

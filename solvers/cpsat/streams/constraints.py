@@ -43,7 +43,7 @@ def add_interval(v: ScheduleVariables, op: int) -> None:
 def add_pool_capacity(v: ScheduleVariables, pool: int) -> None:
     """Running ops never exceed a pool. That holds whichever capacity is promised, since an op queues until it fits."""
     size, intervals, demands = v.problem.pool_sizes[pool], [], []
-    for op, modes in enumerate(v.problem.ways):
+    for op, modes in enumerate(v.problem.modes):
         for at, (mode, chosen) in enumerate(zip(modes, v.in_mode[op], strict=True)):
             if mode.demand[pool]:
                 name, duration = name_of("holds_pool", op, at, pool), v.units(mode.duration_ns)

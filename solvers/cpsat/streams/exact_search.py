@@ -7,7 +7,7 @@ from itertools import chain, islice
 from ortools.sat.python.cp_model import IntVar
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.solvers.cpsat.backend.solver import CpSatResult, Solution, complete_hint, minimise
 from streamplan.solvers.cpsat.streams.execution_rules import ExactModel, exclude_schedule, resolve_forbidden_set
 from streamplan.solvers.cpsat.streams.solutions import hint_values

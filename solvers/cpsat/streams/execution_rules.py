@@ -10,7 +10,7 @@ from typing import Protocol
 
 from ortools.sat.python.cp_model import LinearExpr
 
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.solvers.cpsat.backend.model import Literal
 from streamplan.solvers.cpsat.backend.solver import Solution
 from streamplan.solvers.cpsat.streams.variables import ScheduleVariables
@@ -104,7 +104,7 @@ def add_queueing(v: ScheduleVariables, op: int, competitors: list[int]) -> None:
             mode.demand[pool]
             * model.all_of(name_of("holds_at_ready", other, at, pool, op), [runs, v.in_mode[other][at]])
             for other, runs in running.items()
-            for at, mode in enumerate(v.problem.ways[other])
+            for at, mode in enumerate(v.problem.modes[other])
             if mode.demand[pool]
         ]
         return LinearExpr.sum(terms)
@@ -142,7 +142,7 @@ def _arrivals(exact: ExactModel, op: int) -> list[tuple[LinearExpr, Literal]]:
 
 
 def _pools_of(v: ScheduleVariables, op: int) -> set[int]:
-    return {pool for mode in v.problem.ways[op] for pool, units in enumerate(mode.demand) if units}
+    return {pool for mode in v.problem.modes[op] for pool, units in enumerate(mode.demand) if units}
 
 
 def _competitors(exact: ExactModel) -> dict[int, list[int]]:

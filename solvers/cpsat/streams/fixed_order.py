@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.solvers.cpsat.backend.model import Literal
 from streamplan.solvers.cpsat.backend.solver import Solution
 from streamplan.solvers.cpsat.streams.constraints import add_numbered_streams, add_times_and_pools

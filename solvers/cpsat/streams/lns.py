@@ -5,10 +5,10 @@ from contextlib import suppress
 import numpy as np
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.draft import Draft
-from streamplan.heuristics.greedy import best_draft
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
+from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.streams.greedy import best_draft
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 from streamplan.models.errors import MethodUnavailableError
 from streamplan.solvers.cpsat.backend.model import TooLargeError
 from streamplan.solvers.cpsat.backend.solver import minimise
@@ -83,7 +83,7 @@ def _splice(draft: Draft, begin: int, ops: list[int], window: Schedule) -> None:
     """Give these ops of the draft the window's order and modes and, unless events are free, its streams."""
     order, modes, previous_on_stream, price_ns, _ = draft.genes()
     order[begin : begin + len(ops)] = [ops[at] for at in window.order]
-    modes[ops], previous_on_stream[ops] = window.way, -1
+    modes[ops], previous_on_stream[ops] = window.mode, -1
     for first, second in stream_arcs(window):
         previous_on_stream[ops[second]] = ops[first]
     if not draft.problem.hand_over_ns:

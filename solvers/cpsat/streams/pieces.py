@@ -1,11 +1,11 @@
 """Runs CP-SAT on each small piece of a graph that is a series of pieces. Their bounds add, and their schedules join."""
 
+from streamplan.heuristics.bounds.energetic import ledger_of
+from streamplan.heuristics.bounds.pieces import Kind, join, pieces_of
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.energetic import ledger_of
-from streamplan.heuristics.pieces import Kind, join, pieces_of
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
-from streamplan.heuristics.search.piecewise import drafts_of
+from streamplan.heuristics.streams.search.piecewise import drafts_of
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 from streamplan.solvers.cpsat.streams.planner import plan
 
 MAX_PIECE_OPS = 40

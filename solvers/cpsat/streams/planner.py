@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.draft import Draft
-from streamplan.heuristics.fixed_order import FixedSearch
-from streamplan.heuristics.greedy import best_draft
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Proposal, Schedule, one_stream
+from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.streams.fixed_order import FixedSearch
+from streamplan.heuristics.streams.greedy import best_draft
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule, one_stream
 from streamplan.solvers.cpsat.backend.model import TooLargeError
 from streamplan.solvers.cpsat.backend.solver import minimise
 from streamplan.solvers.cpsat.streams.exact_search import ExactSearch
@@ -89,7 +89,7 @@ class _Stages:
         draft = Draft(self.problem, self.cap, self.budget)
         draft.adopt(proposal)
         self.incumbent.offer(draft.schedule(), self.budget)
-        draft.set(proposal.order, proposal.way)  # the same order, with streams chosen by their real cost
+        draft.set(proposal.order, proposal.mode)  # the same order, with streams chosen by their real cost
         self.incumbent.offer(draft.schedule(), self.budget)
 
     def solve_relaxation(self) -> None:

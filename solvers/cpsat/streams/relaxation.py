@@ -5,7 +5,7 @@ plan cannot idle at will and pays for every wait. So a solution is only a propos
 """
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.solvers.cpsat.streams import constraints
 from streamplan.solvers.cpsat.streams.variables import ScheduleVariables
 from streamplan.solvers.shared.indexed import name_of

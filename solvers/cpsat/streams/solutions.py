@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.solvers.cpsat.backend.model import Literal
 from streamplan.solvers.cpsat.backend.solver import Solution
 from streamplan.solvers.cpsat.streams.variables import ScheduleVariables
@@ -21,7 +21,7 @@ def hint_values(v: ScheduleVariables, timed: TimedSchedule) -> Iterator[tuple[Li
         start, end = v.units(timed.start_ns[op]), v.units(timed.end_ns[op])
         yield from ((v.start[op], start), (v.duration[op], end - start), (v.end[op], end))
         if len(in_mode) > 1:
-            yield from ((literal, mode == schedule.way[op]) for mode, literal in enumerate(in_mode))
+            yield from ((literal, mode == schedule.mode[op]) for mode, literal in enumerate(in_mode))
     for op, row in v.on_stream.items():
         yield from ((is_on, own == stream[op]) for own, is_on in row.items())
     yield from ((apart, stream[a] != stream[b]) for (a, b), apart in v.on_different_streams.items())
@@ -31,7 +31,7 @@ def chosen_literals(v: ScheduleVariables, schedule: Schedule) -> list[Literal]:
     """List the literals that give each op its mode and its stream, and that say which events there are."""
     events, stream = set(schedule.events), canonical_streams(v.problem, schedule.stream)
     return [
-        *(in_mode[schedule.way[op]] for op, in_mode in v.in_mode.items() if len(in_mode) > 1),
+        *(in_mode[schedule.mode[op]] for op, in_mode in v.in_mode.items() if len(in_mode) > 1),
         *(event if pair in events else ~event for pair, event in v.event.items()),
         *(row[stream[op]] for op, row in v.on_stream.items()),
     ]

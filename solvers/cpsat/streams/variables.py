@@ -6,7 +6,7 @@ from functools import cached_property
 from ortools.sat.python.cp_model import Domain, IntervalVar, IntVar
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.solvers.cpsat.backend.model import Literal, ScheduleModel
 from streamplan.solvers.shared.indexed import Indexed, member_name
 from streamplan.solvers.shared.order import Pair
@@ -74,16 +74,16 @@ class ScheduleVariables:
         return time_ns // self.unit_ns
 
     def mode_durations(self, op: int) -> list[int]:
-        return [self.units(mode.duration_ns) for mode in self.problem.ways[op]]
+        return [self.units(mode.duration_ns) for mode in self.problem.modes[op]]
 
     def may_queue(self, op: int) -> bool:
-        return self.problem.capacity == "queue" and any(any(mode.demand) for mode in self.problem.ways[op])
+        return self.problem.capacity == "queue" and any(any(mode.demand) for mode in self.problem.modes[op])
 
     def _new_duration(self, name: str, op: int) -> IntVar:
         return self.model.new_int_var_from_domain(Domain.from_values(self.mode_durations(op)), name)
 
     def _new_modes(self, name: str, op: int) -> list[Literal]:
-        if (count := len(self.problem.ways[op])) == 1:
+        if (count := len(self.problem.modes[op])) == 1:
             return [self.model.true]
         return [self.model.new_bool_var(member_name(name, mode)) for mode in range(count)]
 

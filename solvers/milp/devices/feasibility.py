@@ -64,7 +64,7 @@ def _without(problem: MappingProblem, limit: str) -> MappingProblem | None:
         return replace(problem, ops=[replace(op, device=None) for op in ops])
     if limit == "groups" and len(problem.units) < problem.size:
         return replace(problem, units=[[op] for op in range(problem.size)])
-    if limit == "demands" and any(None in modes for modes in problem.ways):
+    if limit == "demands" and any(None in modes for modes in problem.modes):
         return replace(problem, ops=[replace(op, demand={}, modes=()) for op in ops])
     if limit == "the missing links" and any(list(links).count(None) > 1 for links in problem.links):
         return replace(problem, hardware=replace(hardware, link=Link(1), links={}))

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.draft import Draft
-from streamplan.heuristics.events import needed_events, with_data_events
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Proposal, Schedule
+from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.structure.events import needed_events, with_data_events
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 from streamplan.solvers.milp.backend.solver import find_solver
 from streamplan.solvers.milp.streams.exact import add_exact_constraints, exact_size
 from streamplan.solvers.milp.streams.exact_search import ExactSearch
@@ -41,7 +41,7 @@ def _solve(problem: Problem, schedule: Schedule, given: PartialOrder, budget: Bu
         incumbent.check_and_offer(start, budget)
     if budget.exhausted:
         return Proposal(incumbent.schedule)
-    streams, modes = [[own] for own in schedule.stream], [[mode] for mode in schedule.way]
+    streams, modes = [[own] for own in schedule.stream], [[mode] for mode in schedule.mode]
     v = StreamVariables(problem, horizon_ns(incumbent, schedule.stream_count), given, streams, modes)
     add_exact_constraints(v, break_symmetry=False)
     search = ExactSearch(v, incumbent)
@@ -58,7 +58,7 @@ def _with_derived_events(problem: Problem, schedule: Schedule, budget: Budget) -
     """Handle fixed order, in which the streams decide the events."""
     if any(first > second for first, second in stream_arcs(schedule)):
         return Proposal(impossible="the order on the streams is not the graph order, which --order fixed keeps")
-    derived = with_data_events(problem, schedule.order, schedule.stream, schedule.way)
+    derived = with_data_events(problem, schedule.order, schedule.stream, schedule.mode)
     if not problem.size:
         return Proposal(derived)
     if timed := Incumbent(problem).check_and_offer(derived, budget):

@@ -29,7 +29,7 @@ def add_load_bounds(v: StreamVariables) -> None:
     problem, scale = v.problem, v.scale
     for stream in v.streams:
         v.model.add(_last_end(v) >= total(scale(problem.least_ns[op]) * v.on_stream[op].get(stream, 0) for op in v.ops))
-    modes = [(problem.ways[op][mode], chosen) for op in v.ops for mode, chosen in v.in_mode[op].items()]
+    modes = [(problem.modes[op][mode], chosen) for op in v.ops for mode, chosen in v.in_mode[op].items()]
     for pool, size in enumerate(problem.pool_sizes):
         load = total(scale(mode.duration_ns) * mode.demand[pool] / size * chosen for mode, chosen in modes)
         v.model.add(_last_end(v) >= load)

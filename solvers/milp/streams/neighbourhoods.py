@@ -5,9 +5,9 @@ from collections.abc import Collection
 from itertools import permutations
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.draft import Draft
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.problem import NO_LABEL
+from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import NO_LABEL
 from streamplan.solvers.milp.backend.model import total
 from streamplan.solvers.milp.backend.result import MilpResult
 from streamplan.solvers.milp.backend.solver import minimise
@@ -60,7 +60,7 @@ def build_neighbourhood(timed: TimedSchedule, cap: int, free: Collection[int]) -
     kept = [(a, b) for a, b in permutations(ops, 2) if not (a in free and b in free) and timed.ends_before(a, b)]
     anywhere = range(min(cap, schedule.stream_count + MAX_NEW_STREAMS))
     streams = [anywhere if op in free and problem.labels[op] == NO_LABEL else [stream[op]] for op in ops]
-    modes = [range(len(problem.ways[op])) if op in free else [schedule.way[op]] for op in ops]
+    modes = [range(len(problem.modes[op])) if op in free else [schedule.mode[op]] for op in ops]
     v = StreamVariables(problem, timed.makespan_ns, PartialOrder(problem.size, [*kept, *edges]), streams, modes)
     add_relaxed_constraints(v, break_symmetry=False)
     if problem.hardware.max_events is not None:
@@ -85,7 +85,7 @@ def _solve(v: StreamVariables, cap: int, incumbent: Incumbent, budget: Budget) -
     for values in result.solutions[-10:]:
         proposal = read_relaxed(v, values)
         if problem.capacity == "queue":
-            plain = with_data_events(problem, proposal.order, proposal.stream, proposal.way)
+            plain = with_data_events(problem, proposal.order, proposal.stream, proposal.mode)
             incumbent.check_and_offer(plain, budget, wins_ties=True)
         if problem.order == "free":
             draft.adopt(proposal)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from streamplan.heuristics import greedy
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.problem import NO_LABEL, Problem
-from streamplan.heuristics.schedule import Proposal, Schedule, one_stream
+from streamplan.heuristics.streams import greedy
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule, one_stream
 from streamplan.solvers.milp.backend.solver import find_solver
 from streamplan.solvers.milp.streams.exact import add_exact_constraints, exact_size
 from streamplan.solvers.milp.streams.exact_search import ExactSearch

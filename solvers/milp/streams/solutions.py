@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.schedule import Schedule
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.solvers.milp.backend.model import StartValues, Term, by_name, choosing, value
 from streamplan.solvers.milp.backend.result import Values
 from streamplan.solvers.milp.streams.variables import StreamVariables
@@ -32,7 +32,7 @@ def read_relaxed(v: StreamVariables, values: Values) -> Schedule:
     stream, modes = _read_choices(v, values)
     keys: list[tuple[float, bool]] = []
     for op, earlier in enumerate(v.problem.before):
-        own = round(value(v.start[op], values), 3), v.problem.ways[op][modes[op]].duration_ns > 0
+        own = round(value(v.start[op], values), 3), v.problem.modes[op][modes[op]].duration_ns > 0
         keys.append(max([own, *(keys[other] for other in earlier)]))  # No rounding may reverse an edge.
     return Schedule(sorted(v.ops, key=keys.__getitem__), stream, modes, ())
 
@@ -48,7 +48,7 @@ def _choices(v: StreamVariables, timed: TimedSchedule) -> StartValues:
     stream = canonical_streams(v.problem, timed.schedule.stream)
     for op in v.ops:
         yield from choosing(v.on_stream[op], stream[op])
-        yield from choosing(v.in_mode[op], timed.schedule.way[op])
+        yield from choosing(v.in_mode[op], timed.schedule.mode[op])
     yield from ((is_used, own in stream) for own, is_used in v.is_used.items())
     yield from ((binary, timed.ends_before(*pair)) for pair, binary in v.ends_before.items())
     if v.scale.is_integral:

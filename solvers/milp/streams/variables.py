@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.solvers.milp.backend.model import MilpModel, Term, is_constant, total
 from streamplan.solvers.milp.backend.scale import Scale
 from streamplan.solvers.shared.indexed import Indexed, name_of
@@ -29,7 +29,9 @@ class StreamVariables:
         self.problem, self.given, self.ops, hardware = problem, given, range(problem.size), problem.hardware
         self.model = model = MilpModel()
         costs_ns = [hardware.event_latency_ns, hardware.event_wait_ns, hardware.stream_overhead_ns]
-        self.scale = scale = Scale([*costs_ns, *(mode.duration_ns for row in problem.ways for mode in row)], horizon_ns)
+        self.scale = scale = Scale(
+            [*costs_ns, *(mode.duration_ns for row in problem.modes for mode in row)], horizon_ns
+        )
         self.horizon = scale.limit(horizon_ns)
         self.streams = sorted({stream for own in streams for stream in own})
         self.earliest_start = [scale(head_ns) for head_ns in problem.heads_ns()]
@@ -48,7 +50,7 @@ class StreamVariables:
             for op, earliest in enumerate(self.earliest_start)
         ]
         self.end = [
-            self.start[op] + total(scale(problem.ways[op][mode].duration_ns) * chosen for mode, chosen in row.items())
+            self.start[op] + total(scale(problem.modes[op][mode].duration_ns) * chosen for mode, chosen in row.items())
             for op, row in enumerate(self.in_mode)
         ]
         certain = {own[0] for own in streams if len(own) == 1}
@@ -82,7 +84,7 @@ class StreamVariables:
 
     @classmethod
     def of_every_plan(cls, problem: Problem, cap: int, horizon_ns: int) -> "StreamVariables":
-        modes = [range(len(row)) for row in problem.ways]
+        modes = [range(len(row)) for row in problem.modes]
         return cls(problem, horizon_ns, PartialOrder.of_graph(problem), stream_choices(problem, cap), modes)
 
     @cached_property
@@ -130,10 +132,10 @@ class StreamVariables:
 
     def demands(self, op: int, pool: int) -> list[int]:
         """List what an op holds of a pool in each of its modes."""
-        return [self.problem.ways[op][mode].demand[pool] for mode in self.in_mode[op]]
+        return [self.problem.modes[op][mode].demand[pool] for mode in self.in_mode[op]]
 
     def demand(self, op: int, pool: int) -> Term:
-        return total(self.problem.ways[op][mode].demand[pool] * chosen for mode, chosen in self.in_mode[op].items())
+        return total(self.problem.modes[op][mode].demand[pool] * chosen for mode, chosen in self.in_mode[op].items())
 
     def compete(self, one: int, other: int) -> bool:
         return any(self.max_passed(pool, one, other) for pool in self.scarce_pools)

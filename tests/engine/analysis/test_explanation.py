@@ -14,7 +14,7 @@ import streamplan
 from streamplan.analysis.explanation import Effort, explain_playback, resolving
 from streamplan.analysis.explanation.finding import TITLES
 from streamplan.analysis.playback import Playback
-from streamplan.explaining import explain
+from streamplan.api.explain import explain
 from streamplan.formats.graph_json import graph_from_json
 from streamplan.formats.hardware_json import hardware_from_json
 from streamplan.formats.plan_json import plan_from_json

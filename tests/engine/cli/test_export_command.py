@@ -10,9 +10,9 @@ import pytest
 from hand_plans import graph, op, plan
 
 from streamplan import Request, compare, load_graph, load_plan, save, solve
-from streamplan.exporters.obeying import require_obeyed
+from streamplan.api.export import export
 from streamplan.exporters.registry import EXPORTERS
-from streamplan.exporting import export
+from streamplan.exporters.target_support import require_obeyed
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Edge
 from streamplan.models.hardware import Hardware, Link

@@ -74,14 +74,14 @@ def test_a_native_crash_hands_over_the_plan_of_the_search_before_it():
 
 
 def test_a_native_crash_before_any_checkpoint_is_one_line():
-    status, lines = run("segv:streamplan.loading.load_graph", *QUICK)
+    status, lines = run("segv:streamplan.loading.sources.load_graph", *QUICK)
     assert (status, len(lines), Path("plan.json").read_text()) == (1, 1, "old")
     assert "Segmentation fault" in lines[0]
 
 
 def test_a_native_crash_in_the_report_leaves_the_plan_that_was_written():
     words = *SOLVE, "--method", "cpsat", "--work-limit", "100", "--report", "plan.html"
-    status, lines = run("segv:streamplan.showing.report", *words)
+    status, lines = run("segv:streamplan.api.report.report", *words)
     assert (status, lines[-1].startswith("error: the command died")) == (1, True)
     assert not any("crashed" in line for line in lines)
     assert checked_result().makespan_ns < 110_000
@@ -126,8 +126,8 @@ def test_ctrl_c_at_a_terminal_keeps_the_plan_of_a_solver_that_will_not_stop():
     [
         ("import:click", QUICK),
         ("import:streamplan.cli.check", ("--help",)),
-        ("import:streamplan.api", QUICK),
-        ("wait:streamplan.loading.load_graph", QUICK),
+        ("import:streamplan.api.solve", QUICK),
+        ("wait:streamplan.loading.sources.load_graph", QUICK),
     ],
 )
 def test_ctrl_c_before_the_solve_is_one_word(fault, words):

@@ -19,7 +19,9 @@ FUSE = ("solve", EXAMPLES / "fusing.json", "--fuse", "--fuse-launch-us", 2, "--f
 
 @pytest.fixture
 def no_solving(monkeypatch):
-    monkeypatch.setattr("streamplan.api.solve_graph", lambda *_: pytest.fail("the refusal must come before the work"))
+    monkeypatch.setattr(
+        "streamplan.api.solve.solve_graph", lambda *_: pytest.fail("the refusal must come before the work")
+    )
 
 
 @pytest.mark.parametrize("other", ["out.json", "./out.json", "here/out.json", "link.json"])

@@ -79,7 +79,8 @@ COUNT_CHARGED_LOADS = """
 import warnings
 from numba.core import event
 from random_requests import random_request, value_ns
-from streamplan.heuristics import budget, warm_up
+from streamplan.heuristics import budget
+from streamplan.heuristics.streams import warm_up
 from streamplan.heuristics.mapping import warm_up
 
 class Listener(event.Listener):

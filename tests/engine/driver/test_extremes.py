@@ -10,14 +10,14 @@ import streamplan
 from streamplan import Edge, Graph, Hardware, Op, Request
 from streamplan.driver.claims import Cell, Claims
 from streamplan.heuristics import budget as budgets
-from streamplan.heuristics import dp, greedy
-from streamplan.heuristics.article import capacity, method
+from streamplan.heuristics.baselines.article import capacity, method
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.draft import Draft
 from streamplan.heuristics.mapping.fusing import fused_variants
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.search.hasty import _on_fewer_streams
-from streamplan.heuristics.width import affordable_streams
+from streamplan.heuristics.streams import dp, greedy
+from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.streams.search.hasty import _on_fewer_streams
+from streamplan.heuristics.streams.width import affordable_streams
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import check_plan
 from streamplan.models.hardware import Link
 from streamplan.models.plan import Plan, Transfer

@@ -6,12 +6,12 @@ import pytest
 from random_graphs import chain, fork_join, random_case
 
 from streamplan import Graph, Hardware, Op, Request
-from streamplan.heuristics.bounds import Bounds
+from streamplan.heuristics.bounds.plain import Bounds
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import needed_events
-from streamplan.heuristics.per_problem import per_problem
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.search import hasty
+from streamplan.heuristics.streams.search import hasty
+from streamplan.heuristics.structure.events import needed_events
+from streamplan.heuristics.structure.per_problem import per_problem
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import check_plan
 from streamplan.system.collector import THRESHOLD, collector_relaxed
 

@@ -43,10 +43,10 @@ def solved_despite(name, crashes, **options):
 @pytest.mark.parametrize(
     ("target", "name", "options"),
     [
-        ("streamplan.heuristics.dp.plan", "dp", {}),
-        ("streamplan.heuristics.energetic.prove", "energetic", {}),
+        ("streamplan.heuristics.streams.dp.plan", "dp", {}),
+        ("streamplan.heuristics.bounds.energetic.prove", "energetic", {}),
         ("streamplan.solvers.cpsat.streams.planner.plan", "cpsat", {"method": "cpsat"}),
-        ("streamplan.heuristics.search.plan", "search", {"method": "search"}),
+        ("streamplan.heuristics.streams.search.plan", "search", {"method": "search"}),
         ("streamplan.heuristics.mapping.search.map_devices", "search", {"devices": 2}),
         ("ortools.sat.python.cp_model.CpSolver.solve", "CP-SAT", {"method": "cpsat"}),
         ("highspy.Highs.run", "HiGHS", {"method": "milp", "work_limit": 3000}),

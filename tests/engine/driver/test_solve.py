@@ -7,7 +7,7 @@ from random_graphs import chain, fork_join, random_case, spec_example
 
 import streamplan
 from streamplan import Graph, Hardware, InputError, NoPlanError, Op
-from streamplan.heuristics.schedule import Proposal, Schedule
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
 
 def solve(graph, hardware, **options):
@@ -142,7 +142,7 @@ def test_a_planners_word_is_not_taken(monkeypatch):
     def cheat(problem, cap, start, budget):
         return Proposal(Schedule(range(4), [0, 0, 1, 0], [0] * 4, ()), bound_ns=10**9)
 
-    monkeypatch.setattr("streamplan.heuristics.greedy.plan", cheat)
+    monkeypatch.setattr("streamplan.heuristics.streams.greedy.plan", cheat)
     with pytest.warns(streamplan.StreamplanWarning, match="a plan of greedy was turned down, because the edge"):
         result = solve(fork_join(2), Hardware(), method="greedy").result
     assert (result.makespan_ns, result.lower_bound_ns, result.status) == (12_000, 7000, "feasible")

@@ -11,7 +11,7 @@ from playbacks import AWKWARD, CHIP, chain_of, random_playbacks, two_devices
 
 from streamplan import load_graph
 from streamplan.analysis.playback import Playback
-from streamplan.exporting import export
+from streamplan.api.export import export
 from streamplan.models.errors import StreamplanWarning
 from streamplan.reporting.drawing import CRITICAL, shown
 

@@ -14,7 +14,7 @@ from ascend_files import ge_proto, node
 from hand_plans import graph, op, plan
 
 from streamplan import load_graph, save, solve
-from streamplan.exporting import export
+from streamplan.api.export import export
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op

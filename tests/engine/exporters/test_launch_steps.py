@@ -10,8 +10,8 @@ import pytest
 from hand_plans import graph, op, plan
 from random_plans import random_case
 
+from streamplan.api.export import export
 from streamplan.exporters.launches import Launch, Program, Receive, Record, Send, Wait, numbered_events, programs
-from streamplan.exporting import export
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware, Link
 from streamplan.models.op import Mode, Op

@@ -9,15 +9,15 @@ import pytest
 from onnx_cuts import ODD, assert_same, run_file
 from onnx_models import towers
 
+from streamplan.api.export import export
 from streamplan.catalog.presets import preset
 from streamplan.exporters import onnx_model
 from streamplan.exporters.job import Job
-from streamplan.exporting import export
-from streamplan.loading import load_graph
+from streamplan.loading.sources import load_graph
 from streamplan.models.checker import Verdict
 from streamplan.models.errors import InputError
 from streamplan.models.plan import Event, Plan, Stream
-from streamplan.runtime.ort.backend import OnnxModel
+from streamplan.running.ort.backend import OnnxModel
 
 
 def written(source, graph, plan, output):

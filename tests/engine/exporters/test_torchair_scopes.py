@@ -20,7 +20,7 @@ from torchair_models import Experts, case
 import streamplan
 from streamplan.exporters.pytorch import torchair_scopes
 from streamplan.exporters.pytorch.torchair_graph import apply_order
-from streamplan.heuristics.direct_events import with_direct_events
+from streamplan.heuristics.structure.direct_events import with_direct_events
 from streamplan.models.op import Mode
 from streamplan.models.plan import Event, Plan, Stream
 

@@ -12,11 +12,11 @@ import threading
 import pytest
 
 import streamplan
-from streamplan import loading
 from streamplan.formats import text_stream
 from streamplan.formats.content import read_bytes
 from streamplan.formats.json_text import parse_json
 from streamplan.formats.text_stream import json_items, open_text
+from streamplan.loading import sources as loading
 from streamplan.models import limits
 from streamplan.models.errors import InputError
 

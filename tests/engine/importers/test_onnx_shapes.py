@@ -5,7 +5,7 @@ from onnx_models import by_name, edge_sizes, integers, node, save, take_profile,
 
 from streamplan.importers.onnx_model.protos import size_bytes
 from streamplan.importers.source import Tensor
-from streamplan.loading import load_graph
+from streamplan.loading.sources import load_graph
 from streamplan.models.errors import InputError, StreamplanWarning
 
 

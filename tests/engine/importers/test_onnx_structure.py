@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 from onnx_models import by_name, calls, edge_sizes, integers, loop, node, save, towers, value, weights
 
-from streamplan.loading import load_graph
+from streamplan.loading.sources import load_graph
 from streamplan.models.costs import Work
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.graph import Edge

@@ -9,8 +9,8 @@ from torch_cases import Case, generated, scattered
 
 import streamplan
 from streamplan.exporters.pytorch import module as torch_module
-from streamplan.runtime.planned import planned
-from streamplan.runtime.pytorch.backend import TorchModel
+from streamplan.running.planned import planned
+from streamplan.running.pytorch.backend import TorchModel
 
 
 class Blocks(nn.Module):

@@ -16,8 +16,8 @@ from streamplan.exporters.pytorch import module as torch_module
 from streamplan.exporters.pytorch.program import PlanError
 from streamplan.importers.pytorch.hazards import hazards
 from streamplan.importers.pytorch.program import Call, Program, Value
-from streamplan.runtime.planned import planned
-from streamplan.runtime.pytorch.backend import TorchModel
+from streamplan.running.planned import planned
+from streamplan.running.pytorch.backend import TorchModel
 
 pytestmark = pytest.mark.filterwarnings("ignore::streamplan.StreamplanWarning", "ignore:.*LeafSpec:FutureWarning")
 demo = torch.ops.demo

@@ -45,7 +45,7 @@ def test_the_slowest_item_may_be_in_the_middle_of_the_run(items):
 
 def test_a_backlog_that_is_too_slow_to_follow_proves_no_deadline(monkeypatch):
     assert asked(hump(10**9)).planned.worst_latency_is_exact
-    monkeypatch.setattr(cadence, "MOST_LATENCY_ARCS", 100)
+    monkeypatch.setattr(cadence, "MAX_LATENCY_ARCS", 100)
     answer = asked(hump(10**9))
     assert answer.to_json()["meets_deadline"] is None and "others may take longer" in words(answer)
 

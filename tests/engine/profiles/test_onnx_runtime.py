@@ -8,7 +8,7 @@ import pytest
 from onnx_models import by_name, edge_sizes, node, save, take_profile, tower_kernels, towers, write_profile
 
 from streamplan.importers.registry import import_source
-from streamplan.loading import load_graph
+from streamplan.loading.sources import load_graph
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.profiles.matching import match
 from streamplan.profiles.registry import read_profile

@@ -8,7 +8,7 @@ from playbacks import CHIP
 from random_graphs import fork_join
 
 from streamplan import compare, load_plan, save, solve
-from streamplan.api import drawn
+from streamplan.api.drawn import drawn
 from streamplan.models.errors import InvalidPlanError
 from streamplan.models.plan import Plan, Stream
 from streamplan.models.values import show_us

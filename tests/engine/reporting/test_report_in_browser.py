@@ -9,7 +9,7 @@ from browser import INSTALL, Opened, chromium, launched
 
 import streamplan
 from streamplan import Edge, Event, Graph, Hardware, Link, Op, Plan, Stream, Transfer
-from streamplan.showing import report
+from streamplan.api.report import report
 
 CHIP = Hardware(name="chip", resources={"aic": 4}, event_latency_ns=1000, link=Link(bandwidth_gb_s=1))
 HOSTILE = "</script><img src=x onerror=alert(1)>"

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from streamplan import save
 from streamplan.models.plan import Plan
-from streamplan.reporting.terminal import MOST_ROWS, timeline_lines
+from streamplan.reporting.terminal import MAX_ROWS, timeline_lines
 
 
 def test_a_cell_of_ten_nanoseconds_shows_what_runs_in_it():
@@ -32,7 +32,7 @@ def test_rows_line_up_and_can_be_printed_whatever_the_name(name, encoding):
 
 def test_many_streams_are_folded():
     lines = timeline_lines(chain_of([f"op{at}" for at in range(100)], streams=50), 80, "utf-8")
-    assert len(lines) == MOST_ROWS + 2 and lines[-3].startswith("streams 17-49 |") and lines[-3].endswith("66%")
+    assert len(lines) == MAX_ROWS + 2 and lines[-3].startswith("streams 17-49 |") and lines[-3].endswith("66%")
 
 
 def test_no_line_is_wider_than_asked():

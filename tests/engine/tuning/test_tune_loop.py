@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from streamplan import Edge, Graph, Hardware, Op, Request, RunError, Timing, check
-from streamplan.runtime.costs import scaled
+from streamplan.running.costs import scaled
 from streamplan.tuning import text
 from streamplan.tuning.correction import corrected, simulated_ns
 from streamplan.tuning.loop import tune_on

@@ -7,9 +7,9 @@ from random_graphs import random_case
 
 from streamplan import Graph, Request
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.timing import times_of
+from streamplan.heuristics.streams.timing import times_of
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import check_plan
 from streamplan.solvers.shared.horizon import horizon_ns
 from streamplan.solvers.shared.incumbent import Incumbent

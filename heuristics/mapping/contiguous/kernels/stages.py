@@ -161,8 +161,8 @@ def _staging_ns(costs: Costs, link: int, net: int, serial: bool) -> int:
 
 
 @step
-def _load_link(costs: Costs, search: Search, link: int, way: int, other: int, net: int, sign: int) -> int:
+def _load_link(costs: Costs, search: Search, link: int, mode: int, other: int, net: int, sign: int) -> int:
     """Add a transfer to a link's load, or take it off. Returns that load."""
     if costs.kind[link] == SHARED:
-        search.link_ns[way, other] += sign * costs.price_ns[link, costs.size[net]]
-    return NEVER if costs.kind[link] == MISSING else int(search.link_ns[way, other])
+        search.link_ns[mode, other] += sign * costs.price_ns[link, costs.size[net]]
+    return NEVER if costs.kind[link] == MISSING else int(search.link_ns[mode, other])

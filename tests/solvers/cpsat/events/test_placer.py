@@ -8,9 +8,9 @@ from random_graphs import fork_join, random_case
 
 from streamplan import Hardware, Request
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import Proposal
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal
 from streamplan.models.checker import check_plan
 from streamplan.solvers.cpsat.events.placer import place_events
 

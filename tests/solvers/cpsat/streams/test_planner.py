@@ -5,10 +5,10 @@ from ortools.sat.python import cp_model
 from random_graphs import fork_join, random_case
 
 from streamplan import Graph, Hardware, Op, Request
-from streamplan.heuristics import greedy
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.streams import greedy
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import check_plan
 from streamplan.solvers.cpsat.events.given_streams import GivenStreams
 from streamplan.solvers.cpsat.events.vector_clocks import VectorClockModel

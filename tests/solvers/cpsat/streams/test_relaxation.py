@@ -5,8 +5,8 @@ from random_graphs import random_case
 
 from streamplan import Request
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.greedy import best_draft
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.streams.greedy import best_draft
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.solvers.cpsat.backend.solver import minimise
 from streamplan.solvers.cpsat.streams.relaxation import build_relaxation
 from streamplan.solvers.cpsat.streams.solutions import hint_values

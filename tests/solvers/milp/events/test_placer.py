@@ -4,8 +4,8 @@ from random_graphs import fork_join
 
 from streamplan import Hardware, Request
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.events import with_data_events
-from streamplan.heuristics.problem import Problem
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.solvers.milp.events.placer import place_events
 
 

@@ -7,11 +7,11 @@ from brute_force import best_makespan_ns
 from random_graphs import random_case
 
 from streamplan import Graph, Hardware, Op, Request
-from streamplan.heuristics import greedy
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.draft import Draft
-from streamplan.heuristics.problem import Problem
-from streamplan.heuristics.schedule import one_stream
+from streamplan.heuristics.streams import greedy
+from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import one_stream
 from streamplan.models.checker import check_plan
 from streamplan.solvers.milp.backend.solver import minimise
 from streamplan.solvers.milp.streams.exact import add_exact_constraints

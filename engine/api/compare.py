@@ -1,0 +1,49 @@
+"""`compare`, which runs several methods on one graph."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Unpack, cast
+
+from streamplan.api.options import Options, request_of, supported_by_target
+from streamplan.driver.comparison import COMPILERS_ROW, Comparison, compare_methods, default_methods
+from streamplan.driver.solve import Progress
+from streamplan.loading.recall import as_plan, recalled_reading, recalled_rules
+from streamplan.loading.sources import FilePath, compilers_plan, load_with_hardware
+from streamplan.models.graph import Graph
+from streamplan.models.hardware import Hardware
+from streamplan.models.plan import Plan
+from streamplan.models.request import Request
+from streamplan.reporting.notebook import stage
+
+
+def compare(
+    graph: Graph | FilePath,
+    hardware: Hardware | FilePath | None = None,
+    *,
+    methods: Iterable[str] | None = None,
+    plans: Mapping[str, Plan | FilePath] | None = None,
+    progress: Callable[[Progress], None] | None = None,
+    **options: Unpack[Options],
+) -> Comparison:
+    """One row for each method, all by default, and for each of your own `plans`, by its name.
+
+    Each method gets the limit to itself. One that cannot take the graph says so in its row.
+    """
+    given = {name: replace(as_plan(plan)) for name, plan in (plans or {}).items()}
+    options = cast(Options, recalled_rules(given.values(), options))
+    asked = Request(**options)
+    names = [methods] if isinstance(methods, str) else default_methods(asked) if methods is None else methods
+    requests = [
+        request_of(options | {"method": name, "solver": asked.solver if name == "milp" else None})
+        for name in dict.fromkeys(names)
+    ]
+    reading = recalled_reading(graph, given.values(), {"hardware": hardware})
+    if compilers := compilers_plan(graph):
+        given.setdefault(COMPILERS_ROW, compilers)
+    graph, hardware = load_with_hardware(graph, reading)
+    asked, *requests = (supported_by_target(request, hardware, options) for request in (asked, *requests))
+    comparison = compare_methods(graph, hardware, requests, given, asked, progress)
+    for row in comparison.methods:
+        if row.plan:
+            stage(row.plan, graph, hardware)
+    return comparison

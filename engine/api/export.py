@@ -1,0 +1,91 @@
+"""From a graph and a plan to the files that a runtime takes."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamplan.api.check import check
+from streamplan.exporters.job import Job
+from streamplan.exporters.registry import exporter, require_exporter
+from streamplan.exporters.target_support import require_obeyed, require_original
+from streamplan.heuristics.structure.direct_events import with_direct_events
+from streamplan.loading.input_files import input_files
+from streamplan.loading.recall import as_plan, load_planned
+from streamplan.loading.sources import FilePath
+from streamplan.models.checker import Verdict
+from streamplan.models.errors import InputError, InvalidPlanError, StreamplanWarning
+from streamplan.models.graph import Graph
+from streamplan.models.hardware import Hardware
+from streamplan.models.plan import Plan
+from streamplan.models.targets import TARGETS
+from streamplan.system.folders import OutputFolder
+from streamplan.system.outputs import Outputs
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    target: str
+    files: tuple[Path, ...]
+    verdict: Verdict
+    """The plan's simulated figures."""
+
+
+def export(
+    graph: Graph | FilePath,
+    plan: Plan | FilePath,
+    target: str,
+    output: FilePath,
+    *,
+    hardware: Hardware | FilePath | None = None,
+    force: bool = False,
+    source: FilePath | None = None,
+) -> Export:
+    """Write a plan in the form that `target` takes: one file, or a folder of files.
+
+    Raises `InvalidPlanError` for an invalid plan, and `InputError` for one that the target would change. `force` takes
+    a GE dump of any stage, and replaces edited files in a folder. `source` is the model behind a loaded `Graph`.
+    """
+    require_exporter(target)
+    loaded = as_plan(plan)
+    outputs = Outputs(input_files(graph, source, plan, loaded, hardware=hardware))
+    return export_plan(outputs, graph, loaded, target, output, hardware, force, source)
+
+
+def export_plan(
+    outputs: Outputs,
+    graph: Graph | FilePath,
+    plan: Plan,
+    target: str,
+    output: FilePath,
+    hardware: Hardware | FilePath | None,
+    force: bool,
+    source: FilePath | None,
+) -> Export:
+    """Export through `outputs`, which knows the caller's inputs. Only the exporter knows if it makes a folder."""
+    if not os.fspath(output) or "\0" in os.fspath(output):
+        raise InputError("the output is no path; name a file or a folder")
+    outputs.require_no_input(output)
+    source = graph if source is None and not isinstance(graph, Graph) else source
+    model = Path(source) if source is not None and os.path.isfile(source) else None  # noqa: PTH113
+    loaded, _ = load_planned(plan.graph or graph, plan, hardware)
+    assert loaded.hardware is not None
+    if target in TARGETS:
+        require_original(target, loaded, plan)
+        if TARGETS[target].direct_events:
+            plan = with_direct_events(loaded, loaded.hardware, plan, plan.request.capacity if plan.request else "queue")
+    verdict = check(loaded, plan, loaded.hardware, capacity="queue", order="free")
+    if not verdict:
+        raise InvalidPlanError(f"the plan is not valid: {verdict.reason}")
+    if target in TARGETS:
+        require_obeyed(target, loaded, loaded.hardware, plan)
+    if verdict.queued_ns and plan.request and plan.request.capacity != "queue":
+        message = f"the plan was solved for --capacity {plan.request.capacity}, but here its ops queue for cores"
+        warnings.warn(message, StreamplanWarning, stacklevel=2)
+    exported = exporter(target)(Job(loaded, loaded.hardware, plan, verdict, Path(output), model, force))
+    if isinstance(exported, bytes):
+        outputs.name(output)
+        outputs.write({output: exported})
+        return Export(target, (Path(output),), verdict)
+    OutputFolder(Path(output), outputs, force=force).write(exported)
+    return Export(target, tuple(Path(output, name) for name in exported), verdict)

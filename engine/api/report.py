@@ -1,0 +1,124 @@
+"""From a plan or a comparison to a page or a picture."""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from streamplan.analysis.playback import Playback
+from streamplan.api.check import check
+from streamplan.driver.comparison import Comparison
+from streamplan.loading.input_files import input_files
+from streamplan.loading.recall import as_plan, load_planned, recalled_reading
+from streamplan.loading.sources import FilePath, load_graph
+from streamplan.models.checker import Verdict
+from streamplan.models.errors import InputError, StreamplanError, StreamplanWarning
+from streamplan.models.fit import require_fit
+from streamplan.models.graph import Graph
+from streamplan.models.hardware import Hardware
+from streamplan.models.plan import Plan
+from streamplan.models.request import Request
+from streamplan.system.outputs import Outputs
+
+Kind = Literal["html", "svg", "png"]
+_KINDS: dict[str, Kind] = {".html": "html", ".htm": "html", ".svg": "svg", ".png": "png"}
+
+
+def report(
+    graph: Graph | FilePath,
+    plan: Plan | FilePath | Comparison,
+    output: FilePath,
+    *,
+    hardware: Hardware | FilePath | None = None,
+    measured: FilePath | None = None,
+    resolve: bool = True,
+) -> Verdict | None:
+    """Draw a plan, or all plans of a comparison on one axis. The output's suffix chooses `.html`, `.svg` or `.png`.
+
+    `measured` is a profile of the applied plan, to lay beside the prediction. With `resolve`, the explanation spends
+    a few seconds on solving again for other hardware. Returns a plan's simulated figures, and None for a comparison.
+    Raises `InvalidPlanError` for an invalid plan.
+    """
+    kind = report_kind(output, measured)
+    drawn = plan if isinstance(plan, Comparison) else as_plan(plan)
+    outputs = Outputs(input_files(graph, plan, drawn, measured, hardware=hardware))
+    outputs.name(output)
+    if isinstance(drawn, Comparison):
+        if measured is not None:
+            raise InputError("a measured profile is of one plan, not of a comparison; give that plan")
+        outputs.write({output: _comparison(graph, drawn, hardware, kind)})
+        return None
+    content, verdict = draw_plan(graph, drawn, kind, hardware, measured, resolve)
+    outputs.write({output: content})
+    return verdict
+
+
+def draw_plan(
+    graph: Graph | FilePath,
+    plan: Plan,
+    kind: Kind,
+    hardware: Hardware | FilePath | None = None,
+    measured: FilePath | None = None,
+    resolve: bool = False,
+) -> tuple[bytes, Verdict]:
+    """The content of a plan's report, and its simulated figures."""
+    loaded, _ = load_planned(plan.graph or graph, plan, hardware)
+    assert loaded.hardware is not None
+    if plan.graph_digest not in (None, loaded.digest):
+        check(loaded, plan, loaded.hardware)  # It warns, and says what the cause may be.
+    require_fit(loaded, loaded.hardware)
+    playback = Playback(loaded, loaded.hardware, plan)
+    if playback.broken_promise:
+        warnings.warn(f"the plan breaks its own promise: {playback.broken_promise}", StreamplanWarning, stacklevel=3)
+    content = _page(playback, measured, resolve) if kind == "html" else _picture({loaded.name: playback}, kind)
+    return content, playback.verdict
+
+
+def report_kind(output: FilePath, measured: FilePath | None = None) -> Kind:
+    """Commands ask this before any long work."""
+    if (kind := _KINDS.get(Path(output).suffix.lower())) is None:
+        raise InputError(f"{output}: the suffix names no kind of report; end it in .html, .svg or .png")
+    if measured is not None and kind != "html":
+        raise InputError(f"{output}: only a page can show a measured run; end it in .html")
+    return kind
+
+
+def _picture(playbacks: dict[str, Playback], kind: Literal["svg", "png"]) -> bytes:
+    from streamplan.reporting.pictures import picture
+
+    return picture(playbacks, kind)
+
+
+def _page(playback: Playback, profile: FilePath | None, resolve: bool) -> bytes:
+    from streamplan.analysis.drift import load_drift
+    from streamplan.analysis.explanation import Effort, explain_playback
+    from streamplan.reporting.html.reports import plan_page
+
+    measured = None if profile is None else load_drift(playback, profile)
+    return plan_page(playback, explain_playback(playback, Effort(resolve=resolve)), measured)
+
+
+def _comparison(
+    source: Graph | FilePath, comparison: Comparison, hardware: Hardware | FilePath | None, kind: Kind
+) -> bytes:
+    from streamplan.reporting.html.reports import comparison_page
+
+    rows = sorted(comparison.methods, key=lambda row: row.period_ns or row.makespan_ns or 0)
+    hardware = comparison.hardware if hardware is None else hardware
+    plans = [row.plan for row in rows if row.plan]
+    graph = load_graph(source, **recalled_reading(source, plans, {"hardware": hardware}))
+    assert graph.hardware is not None
+    playbacks = {}
+    for row in rows:
+        if row.plan is None:
+            continue
+        # A user's plan was scored under the comparison's objective, whatever its own.
+        plan = replace(row.plan, request=Request(objective="latency" if row.period_ns is None else "throughput"))
+        playbacks[row.method] = playback = Playback(plan.graph or graph, graph.hardware, plan)
+        if playback.verdict.makespan_ns != row.makespan_ns:
+            raise InputError("the comparison is of another graph or other hardware; give those that it was made with")
+    if kind == "html":
+        return comparison_page(graph, comparison, playbacks)
+    if not playbacks:
+        raise StreamplanError("no method has a plan, so there is nothing to draw; a .html report gives the reasons")
+    return _picture(playbacks, kind)

@@ -1,0 +1,61 @@
+"""`solve`, which finds the best plan for a graph."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Unpack, cast
+
+from streamplan.api.check import warn_if_for_another_graph
+from streamplan.api.options import Options, request_of, supported_by_target
+from streamplan.driver.errors import Interrupted
+from streamplan.driver.solve import Progress, solve_graph
+from streamplan.loading.recall import as_plan, recalled_reading, recalled_rules, record_reading
+from streamplan.loading.sources import FilePath, load_with_hardware
+from streamplan.models.errors import InputError, StreamplanWarning
+from streamplan.models.graph import Graph
+from streamplan.models.hardware import Hardware
+from streamplan.models.plan import Plan
+from streamplan.models.request import Request
+from streamplan.reporting.notebook import stage
+
+
+def solve(
+    graph: Graph | FilePath,
+    hardware: Hardware | FilePath | None = None,
+    request: Request | None = None,
+    *,
+    keep_streams: Plan | FilePath | None = None,
+    progress: Callable[[Progress], None] | None = None,
+    **options: Unpack[Options],
+) -> Plan:
+    """The best plan found, checked and simulated, with its `result`. Give a `Request`, or its arguments.
+
+    With `keep_streams`, that plan's streams and core limits stand, and only its events are chosen. Its recorded
+    settings are then the defaults.
+    Raises `NoPlanError` if there is none, and on Ctrl-C `Interrupted`, which holds the best plan so far.
+    """
+    if request is not None and options:
+        raise InputError(f"solve was given both a request and {', '.join(options)}; put them all in the request")
+    kept = None if keep_streams is None else as_plan(keep_streams)
+    if kept is not None and options.get("streams") is not None:
+        raise InputError("--keep-streams fixes the number of streams; leave out --streams")
+    plans = [] if kept is None else [kept]
+    if request is None:
+        request = request_of(options := cast(Options, recalled_rules(plans, options)))
+    reading = recalled_reading(graph, plans, {"hardware": hardware})
+    read_with = record_reading(graph, reading)
+    is_all_recalled = hardware is None and not isinstance(graph, Graph)
+    graph, hardware = load_with_hardware(graph, reading)
+    if kept is not None and is_all_recalled:
+        warn_if_for_another_graph(graph, kept)
+    request = supported_by_target(request, hardware, options)
+    try:
+        plan = solve_graph(graph, hardware, request, progress, kept)
+    except Interrupted as interruption:
+        stage(interruption.plan, graph, hardware)
+        raise
+    plan = stage(replace(plan, read_with=read_with) if read_with else plan, graph, hardware)
+    if plan.request and options.get("capacity") not in (None, plan.request.capacity):
+        message = f"{request.method} lets ops queue for cores, as its authors' runtime does, so --capacity is queue"
+        warnings.warn(message, StreamplanWarning, stacklevel=2)
+    return plan

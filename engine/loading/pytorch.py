@@ -1,0 +1,75 @@
+"""From a PyTorch module to a graph. It needs the `torch` extra."""
+
+import copy
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from streamplan.importers.pytorch.exported import arguments_of, export, program_of
+from streamplan.importers.pytorch.ops import ProgramSource
+from streamplan.importers.pytorch.program import require
+from streamplan.loading.sources import FilePath, load_graph
+from streamplan.models.errors import InputError
+from streamplan.models.graph import Graph
+from streamplan.models.hardware import Hardware
+
+STEPS = 6
+"""The first is warm-up."""
+
+
+def from_torch(
+    module: Any,
+    example_inputs: Any = (),
+    *,
+    hardware: Hardware | FilePath | None = None,
+    profile: FilePath | Sequence[FilePath] | None = None,
+    measure: bool = False,
+    force: bool = False,
+    estimate_modes: bool = False,
+) -> Graph:
+    """The graph of a module, or of an `ExportedProgram`. Inputs are a tensor, a tuple of them, or a dict of keywords.
+
+    Durations come from a `torch.profiler` trace of the module; or with `measure`, from running it here on the device
+    that it is on; or else they are estimated, for which the module may be on the meta device.
+    """
+    arguments, keywords = arguments_of(example_inputs)
+    if measure and profile:
+        raise InputError("from_torch was given both a profile and measure=True; give one of them")
+    exported = export(module, arguments, keywords)
+    graph = ProgramSource(program_of(exported), type(module).__name__).build({})
+    with tempfile.TemporaryDirectory() as folder:
+        if measure:
+            _trace(exported, profile := Path(folder, "module.trace.json"))
+        return load_graph(graph, hardware=hardware, profile=profile, force=force, estimate_modes=estimate_modes)
+
+
+def _trace(exported: Any, path: Path) -> None:
+    """Run the exported graph with one thread, as a stream has. Inputs and buffers are left as they were."""
+    torch = require("torch")
+    arguments, keywords = exported.example_inputs
+    devices = {
+        value.device.type for node in exported.graph.nodes if isinstance(value := node.meta.get("val"), torch.Tensor)
+    }
+    if devices - {"cpu", "cuda"}:
+        raise InputError(
+            f"a module on {min(devices - {'cpu', 'cuda'})} cannot be measured; give a profile, or leave out measure"
+        )
+    activities = [torch.profiler.ProfilerActivity.CPU, *[torch.profiler.ProfilerActivity.CUDA] * ("cuda" in devices)]
+    runnable, threads = exported.module(), torch.get_num_threads()
+    buffers = [(buffer, buffer.clone()) for buffer in runnable.buffers()]
+    copies = [copy.deepcopy((arguments, keywords)) for _ in range(STEPS)]
+    torch.set_num_threads(1)
+    try:
+        with torch.no_grad(), torch.profiler.profile(activities=activities) as profiler:
+            for step, (own, own_keywords) in enumerate(copies):
+                with torch.profiler.record_function(f"ProfilerStep#{step}"):
+                    runnable(*own, **own_keywords)
+            if "cuda" in devices:
+                torch.cuda.synchronize()
+    finally:
+        torch.set_num_threads(threads)
+        with torch.no_grad():
+            for buffer, before in buffers:
+                buffer.copy_(before)
+    profiler.export_chrome_trace(str(path))

@@ -1,0 +1,107 @@
+"""A plan's recorded settings are the defaults of whatever takes that plan. What the user gives wins."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from streamplan.loading.sources import FilePath, load_graph, load_plan
+from streamplan.models.errors import InputError, StreamplanWarning
+from streamplan.models.graph import Graph
+from streamplan.models.hardware import Hardware
+from streamplan.models.plan import Plan, ReadWith
+from streamplan.models.request import Request
+
+_SEARCH_OPTIONS = frozenset(
+    {"method", "solver", "time_limit_s", "work_limit", "workers", "seed"}
+    | {"streams", "devices", "min_devices", "group_layers"}
+    | {"split_tensors", "compression", "codec_gb_s", "fuse", "fuse_launch_us", "fuse_gb_s"}
+)
+"""These say how a plan was searched for. Every other field of `Request` is a rule that it was held to."""
+
+
+def as_plan(plan: Plan | FilePath) -> Plan:
+    return plan if isinstance(plan, Plan) else load_plan(plan)
+
+
+def load_planned(
+    source: Graph | FilePath, plan: Plan, hardware: Hardware | FilePath | None = None
+) -> tuple[Graph, Hardware]:
+    """The graph of a plan, read as it was for the solve, and its hardware."""
+    graph = load_graph(source, **recalled_reading(source, [plan], {"hardware": hardware}))
+    assert graph.hardware is not None
+    return graph, graph.hardware
+
+
+def recalled_reading(source: Graph | FilePath, plans: Iterable[Plan], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `load_graph`: those given, and for the rest those of the first plan that records any.
+
+    Dimensions are merged by name. A recorded profile is left out if the user gives another, or changes a dimension,
+    since its times are for the old sizes.
+    """
+    plans, given = list(plans), {key: value for key, value in given.items() if value or value == ""}
+    recorded = dict(next((found for plan in plans if (found := recorded_reading(source, plan))), {}))
+    dims = {**recorded.get("dims", {}), **given.get("dims", {})}
+    lost = next((path for path in recorded.get("profile", ()) if not _can_be_read_again(path)), None)
+    is_replaced = "profile" in given or dims != recorded.get("dims", {})
+    if lost and not is_replaced:
+        message = f"the plan was solved with the profile {_from_here(lost)}, which is not there now; give --profile"
+        warnings.warn(message, StreamplanWarning, stacklevel=3)
+    if lost or is_replaced:
+        recorded = {key: value for key, value in recorded.items() if key not in ("profile", "force")}
+    if "profile" in recorded:
+        recorded["profile"] = tuple(map(_from_here, recorded["profile"]))
+    hardware = next((plan.hardware for plan in plans if plan.hardware), None)
+    return {"hardware": hardware} | recorded | given | {"dims": dims}
+
+
+def recorded_reading(source: object, plan: Plan) -> Mapping[str, Any]:
+    """The plan's record of how its model was read, if `source` is a file of that model's name."""
+    if plan.read_with and isinstance(source, str | os.PathLike) and plan.read_with.graph == Path(source).name:
+        return plan.read_with.options
+    return {}
+
+
+def record_reading(source: Graph | FilePath, reading: Mapping[str, Any]) -> ReadWith | None:
+    """What a plan is to record of these arguments of `load_graph`. Its hardware has a field of its own."""
+    options = {key: value for key, value in reading.items() if value and key != "hardware"}
+    profiles = options.pop("profile", ())
+    if profiles and all(map(_can_be_read_again, profiles)):
+        options["profile"] = tuple(map(os.path.realpath, profiles))
+    if isinstance(source, Graph) or options.keys() <= {"force"}:
+        return None
+    return ReadWith(Path(source).name, options)
+
+
+def recalled_rules(plans: Iterable[Plan], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `Request`: those given, and the rules on which the solved ones among `plans` agree.
+
+    A recorded rule gives way to an argument that it cannot go with, as a fixed order does to a strict capacity.
+    """
+    requests, options = [plan.request for plan in plans if plan.request], dict(given)
+    so_far = Request(**options)
+    rules = [field.name for field in fields(Request) if field.name not in _SEARCH_OPTIONS]
+    # The target and the order come first, since they set the defaults of others.
+    for rule in dict.fromkeys(("target", "order", *rules)):
+        values = {getattr(request, rule) for request in requests}
+        if given.get(rule) is None and len(values) == 1 and getattr(so_far, rule) not in values:
+            tried = options | {rule: values.pop()}
+            try:
+                so_far, options = Request(**tried), tried
+            except InputError:
+                continue
+    return options
+
+
+def _can_be_read_again(path: str) -> bool:
+    """A pipe, such as a shell's `<(...)`, cannot."""
+    return os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113
+
+
+def _from_here(path: str) -> str:
+    try:
+        return os.path.relpath(path)
+    except ValueError:  # another drive
+        return path

@@ -1,0 +1,96 @@
+"""ONNX Runtime sessions on the CPU, and the cheapest call into one."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from onnx import ModelProto
+
+from streamplan.models.errors import InputError, quote
+from streamplan.running.backend import RunError
+from streamplan.system import extras
+
+Level = Literal["DISABLE_ALL", "ENABLE_BASIC", "ENABLE_ALL"]
+_FATAL_ONLY = 4
+_FAILED_NODE = re.compile(r"while running (\w+) node\. Name:'(.*?)' Status Message: (.*)", re.DOTALL)
+_NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+\.(?:cc|h):\d+ (?:[^()]*\(.*?\)(?: const)? )?")
+
+
+def runtime() -> Any:
+    return extras.require("onnxruntime", "run", "running an ONNX model")
+
+
+def options(level: Level = "ENABLE_ALL", threads: int = 1) -> Any:
+    """Workers spin between runs, as they do by default. To stop them would slow the baselines of a small model."""
+    ort = runtime()
+    chosen = ort.SessionOptions()
+    chosen.graph_optimization_level = getattr(ort.GraphOptimizationLevel, f"ORT_{level}")
+    chosen.intra_op_num_threads = threads
+    chosen.inter_op_num_threads = 1
+    chosen.log_severity_level = _FATAL_ONLY
+    return chosen
+
+
+def parallel_options(threads: int) -> Any:
+    chosen = options()
+    chosen.execution_mode = runtime().ExecutionMode.ORT_PARALLEL
+    chosen.inter_op_num_threads = threads
+    return chosen
+
+
+def segment_options(level: Level) -> Any:
+    """Segments share one arena, so that each writes to memory that is still in the cache, as one session would."""
+    _register_arena()
+    chosen = options(level)
+    chosen.add_session_config_entry("session.use_env_allocators", "1")
+    return chosen
+
+
+def open_session(model: ModelProto, folder: Path, chosen: Any, where: str) -> Any:
+    chosen.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+    providers = ["CPUExecutionProvider"]
+    try:
+        return runtime().InferenceSession(model.SerializeToString(), chosen, providers, enable_fallback=False)
+    except Exception as error:  # Its errors have no base class of their own.
+        raise InputError(f"{where}: ONNX Runtime cannot load it: {_one_line(str(error))}") from None
+
+
+def caller(session: Any, inputs: Sequence[str], outputs: Sequence[str]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """It skips the checks that the Python wrapper repeats on each run. The GIL is released while the model runs."""
+    run, wanted = getattr(session, "_sess", session).run, list(outputs)
+
+    def call(tensors: Sequence[Any]) -> Sequence[Any]:
+        try:
+            return run(wanted, dict(zip(inputs, tensors, strict=True)), None)  # type: ignore[no-any-return]
+        except Exception as error:
+            raise _failure(str(error)) from None
+
+    return call
+
+
+def run_once(session: Any, inputs: Mapping[str, Any], outputs: Sequence[str]) -> dict[str, Any]:
+    return dict(zip(outputs, caller(session, list(inputs), outputs)(list(inputs.values())), strict=True))
+
+
+@cache
+def _register_arena() -> None:
+    ort = runtime()
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    try:
+        ort.create_and_register_allocator(memory, None)
+    except RuntimeError as error:
+        if "already" not in str(error):  # The program that we are a part of has its own, which serves as well.
+            raise
+
+
+def _failure(message: str) -> RunError:
+    if failed := _FAILED_NODE.search(message):
+        return RunError(f"op {quote(failed[2])} ({failed[1]}) failed: {_one_line(failed[3])}")
+    return RunError(f"ONNX Runtime failed: {_one_line(message)}")
+
+
+def _one_line(message: str) -> str:
+    text = _NOISE.sub("", " ".join(message[:4000].split()))[:400]
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,149 @@
+"""One process for each device. Each is a fresh interpreter, so the caller's script is never run again."""
+
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from streamplan.models.errors import InputError, quote
+from streamplan.running.backend import Model, RunError, Runner, Tensors
+from streamplan.running.channels import encode, receive, socket_pair, write
+from streamplan.running.threads import Stamp, describe
+from streamplan.running.wiring import Wiring
+from streamplan.running.worker import STAMPS
+
+_PROGRAM = "import sys; sys.path[:] = sys.argv[2:]; from streamplan.running.worker import main; main(sys.argv[1])"
+_CHECK_S = 1.0
+
+
+class _Worker:
+    def __init__(self, device: int, channel_ends: Sequence[int], stack: ExitStack) -> None:
+        self.device = device
+        self._log = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self.control, theirs = socket_pair()
+        stack.enter_context(self.control)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *(path or os.curdir for path in sys.path)],
+                stdin=subprocess.PIPE,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno(), *channel_ends],
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+                process_group=0,  # Ctrl-C is for the parent alone.
+            )
+        stack.callback(self.end)
+
+    def end(self) -> None:
+        self._process.kill()
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+        self._process.wait()
+
+    def tell(self, parts: list[bytes | memoryview]) -> None:
+        try:
+            write(self.control, parts)
+        except EOFError:
+            self.answer()  # It may have said why it ended.
+            raise self._death() from None
+
+    def answer(self) -> dict[str, Any]:
+        try:
+            message: dict[str, Any] | str = receive(self.control)
+        except EOFError:
+            raise self._death() from None
+        if isinstance(message, str):
+            raise RunError(f"device {self.device}: {message}")
+        return message
+
+    def require_alive(self) -> None:
+        """A program that it started may hold its socket open after its death."""
+        if self._process.poll() is not None:
+            raise self._death()
+
+    def _death(self) -> RunError:
+        who = f"the process of device {self.device}"
+        try:
+            status = self._process.wait(5)
+        except subprocess.TimeoutExpired:
+            return RunError(f"{who} closed its connection")
+        if status >= 0:
+            self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 500))
+            lines = ["", *self._log.read().decode(errors="replace").strip().splitlines()]
+            return RunError(f"{who} ended with status {status}: {lines[-1]}".rstrip(": "))
+        if status == -signal.SIGKILL:
+            return RunError(f"{who} was killed (SIGKILL), as happens when memory runs out")
+        name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+        return RunError(f"{who} died of {name} ({signal.strsignal(-status)})")
+
+
+@contextmanager
+def on_processes(model: Model, wiring: Wiring, stamps: list[Stamp] | None = None) -> Iterator[Runner]:
+    """Transfers go straight from process to process. A run lasts until its outputs are back in this one."""
+    if os.name != "posix":
+        raise InputError("a plan for several devices runs only on Linux and macOS; solve with --devices 1")
+    with ExitStack() as stack:
+        workers = _start(model, wiring, stack, stamps is not None)
+        selector = stack.enter_context(selectors.DefaultSelector())
+        for worker in workers:
+            selector.register(worker.control, selectors.EVENT_READ, worker)
+        names = list(model.output_names())
+        failures: list[BaseException] = []
+
+        def gather() -> dict[str, Any]:
+            arrays: dict[str, Any] = {}
+            pending = set(workers)
+            while pending:
+                if not (ready := selector.select(_CHECK_S)):
+                    for worker in workers:
+                        worker.require_alive()
+                for key, _ in ready:
+                    arrays |= key.data.answer()
+                    if stamps is not None:
+                        stamps.extend(arrays.pop(STAMPS, ()))
+                    pending.discard(key.data)
+            return arrays
+
+        def run() -> Tensors:
+            if failures:
+                raise failures[0]
+            try:
+                for worker in workers:
+                    worker.tell([b"."])
+                arrays = gather()
+            except BaseException as error:
+                failures.append(error)
+                raise
+            return {name: model.from_array(arrays[name]) for name in names}
+
+        gather()
+        yield run
+
+
+def _start(model: Model, wiring: Wiring, stack: ExitStack, stamped: bool) -> list[_Worker]:
+    try:
+        packed = encode(model)
+    except Exception as error:
+        raise RunError(f"the model {quote(model.name)} cannot be sent to another process: {describe(error)}") from error
+    workers, briefs = [], []
+    with ExitStack() as held:
+        try:
+            pairs: list[list[socket.socket]] = [list(map(held.enter_context, socket_pair())) for _ in wiring.channels]
+            for device, program in sorted(wiring.programs.items()):
+                sending, receiving = (
+                    {at: pairs[at][side].fileno() for at, ends in enumerate(wiring.channels) if ends[side] == device}
+                    for side in (0, 1)
+                )
+                workers.append(_Worker(device, [*sending.values(), *receiving.values()], stack))
+                briefs.append(encode((program, sending, receiving, stamped)))
+        except OSError as error:
+            raise RunError(f"the processes of {len(wiring.programs)} devices could not be started: {error}") from error
+    for worker, brief in zip(workers, briefs, strict=True):
+        worker.tell([*packed, *brief])
+    return workers

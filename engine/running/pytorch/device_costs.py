@@ -1,0 +1,129 @@
+"""What ops, events and streams cost on a GPU or an NPU, from captured graphs."""
+
+import statistics
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from streamplan.catalog.presets import preset
+from streamplan.importers.pytorch.blocks import kernel_of
+from streamplan.importers.pytorch.program import require
+from streamplan.loading.measured import chip_preset
+from streamplan.models.errors import StreamplanWarning, quote
+from streamplan.models.graph import Graph
+from streamplan.models.hardware import Hardware, Source
+from streamplan.running.backend import RunError
+from streamplan.running.pytorch import device as torch_device
+from streamplan.running.pytorch.errors import cause, failure
+from streamplan.running.pytorch.program import Runnable
+
+torch = require("torch")
+
+HOPS, COPIES, REPLAYS = 100, 10, 20
+
+
+def chip(device: Any) -> Hardware:
+    module = torch_device.backend(device)
+    if found := chip_preset(name := module.get_device_name(device)):
+        return found
+    nearest = preset("ascend-910b" if device.type == "npu" else "cuda-a100")
+    message = f"{quote(name)} has no preset, so the demands of ops are estimated as for {nearest.name}"
+    warnings.warn(message, StreamplanWarning, stacklevel=2)
+    return nearest
+
+
+def _replay_ns(device: Any, work: Callable[[], object], replays: int = REPLAYS) -> float:
+    """The median, by the device's clock."""
+    module, samples = torch_device.backend(device), []
+    with module.device(device):
+        graph = torch_device.graph_of(device, work)
+        for _ in range(replays + 1):
+            start, end = module.Event(enable_timing=True), module.Event(enable_timing=True)
+            start.record()
+            graph.replay()
+            end.record()
+            module.synchronize(device)
+            samples.append(start.elapsed_time(end) * 1e6)
+    return float(statistics.median(samples[1:]))
+
+
+def measured_hardware(device: Any) -> Hardware:
+    """A chain of tiny kernels, once on one stream and once changing stream at each; and a chain of forks and joins.
+
+    A captured wait has no cost apart from its event's, so all of that is put down as latency.
+    """
+    module, hardware = torch_device.backend(device), chip(device)
+    side, cells = module.Stream(device=device), [torch.zeros(1, device=device) for _ in range(2)]
+
+    def in_line() -> None:
+        for _ in range(2 * HOPS):
+            cells[0].add_(1)
+
+    def hop(beside: bool) -> None:
+        origin = module.current_stream(device)
+        for _ in range(HOPS):
+            side.wait_stream(origin)
+            with module.stream(side):
+                cells[1].add_(1)
+            if beside:
+                cells[0].add_(1)
+            origin.wait_stream(side)
+            cells[0].add_(1)
+
+    try:
+        line_ns, turns_ns, forks_ns = (
+            _replay_ns(device, work) for work in (in_line, partial(hop, False), partial(hop, True))
+        )
+    except RuntimeError as error:
+        raise RunError(f"events could not be timed on {device} ({cause(error)})") from error
+    sources = {
+        "event_latency_us": Source("measured", "a captured chain of kernels that changes stream at each"),
+        "event_wait_us": Source("assumed", "in a captured graph it is part of the latency"),
+        "stream_overhead_us": Source("measured", "a captured fork and join, beyond their two events"),
+    }
+    return replace(
+        hardware,
+        event_latency_ns=max(0, round((turns_ns - line_ns) / (2 * HOPS))),
+        event_wait_ns=0,
+        stream_overhead_ns=max(0, round((forks_ns - turns_ns) / HOPS)),
+        sources={**hardware.sources, **sources},
+    )
+
+
+def profile(runnable: Runnable, graph: Graph, device: Any, repeats: int) -> Graph:
+    """Each op is captured several times in a row, on its real inputs, and replayed. Demands stay as estimated."""
+    durations_ns: dict[str, int] = {}
+    has_work = {op.name for op in graph.ops if not op.work or op.work.kind != "none"}
+
+    class Timing(torch.fx.Interpreter):  # type: ignore[misc,name-defined]
+        def run_node(self, node: Any) -> Any:
+            op = runnable.op_of.get(node)
+            if op in has_work and runnable.calls[op] is node:
+                given = require("torch.utils._pytree").tree_map_only(
+                    torch.Tensor, torch.clone, self.fetch_args_kwargs_from_env(node)
+                )
+                try:
+                    durations_ns[op] = _each_ns(device, partial(kernel_of(node), *given[0], **given[1]), repeats)
+                except RuntimeError as error:
+                    raise failure(op, error) from error
+            return kernel_of(node, super().run_node)(node)
+
+    interpreter = Timing(runnable.flat)
+    interpreter.extra_traceback = False
+    with torch.no_grad(), torch_device.seeded(device, runnable.state.seed):
+        interpreter.run(*(runnable.placeholders | runnable.state.fresh()).values())
+    ops = (replace(op, duration_ns=durations_ns.get(op.name, 0), modes=(), timing="measured") for op in graph.ops)
+    return replace(graph, ops=tuple(ops), measured_on=torch_device.backend(device).get_device_name(device))
+
+
+def _each_ns(device: Any, call: Callable[[], object], repeats: int) -> int:
+    """The difference of two lengths, which is free of the cost of launching a graph."""
+
+    def repeated(times: int) -> None:
+        for _ in range(times):
+            call()
+
+    short_ns, long_ns = (_replay_ns(device, partial(repeated, times), max(1, repeats)) for times in (1, 1 + COPIES))
+    return max(0, round((long_ns - short_ns) / COPIES))

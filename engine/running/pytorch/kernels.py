@@ -1,0 +1,133 @@
+"""Some ops of a program as one call."""
+
+import itertools
+import operator
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from streamplan.importers.pytorch.blocks import autocast_of, kernel_of
+from streamplan.importers.pytorch.exported import parts
+from streamplan.importers.pytorch.program import require
+from streamplan.running.backend import Signature
+from streamplan.running.pytorch.arrays import as_sent, is_changed_by_transfer
+from streamplan.running.pytorch.errors import failure
+from streamplan.running.pytorch.program import Runnable
+from streamplan.running.pytorch.script import UnscriptableError, failed_call, script
+from streamplan.running.pytorch.threads import is_lent, keep_one_thread, threads, use
+
+torch = require("torch")
+
+
+class Piece:
+    """Calls that TorchScript makes, or one that only Python can."""
+
+    def __init__(self, runnable: Runnable, calls: Sequence[Any], timed: bool, scripted: bool) -> None:
+        self.calls, self.timed, self.scripted, self._op_of = calls, timed, scripted, runnable.op_of
+        self._taken, self._given = runnable.border(calls)
+        self.inputs, self.outputs = [node.name for node in self._taken], [node.name for node in self._given]
+        # Dropping C++'s last reference to a tensor that Python knows takes the GIL. So the tensors that stay are held
+        # in a C++ list, and the other inputs are returned.
+        fixed = runnable.placeholders.keys() - runnable.state.originals.keys()
+        tensors = [node for node in self._taken if torch.is_tensor(node.meta.get("val"))]
+        staying = [runnable.placeholders[node.name] for node in tensors if node.name in fixed]
+        self._pinned = torch._C.ScriptList(staying) if staying else None
+        returned = [*self._given, *(node for node in tensors if node.name not in fixed)]
+        self._function: Callable[..., Any] = (
+            script(calls, self._taken, returned, timed) if scripted else self._in_python
+        )
+
+    def _in_python(self, *values: Any) -> list[Any]:
+        (call,), start_ns = self.calls, time.perf_counter_ns()
+        arguments, keywords = torch.fx.map_arg(
+            (call.args, call.kwargs), dict(zip(self._taken, values, strict=True)).get
+        )
+        with torch.no_grad():
+            made = {call: kernel_of(call)(*arguments, **keywords)}
+        for part in parts(call):
+            made[part] = made[part.args[0]][part.args[1]]
+        return [*(made[node] for node in self._given), [start_ns, time.perf_counter_ns()]]
+
+    def __call__(self, values: Sequence[Any]) -> Any:
+        # The switch is per thread. `torch.jit.optimized_execution` does the same at several times the cost.
+        before = torch._C._get_graph_executor_optimize(False)
+        try:
+            return self._function(*values)
+        except Exception as error:
+            raise failure(self._op_of[failed_call(self.calls, self.timed, error)], error) from error
+        finally:
+            torch._C._set_graph_executor_optimize(before)
+
+
+def _pieces(runnable: Runnable, calls: Sequence[Any], timed: bool) -> list[Piece]:
+    def attempt(some: Sequence[Any]) -> Piece | None:
+        try:
+            return Piece(runnable, some, timed, scripted=True)
+        except UnscriptableError:
+            return None
+
+    if whole := attempt(calls):
+        return [whole]
+    pieces = []
+    for is_scriptable, run in itertools.groupby(calls, lambda call: bool(attempt([call]))):
+        some = list(run)
+        joined = attempt(some) if is_scriptable else None
+        pieces += [joined] if joined else [Piece(runnable, [call], timed, scripted=False) for call in some]
+    return pieces
+
+
+class Segment:
+    """A kernel. If `timed`, each run leaves the duration of each op in `durations_ns`."""
+
+    def __init__(self, runnable: Runnable, ops: Sequence[str], signature: Signature, timed: bool = False) -> None:
+        calls, self._state = runnable.nodes_of(ops), runnable.state
+        self._builder = threading.current_thread()
+        self._ops, self._signature, self._timed = frozenset(ops), signature, timed
+        by_precision = (list(some) for _, some in itertools.groupby(calls, autocast_of))
+        self.pieces = [piece for some in by_precision for piece in _pieces(runnable, some, timed)]
+        self.durations_ns: list[int] = []
+        held = [node for node in runnable.border(calls)[0] if node.name not in signature.inputs]
+        self._changed = [node.name for node in held if node.name in self._state.originals]
+        self._held = {
+            node.name: operator.attrgetter(node.target)(runnable.flat)
+            if node.op == "get_attr"
+            else runnable.placeholders[node.name]
+            for node in held
+        }
+        examples = {name: runnable.nodes[name].meta.get("val") for name in signature.inputs}
+        self._reformed = {name: example for name, example in examples.items() if is_changed_by_transfer(example)}
+        self._seeds, self._restores = (
+            not self._ops.isdisjoint(end) for end in (runnable.random[:1], runnable.random[-1:])
+        )
+
+    def __call__(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        if torch.get_num_threads() != 1:
+            if is_lent():
+                use(1)
+            elif threading.current_thread() in (self._builder, threading.main_thread()):
+                with threads(1):
+                    return self.run(inputs)
+            else:
+                keep_one_thread()
+        return self.run(inputs)
+
+    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        """With as many threads as the caller has."""
+        values = self._held.copy()
+        values.update(zip(self._signature.inputs, inputs, strict=True))
+        for name, example in self._reformed.items():
+            values[name] = as_sent(values[name], example)
+        if self._changed:
+            values.update(self._state.copies_for(self._ops))
+        if self._seeds:
+            self._state.seed_generator()
+        self.durations_ns = []
+        for piece in self.pieces:
+            results = piece([values[name] for name in piece.inputs])
+            values.update(zip(piece.outputs, results or (), strict=False))
+            if self._timed:
+                self.durations_ns += [max(0, end - start) for start, end in itertools.pairwise(results[-1])]
+        if self._restores:
+            self._state.restore_generator()
+        return [values[name] for name in self._signature.outputs]

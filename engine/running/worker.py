@@ -1,0 +1,75 @@
+"""The program of one device's process. It runs its share once for each request, and ends when its input closes."""
+
+import contextlib
+import os
+import socket
+import threading
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from streamplan.running.backend import Kernel, Model
+from streamplan.running.channels import receive, send
+from streamplan.running.threads import Stamp, Threads, describe
+
+STAMPS = "\0stamps"
+"""In a traced run, the key of its stamps among the outputs."""
+
+
+def main(descriptor: str) -> NoReturn:
+    """Answers with outputs by name, at first with none to say that it is ready; or with a failure's cause as text."""
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    control = socket.socket(fileno=int(descriptor))
+    try:
+        model = receive(control)
+        program, sending, receiving, stamped = receive(control)
+        stamps: list[Stamp] | None = [] if stamped else None
+        channels = {number: _sender(model, socket.socket(fileno=end)) for number, end in sending.items()}
+        channels |= {number: _receiver(model, socket.socket(fileno=end)) for number, end in receiving.items()}
+        run = Threads(model, program, channels, stamps).__enter__()  # Never left: a failure must not wait for ops.
+        send(control, {})
+        while control.recv(1):
+            answer = {name: model.to_array(tensor) for name, tensor in run().items()}
+            if stamps:
+                answer[STAMPS], stamps[:] = stamps.copy(), ()
+            send(control, answer)
+            del answer
+    except BaseException as error:
+        with contextlib.suppress(EOFError, OSError):
+            send(control, describe(error))
+    os._exit(1)
+
+
+def _sender(model: Model, end: socket.socket) -> Kernel:
+    def kernel(tensors: Sequence[Any]) -> Sequence[Any]:
+        try:
+            send(end, [model.to_array(tensor) for tensor in tensors])
+        except EOFError:
+            _wait_to_be_ended()
+        return ()
+
+    return kernel
+
+
+def _receiver(model: Model, end: socket.socket) -> Kernel:
+    def kernel(_: Sequence[Any]) -> Sequence[Any]:
+        try:
+            arrays = receive(end)
+        except EOFError:
+            _wait_to_be_ended()
+        return [model.from_array(array) for array in arrays]
+
+    return kernel
+
+
+def _wait_to_be_ended() -> NoReturn:
+    """Another device is gone. The parent learns why from that one; a report from here would hide the cause."""
+    while True:
+        threading.Event().wait()
+
+
+def _end_with_parent() -> None:
+    """Nothing is ever written to the input, and it closes however the parent ends."""
+    try:
+        os.read(0, 1)
+    finally:
+        os._exit(1)

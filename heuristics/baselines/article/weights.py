@@ -1,0 +1,24 @@
+"""What the scheduler knows before the first run: the edges and the labels, but no duration and no demand."""
+
+from dataclasses import replace
+
+from streamplan.heuristics.structure.per_problem import per_problem
+from streamplan.heuristics.structure.problem import OpMode, Problem
+from streamplan.models.hardware import Hardware
+
+NOMINAL_OP_NS, NOMINAL_WAIT_NS = 20, 1
+"""Only the ratio matters. An event costs a little, so that of two equal plans the one with fewer wins."""
+
+
+@per_problem
+def structure_only(problem: Problem) -> Problem:
+    """Every op weighs the same and holds no cores."""
+    hardware = Hardware(event_wait_ns=NOMINAL_WAIT_NS, max_events=problem.hardware.max_events)
+    modes = [[OpMode(NOMINAL_OP_NS, (), None)]] * problem.size
+    return replace(problem, modes=modes, pools=(), pool_sizes=(), hardware=hardware, capacity="queue")
+
+
+@per_problem
+def profile_weighted(problem: Problem) -> Problem:
+    """Every op weighs its duration and holds its cores. The article knows no core limits."""
+    return replace(problem, modes=[modes[:1] for modes in problem.modes])

@@ -1,0 +1,1 @@
+"""Lower bounds for one device that need no solver."""

@@ -1,0 +1,25 @@
+"""A lower bound on the makespan of the plans on one device that fit its memory."""
+
+from streamplan.heuristics.structure.activations import Activations
+
+MAX_SHARERS = 8
+
+
+def memory_bound_ns(activations: Activations, room_bytes: int) -> int:
+    """Treat the memory as a pool that each payload holds at least while its source and its longest target run.
+
+    All payloads together need their bytes times their lives. And of those above 1 / (n + 1) of the room, at most n live
+    at once, between the earliest start of one and the latest end.
+    """
+    problem = activations.problem
+    durations, heads_ns, tails_ns = problem.least_ns, problem.heads_ns(), problem.tails_ns()
+    lives = []
+    for source, size, targets in activations.payloads:
+        target = max(targets, key=durations.__getitem__)
+        lives.append((size, durations[source] + durations[target], heads_ns[source], tails_ns[target]))
+    bounds = [-(-sum(size * life_ns for size, life_ns, _, _ in lives) // max(1, room_bytes))]
+    for sharers in range(1, MAX_SHARERS + 1):
+        if large := [life for life in lives if life[0] * (sharers + 1) > room_bytes]:
+            _, lives_ns, heads, tails = zip(*large, strict=True)
+            bounds.append(min(heads) + -(-sum(lives_ns) // sharers) + min(tails))
+    return max(bounds)

@@ -1,0 +1,121 @@
+"""A graph as pieces that can be planned alone, and their schedules joined again.
+
+A piece runs from one cut op to a later one. All streams meet at a cut op, so the pieces' times add, and equal pieces
+need only one schedule.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+
+from streamplan.heuristics.bounds.plain import Bounds
+from streamplan.heuristics.structure.blocks import cut_ops
+from streamplan.heuristics.structure.per_problem import per_problem
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Schedule
+
+MAX_KINDS = 48
+"""Each kind costs milliseconds of Python, so beyond this many, neighbouring blocks share a piece."""
+
+
+@dataclass(eq=False)
+class Kind:
+    """Equal pieces. The problem has both cut ops, in their quickest ways, and streams that cost nothing."""
+
+    problem: Problem
+    own_modes: Sequence[Sequence[int]]
+    """[op][way]: the number of that way in the whole problem."""
+    begins: list[int] = field(default_factory=list)
+    """The first op of each copy."""
+    _proved: dict[int, int] = field(default_factory=dict)
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return Bounds(self.problem)
+
+    def bound_ns(self, cap: int) -> int:
+        """What holds for more streams holds for fewer."""
+        proved = (bound_ns for streams, bound_ns in list(self._proved.items()) if streams >= cap)
+        return max(self._bounds.on_exactly(max(1, cap)), max(proved, default=0))
+
+    def prove(self, cap: int, bound_ns: int) -> None:
+        self._proved[cap] = max(bound_ns, self._proved.get(cap, 0))
+
+
+def whole_piece(problem: Problem) -> Kind:
+    part = replace(problem, hardware=replace(problem.hardware, stream_overhead_ns=0))
+    return Kind(part, [range(len(modes)) for modes in problem.modes], [0])
+
+
+@per_problem
+def pieces_of(problem: Problem) -> list[Kind]:
+    """Empty if the graph has fewer than two blocks, or if labels or a tight event budget tie them together."""
+    most_events = problem.hardware.max_events
+    if problem.label_count or (most_events is not None and most_events < problem.size // 2):
+        return []
+    cuts = cut_ops(problem)
+    spans = [(max(0, a), min(b, problem.size - 1)) for a, b in pairwise([-1, *cuts, problem.size]) if b - a > 1]
+    if not spans or (len(spans) == 1 and spans[0][1] - spans[0][0] > 0.9 * problem.size - 2):
+        return []
+    shapes = _by_shape(problem, spans)
+    if len(shapes) > MAX_KINDS:
+        step = -(-len(spans) // MAX_KINDS)
+        shapes = _by_shape(problem, [(spans[at][0], spans[at : at + step][-1][1]) for at in range(0, len(spans), step)])
+    is_cut, free = set(cuts), replace(problem.hardware, stream_overhead_ns=0, max_events=None)
+    kinds = []
+    for copies in shapes:
+        ops = range(copies[0][0], copies[0][1] + 1)
+        own = [[problem.fastest[op]] if op in is_cut else range(len(problem.modes[op])) for op in ops]
+        modes = [[problem.modes[op][mode] for mode in row] for op, row in zip(ops, own, strict=True)]
+        part = replace(problem.restricted_to(ops), modes=modes, hardware=free)
+        kinds.append(Kind(part, own, [begin for begin, _ in copies]))
+    return kinds
+
+
+def _by_shape(problem: Problem, spans: Sequence[tuple[int, int]]) -> list[list[tuple[int, int]]]:
+    """The spans, equal ones together. One at an end of the graph may lack a cut op, so it stands alone."""
+    shapes: dict[Hashable, list[tuple[int, int]]] = {}
+    for begin, end in spans:
+        ops = range(begin, end + 1)
+        edges = tuple(tuple(other - begin for other in problem.before[op] if other >= begin) for op in ops)
+        modes = tuple(tuple(mode[:2] for mode in problem.modes[op]) for op in ops)
+        shapes.setdefault((edges, modes, begin == 0, end == problem.size - 1), []).append((begin, end))
+    return list(shapes.values())
+
+
+def split(kinds: Sequence[Kind], schedule: Schedule, most: int = 4) -> list[list[Schedule]]:
+    """For each kind, what the schedule does in its first few copies, without events. A piece keeps its positions."""
+    parts = []
+    for kind in kinds:
+        size, copies = kind.problem.size, []
+        for begin in kind.begins[:most]:
+            order = [op - begin for op in schedule.order[begin : begin + size]]
+            mode = [
+                mode if len(own) > 1 else 0
+                for mode, own in zip(schedule.mode[begin : begin + size], kind.own_modes, strict=True)
+            ]
+            copies.append(Schedule(order, schedule.stream[begin : begin + size], mode, ()))
+        parts.append(copies)
+    return parts
+
+
+def join(problem: Problem, kinds: Sequence[Kind], schedules: Sequence[Schedule]) -> Schedule:
+    """One schedule for each kind, as one for the whole. A piece begins on the stream where the last ended."""
+    order, stream, mode = list(range(problem.size)), [0] * problem.size, list(problem.fastest)
+    events: list[tuple[int, int]] = []
+    copies = sorted((begin, at) for at, kind in enumerate(kinds) for begin in kind.begins)
+    done, lane = 0, 0
+    for begin, at in copies:
+        part, end = schedules[at], begin + kinds[at].problem.size
+        stream[done:begin] = [lane] * max(0, begin - done)
+        first, used = part.stream[part.order[0]], sorted(set(part.stream))
+        spare = (own for own in range(len(used)) if own != lane)
+        name = {own: lane if own == first else next(spare) for own in used}
+        order[begin:end] = [begin + op for op in part.order]
+        stream[begin:end] = [name[own] for own in part.stream]
+        mode[begin:end] = [own[chosen] for own, chosen in zip(kinds[at].own_modes, part.mode, strict=True)]
+        events += [(begin + record, begin + wait) for record, wait in part.events]
+        done, lane = end, stream[end - 1]
+    stream[done:] = [lane] * (problem.size - done)
+    return Schedule(order, stream, mode, events)

@@ -1,0 +1,95 @@
+"""Lower bounds that need no solver. Each holds under every capacity promise and either order."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from streamplan.heuristics.structure.blocks import blocks
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
+
+
+class Bounds:
+    """Blocks run one after another, so their bounds add. A block needs its longest path, and room for its work."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        least = problem.least_ns
+        heads = paths_with_events(problem, range(problem.size), problem.before)
+        tails = paths_with_events(problem, range(problem.size)[::-1], problem.after)
+        self.path_ns = max(map(sum, zip(heads, least, tails, strict=True)), default=0)
+        plain = problem.heads_ns()
+        self.cuts_ns = 0
+        self.blocks: list[tuple[int, int]] = []
+        """(the work in ns, the least time on any number of streams)"""
+        for block in blocks(problem):
+            if len(block) == 1:
+                self.cuts_ns += least[block[0]]
+                continue
+            path_ns = max(plain[op] + least[op] for op in block) - plain[block[0]]
+            self.blocks.append((sum(least[op] for op in block), max(path_ns, crowding_ns(problem, block))))
+        self._most_useful = max((-(-work_ns // least_ns) for work_ns, least_ns in self.blocks if work_ns), default=1)
+        """From this many streams on, every block is down to its least time."""
+        self._blocks_ns: dict[int, int] = {}
+
+    def on_exactly(self, streams: int) -> int:
+        """No plan that uses this many streams is faster."""
+        if (useful := min(streams, self._most_useful)) not in self._blocks_ns:
+            self._blocks_ns[useful] = sum(max(least_ns, -(-work_ns // useful)) for work_ns, least_ns in self.blocks)
+        busy_ns = self.cuts_ns + self._blocks_ns[useful]
+        grain = self.problem.grain_ns
+        return -(-max(busy_ns, self.path_ns) // grain) * grain + self.problem.hardware.stream_overhead_ns * (
+            streams - 1
+        )
+
+    def within(self, cap: int) -> int:
+        """No plan with at most `cap` streams is faster."""
+        fewest = max(1, self.problem.label_count)
+        most = max(fewest, min(cap, self.problem.size))
+        best = floor = self.on_exactly(most)
+        overhead_ns = self.problem.hardware.stream_overhead_ns
+        floor -= overhead_ns * (most - 1)  # Fewer streams can save only their overhead.
+        for streams in range(fewest, most):
+            if floor + overhead_ns * (streams - 1) >= best:
+                break
+            best = min(best, self.on_exactly(streams))
+        return best
+
+
+def crowding_ns(problem: Problem, ops: Sequence[int]) -> int:
+    """The time that the fullest pool, or the busiest labelled stream, needs for these ops."""
+    labelled: Counter[int] = Counter()
+    for op in ops if problem.label_count else ():
+        labelled[problem.labels[op]] += problem.least_ns[op]
+    del labelled[NO_LABEL]
+    needs, rows = list(labelled.values()), [problem.modes[op] for op in ops]
+    for pool, size in enumerate(problem.pool_sizes):
+        area = 0
+        for modes in rows:
+            if least := modes[0].duration_ns * modes[0].demand[pool]:
+                for duration_ns, demand, _ in modes:
+                    if duration_ns * demand[pool] < least:
+                        least = duration_ns * demand[pool]
+                area += least
+        needs.append(-(-area // size))
+    return max(needs, default=0)
+
+
+def paths_with_events(problem: Problem, order: range, neighbours: Sequence[Sequence[int]]) -> list[int]:
+    """For each op, the least time before it can start; or, on the reversed graph, after it ends.
+
+    Each predecessor is either on the op's stream, where they run one after another, or on another, which costs a
+    hand-over. The cheapest choice keeps on the stream those that end last.
+    """
+    least, hand_over = problem.least_ns, problem.hand_over_ns
+    paths = [0] * problem.size
+    for op in order:
+        if len(near := neighbours[op]) < 2:
+            paths[op] = paths[near[0]] + least[near[0]] if near else 0
+            continue
+        ends = sorted([(paths[other] + least[other], other) for other in near], reverse=True)
+        best, first, work = math.inf, ends[0][0], 0
+        for at, (_, other) in enumerate(ends, 1):
+            first, work = min(first, paths[other]), work + least[other]
+            best = min(best, max(first + work, ends[at][0] + hand_over if at < len(ends) else 0))
+        paths[op] = int(max(ends[0][0], min(best, ends[0][0] + hand_over)))
+    return paths

@@ -1,5 +1,0 @@
-"""`search`: local search over op order, streams and core limits, on the compiled decoder."""
-
-from streamplan.heuristics.search.planner import plan
-
-__all__ = ["plan"]

@@ -1,0 +1,113 @@
+"""A genome with its decoded schedule: the Python side of the compiled decoder."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.kernels.arrays import AUTO, LOOK_BACK, Genome, Ints, new_state, tables_of
+from streamplan.heuristics.kernels.decoder import decode, encode
+from streamplan.heuristics.structure.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.schedule import Schedule
+
+STEPS_PER_WORK = 40_000
+"""The kernels' steps in one unit of a budget's work."""
+
+MAX_STREAMS, MAX_CELLS = 64, 250_000
+"""The decoder's time and memory grow as ops times streams. Only labels take it past both of these."""
+
+Numbers = Sequence[int] | Ints
+
+
+def usable_streams(problem: Problem, cap: int) -> int:
+    return max(1, problem.label_count, min(cap, problem.size, max(MAX_STREAMS, MAX_CELLS // max(1, problem.size))))
+
+
+def stream_numbers(problem: Problem, schedule: Schedule, streams: int, dissolve: int | None = None) -> Ints:
+    """Each op's stream as the kernels number them, labels first; -1 for `dissolve` and for those beyond `streams`."""
+    number = {schedule.stream[op]: label for op, label in enumerate(problem.labels) if label != NO_LABEL}
+    others = sorted(set(schedule.stream) - number.keys() - {dissolve})
+    number.update(zip(others, range(problem.label_count, streams), strict=False))
+    return np.array([number.get(stream, -1) for stream in schedule.stream], np.int64)
+
+
+class Draft:
+    """Whatever its genes, the schedule orders every edge, honours labels and keeps the promised capacity."""
+
+    def __init__(self, problem: Problem, cap: int, budget: Budget) -> None:
+        self.problem, self.budget, self.tables = problem, budget, tables_of(problem)
+        self.streams = usable_streams(problem, cap)
+        self.state = new_state(self.tables, self.streams)
+        order, position, lead, mode = (np.zeros(problem.size, np.int64) for _ in range(4))
+        self.genome = Genome(order, position, lead, mode, np.zeros(1, np.int64), np.array([LOOK_BACK], np.int64))
+
+    def set(
+        self,
+        order: Numbers,
+        mode: Numbers,
+        lead: Numbers | int = AUTO,
+        wait_price_ns: int = 0,
+        look_back: int = LOOK_BACK,
+    ) -> None:
+        """Take these genes and decode them."""
+        self.take(order, mode, lead, wait_price_ns, look_back)
+        self.decode()
+
+    def take(
+        self, order: Numbers, mode: Numbers, lead: Numbers | int, wait_price_ns: int, look_back: int = LOOK_BACK
+    ) -> None:
+        self._set_order(order)
+        self.genome.mode[:], self.genome.lead[:] = mode, lead
+        self.genome.wait_price[0], self.genome.look_back[0] = wait_price_ns, look_back
+
+    def adopt(self, schedule: Schedule, dissolve: int | None = None) -> None:
+        """Take a schedule's order, ways and streams. Ops of the stream `dissolve`, or beyond the cap, go anywhere."""
+        self._set_order(schedule.order)
+        self.genome.mode[:], self.genome.lead[:] = schedule.mode, AUTO
+        self.genome.wait_price[0], self.genome.look_back[0] = self.problem.hand_over_ns // 4, LOOK_BACK
+        self._encode(stream_numbers(self.problem, schedule, self.streams, dissolve))
+
+    def decode(self, begin: int = 0, end: int | None = None) -> None:
+        """Place the ops at these positions of the order; by default, all."""
+        self.spend(decode(self.tables, self.genome, self.state, begin, self.problem.size if end is None else end))
+
+    def tidy(self) -> None:
+        """Sort the order by start time and keep the streams, so that ops near in the order are near in time."""
+        order = self.genome.order
+        self._set_order(order[np.argsort(self.state.start[order], kind="stable")])
+        self._encode(self.state.stream[:-1].copy())
+
+    def spend(self, steps: int) -> None:
+        self.budget.spend((steps + 1000) / STEPS_PER_WORK)  # a call from Python costs about that many steps
+
+    @property
+    def score(self) -> tuple[int, int, int, int]:
+        """Lower is better: (events over `max_events`, makespan in ns, streams, events)."""
+        tails = self.state.tail
+        used, events = int((tails >= 0).sum()), int(self.state.wait_count.sum())
+        makespan_ns = int(self.state.finish[tails].max()) + self.tables.overhead * max(0, used - 1)
+        return max(0, events - self.tables.max_events), makespan_ns, used, events
+
+    def genes(self) -> tuple[Ints, Ints, Ints, int, int]:
+        """A copy of the genes, as arguments for `set`."""
+        genome = self.genome
+        return (
+            genome.order.copy(),
+            genome.mode.copy(),
+            genome.lead.copy(),
+            int(genome.wait_price[0]),
+            int(genome.look_back[0]),
+        )
+
+    def schedule(self) -> Schedule:
+        state, order = self.state, self.genome.order
+        rows, columns = np.nonzero(np.arange(self.streams) < state.wait_count[order, None])
+        events = zip(state.waits[order[rows], columns].tolist(), order[rows].tolist(), strict=True)
+        return Schedule(order.tolist(), state.stream[:-1].tolist(), self.genome.mode.tolist(), list(events))
+
+    def _set_order(self, order: Numbers) -> None:
+        self.genome.order[:] = order
+        self.genome.position[self.genome.order] = np.arange(self.problem.size)
+
+    def _encode(self, wanted: Ints) -> None:
+        self.spend(encode(self.tables, self.genome, self.state, wanted))

@@ -1,0 +1,88 @@
+"""The priorities and stream rules that list scheduling tries. No single one suits every graph."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamplan.heuristics.kernels.arrays import AUTO, Ints, tables_of
+from streamplan.heuristics.structure.per_problem import per_problem
+from streamplan.heuristics.structure.problem import Problem
+
+Recipe = tuple[Ints, Ints, Ints | int, int]
+"""Arguments for `Draft.set`."""
+
+
+@per_problem
+def recipes_of(problem: Problem) -> list[Recipe]:
+    """The most promising first."""
+    return list(_recipes(problem))
+
+
+def _recipes(problem: Problem) -> Iterator[Recipe]:
+    """Sorting is stable, so ops of equal priority stay in the graph order."""
+    heads, tails, least = np.array(problem.heads_ns()), np.array(problem.tails_ns()), np.array(problem.least_ns)
+    rank = tails + least
+    orders = [np.argsort(key, kind="stable") for key in (-rank, heads - rank, np.arange(problem.size), heads)]
+    modes, paths, hand_over = np.array(problem.fastest), path_genes(problem), problem.hand_over_ns
+    yield orders[0], modes, AUTO, hand_over // 2
+    is_short = problem.hardware.max_events is not None and problem.hardware.max_events < problem.size
+    for factor in (1, 4) if is_short else ():
+        yield orders[0], modes, AUTO, factor * (hand_over + int(least.mean()) + 1)
+    for shared in _shared_modes(problem, heads, rank):
+        yield orders[0], shared, AUTO, hand_over // 2
+        yield orders[0], shared, paths, hand_over // 2
+    yield _by_chains(problem, rank), modes, paths, hand_over // 2
+    for order in orders:
+        if order is not orders[0]:
+            yield order, modes, AUTO, hand_over // 2
+        if hand_over:
+            yield order, modes, paths, hand_over // 2
+            yield order, modes, AUTO, 0
+            yield order, modes, AUTO, 2 * hand_over
+    if is_short:
+        for factor in (1, 4, 16, 64):
+            yield orders[2], modes, paths, factor * (hand_over + int(least.mean()) + 1)
+
+
+def _by_chains(problem: Problem, rank: Ints) -> Ints:
+    """The order of the coarser graph in which each unbranched chain is one op, as urgent as its first."""
+    first = list(range(problem.size))
+    for op, earlier in enumerate(problem.before):
+        if len(earlier) == 1 and len(problem.after[earlier[0]]) == 1:
+            first[op] = first[earlier[0]]
+    return np.lexsort((np.array(first), -rank[first]))
+
+
+def _shared_modes(problem: Problem, heads: Ints, rank: Ints) -> Iterator[Ints]:
+    """Core limits for the ops that have company: each takes its quickest way within a half, or a quarter, of a pool.
+
+    One op that shares its cores gains nothing, so local search finds these only slowly.
+    """
+    if all(len(modes) == 1 for modes in problem.modes):
+        return
+    length = int((heads + rank).max())
+    early, late = np.sort(heads), np.sort(length - rank + np.array(problem.least_ns))
+    ends = length - rank + np.array(problem.least_ns)
+    company = np.searchsorted(early, ends) - np.searchsorted(late, heads, side="right") - 1
+    tables, fastest = tables_of(problem), np.array(problem.fastest)
+    first = tables.mode_at[:-1]
+    owner = np.repeat(np.arange(problem.size), np.diff(tables.mode_at))
+    shares = (tables.demand / np.maximum(1, tables.pool_size)).max(axis=1, initial=0)
+    for parts, least_company in ((2, 1), (4, 3), (2, 8)):
+        chosen = np.lexsort((tables.duration, np.maximum(shares, 1 / parts), owner))[first] - first
+        yield np.where(company >= least_company, chosen, fastest)
+
+
+@per_problem
+def path_genes(problem: Problem) -> Ints:
+    """Genes by which each op hands its stream on to its most urgent successor that has none yet."""
+    rank = np.array(problem.tails_ns()) + np.array(problem.least_ns)
+    lead, urgency, after = [AUTO] * problem.size, rank.tolist(), problem.after
+    for op in np.argsort(-rank, kind="stable").tolist():
+        heir = -1
+        for later in after[op]:
+            if lead[later] == AUTO and (heir < 0 or urgency[later] > urgency[heir]):
+                heir = later
+        if heir >= 0:
+            lead[heir] = op
+    return np.array(lead)

@@ -1,0 +1,31 @@
+"""A planner's own, compiled view of how any schedule would run. Users see only the simulator's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamplan.heuristics.kernels.arrays import NEVER, tables_of
+from streamplan.heuristics.kernels.queueing import new_run, run
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Schedule
+
+
+class Times(NamedTuple):
+    start_ns: list[int]
+    makespan_ns: int
+    queued_ns: int
+
+
+def times_of(problem: Problem, schedule: Schedule) -> Times | None:
+    """None if the schedule deadlocks. It is not checked otherwise. The cost grows as ops times streams."""
+    tables, events = tables_of(problem), sorted(set(schedule.events), key=lambda event: event[1])
+    numbers, stream = np.unique(np.array(schedule.stream, np.int64), return_inverse=True)
+    state = new_run(tables, len(numbers), len(events))
+    state.order[:], state.stream[:], state.mode[:] = schedule.order, stream, schedule.mode
+    state.waits[:] = [record for record, _ in events]
+    counts = np.bincount(np.array([wait for _, wait in events], np.int64), minlength=problem.size)
+    state.waits_at[1:] = np.cumsum(counts)
+    if (makespan_ns := run(tables, state)) == NEVER:
+        return None
+    start = state.finish - tables.duration[tables.mode_at[:-1] + state.mode]
+    return Times(start.tolist(), makespan_ns, int((start - state.ready).sum()))

@@ -1,0 +1,27 @@
+"""Loads the compiled kernels, or compiles them, before a clock starts."""
+
+import functools
+
+from streamplan.heuristics.bounds import energetic
+from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.streams import search
+from streamplan.heuristics.streams.timing import times_of
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import one_stream
+from streamplan.models.graph import Graph
+from streamplan.models.hardware import Hardware
+from streamplan.models.op import Op
+from streamplan.models.request import Order, Request
+
+
+@functools.cache
+def warm_up(order: Order) -> None:
+    graph = Graph((Op("a", 1), Op("b", 1), Op("c", 1)))
+    for hardware in (Hardware(), Hardware(event_wait_ns=1)):
+        problem = Problem.of(graph, hardware, Request(order=order))
+        search.plan(problem, 2, None, Budget(work=2))
+        search.plan(problem, 2, one_stream(problem), Budget(work=2))
+    energetic.prove(problem, 2, None, Budget(work=2))
+    times_of(problem, one_stream(problem))
+    if order == "fixed":
+        warm_up("free")

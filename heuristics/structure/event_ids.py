@@ -1,0 +1,59 @@
+"""Numbers a plan's events, so that a runtime needs few event objects."""
+
+from collections import defaultdict, deque
+from dataclasses import replace
+
+from streamplan.models.plan import Event, Plan
+from streamplan.models.topology import invert, lowest_first_order
+
+LARGE_OPS, MAX_KNOWN = 5000, 64
+"""In a larger plan an op remembers at most this many streams. To forget one only forgoes some reuse."""
+
+
+def with_event_ids(plan: Plan) -> Plan:
+    """Give each event of a valid plan an id, counted on each device. An id is reused only where that is safe.
+
+    A wait consumes its record. So the old event's wait must be over, at any durations, both before the new record,
+    which would be lost, and before the new wait begins, which could take the old record for its own.
+    """
+    if not plan.events:
+        return plan
+    names = [name for stream in plan.streams for name in stream.ops]
+    number = {name: at for at, name in enumerate(names)}
+    lane = [at for at, stream in enumerate(plan.streams) for _ in stream.ops]
+    before = [[op - 1] if op and lane[op - 1] == lane[op] else [] for op in range(len(names))]
+    for record, wait in dict.fromkeys((number[event.record], number[event.wait]) for event in plan.events):
+        before[wait].append(record)
+
+    clocks: dict[int, dict[int, int]] = {}  # for each other stream, its last op that this op follows
+    spent: dict[int, deque[tuple[int, int]]] = defaultdict(deque)  # by stream: (the op that waited last, the id)
+    made: dict[int, int] = defaultdict(int)
+    ids = {}
+    for op in lowest_first_order(before, invert(before)):
+        own = lane[op]
+        earlier = before[op]
+        has_previous = bool(earlier) and lane[earlier[0]] == own
+        clocks[op] = inherited = clocks[op - 1] if has_previous else {}
+        if len(earlier) == has_previous:
+            continue
+        clock = dict(inherited)
+        for record in earlier[has_previous:]:
+            reused = None
+            for stream, last in (clocks[record] | {lane[record]: record}).items():
+                if reused is None and (queue := spent[stream]) and (waited := queue[0][0]) <= last:
+                    is_over = waited < op if stream == own else waited <= inherited.get(stream, -1)
+                    reused = queue.popleft()[1] if is_over else None
+                if last > clock.get(stream, -1):
+                    clock[stream] = last
+            if reused is None:
+                reused = made[plan.streams[own].device]
+                made[plan.streams[own].device] += 1
+            ids[record, op] = reused
+            spent[own].append((op, reused))
+        if len(clock) > MAX_KNOWN and len(names) > LARGE_OPS:
+            useful = [(stream, last) for stream, last in clock.items() if spent[stream] and spent[stream][0][0] <= last]
+            clock = dict(useful[-MAX_KNOWN // 2 :])
+        clocks[op] = clock
+    return replace(
+        plan, events=tuple(Event(e.record, e.wait, ids[number[e.record], number[e.wait]]) for e in plan.events)
+    )
