@@ -1,5 +1,6 @@
 """The static graph of ops that is to be planned."""
 
+import copy
 import hashlib
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -55,6 +56,8 @@ class Graph:
     meta: Any = field(default=None, hash=False)
     ge_stage: str | None = None
     """If it was read from a GE dump: the stage of compilation that the dump is from."""
+    by_nodes: "Graph | None" = field(default=None, init=False, compare=False)
+    """If a profile made the ops its kernels: the model's nodes, as it times them. No copy or file keeps this."""
 
     def __post_init__(self) -> None:
         settle(self, ops=tuple(self.ops), edges=tuple(self.edges))
@@ -67,6 +70,12 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph {quote(self.name)}: {len(self.ops)} ops, {len(self.edges)} edges>"
+
+    def compiled_from(self, by_nodes: "Graph | None") -> "Graph":
+        """Return a copy with this `by_nodes`."""
+        graph = copy.copy(self)
+        settle(graph, by_nodes=by_nodes)
+        return graph
 
     @cached_property
     def index(self) -> Mapping[str, int]:

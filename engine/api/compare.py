@@ -7,8 +7,8 @@ from typing import Unpack, cast
 from streamplan.api.options import Options, request_of, supported_by_target
 from streamplan.driver.comparison import COMPILERS_ROW, Comparison, compare_methods, default_methods
 from streamplan.driver.solve import Progress
-from streamplan.loading.recall import as_plan, recalled_reading, recalled_rules
-from streamplan.loading.sources import FilePath, compilers_plan, load_with_hardware
+from streamplan.loading.recall import as_plan, load_for, recalled_reading, recalled_rules
+from streamplan.loading.sources import FilePath, compilers_plan
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
@@ -38,9 +38,10 @@ def compare(
         for name in dict.fromkeys(names)
     ]
     reading = recalled_reading(graph, given.values(), {"hardware": hardware})
+    plans_given = list(given.values())
     if compilers := compilers_plan(graph):
         given.setdefault(COMPILERS_ROW, compilers)
-    graph, hardware = load_with_hardware(graph, reading)
+    graph, hardware = load_for(plans_given, graph, reading)
     asked, *requests = (supported_by_target(request, hardware, options) for request in (asked, *requests))
     comparison = compare_methods(graph, hardware, requests, given, asked, progress)
     for row in comparison.methods:

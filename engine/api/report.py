@@ -9,8 +9,8 @@ from streamplan.analysis.playback import Playback
 from streamplan.api.check import check
 from streamplan.driver.comparison import Comparison
 from streamplan.loading.input_files import input_files
-from streamplan.loading.recall import as_plan, load_planned, recalled_reading
-from streamplan.loading.sources import FilePath, load_graph
+from streamplan.loading.recall import as_plan, load_for, load_planned, recalled_reading
+from streamplan.loading.sources import FilePath
 from streamplan.models.checker import Verdict
 from streamplan.models.errors import InputError, StreamplanError, StreamplanWarning
 from streamplan.models.fit import require_fit
@@ -106,7 +106,7 @@ def _comparison(
     rows = sorted(comparison.methods, key=lambda row: row.period_ns or row.makespan_ns or 0)
     hardware = comparison.hardware if hardware is None else hardware
     plans = [row.plan for row in rows if row.plan]
-    graph = load_graph(source, **recalled_reading(source, plans, {"hardware": hardware}))
+    graph, _ = load_for(plans, source, recalled_reading(source, plans, {"hardware": hardware}))
     assert graph.hardware is not None
     playbacks = {}
     for row in rows:

@@ -9,8 +9,8 @@ from streamplan.api.check import warn_if_for_another_graph
 from streamplan.api.options import Options, request_of, supported_by_target
 from streamplan.driver.errors import Interrupted
 from streamplan.driver.solve import Progress, solve_graph
-from streamplan.loading.recall import as_plan, recalled_reading, recalled_rules, record_reading
-from streamplan.loading.sources import FilePath, load_with_hardware
+from streamplan.loading.recall import as_plan, load_for, recalled_reading, recalled_rules, record_reading
+from streamplan.loading.sources import FilePath
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -45,7 +45,7 @@ def solve(
     reading = recalled_reading(graph, plans, {"hardware": hardware})
     read_with = record_reading(graph, reading)
     is_all_recalled = hardware is None and not isinstance(graph, Graph)
-    graph, hardware = load_with_hardware(graph, reading)
+    graph, hardware = load_for(plans, graph, reading)
     if kept is not None and is_all_recalled:
         warn_if_for_another_graph(graph, kept)
     request = supported_by_target(request, hardware, options)

@@ -37,6 +37,8 @@ def _draw(folder: Path, job: Job, plan_path: Path) -> bytes:
         graph = load_graph(
             job.source, hardware=setting.hardware, profile=setting.profile, dims=setting.dims, **setting.reading
         )
+        if graph.by_nodes and graph.by_nodes.digest == plan.graph_digest:
+            graph = graph.by_nodes
         if graph.digest != plan.graph_digest and derived.exists():
             graph = load_graph(derived, hardware=plan.hardware)
         if graph.digest != plan.graph_digest:

@@ -10,8 +10,7 @@ from click.core import ParameterSource
 from streamplan.cli.console import note, progress_bar
 from streamplan.cli.options import Reading
 from streamplan.loading.input_files import input_files
-from streamplan.loading.recall import recalled_reading, recalled_rules
-from streamplan.loading.sources import load_graph
+from streamplan.loading.recall import load_for, recalled_reading, recalled_rules
 from streamplan.models.errors import InputError
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
@@ -37,7 +36,7 @@ def read_graph(source: str, reading: Reading, *plans: Plan) -> tuple[Graph, dict
         note(f"Reading it as the plan was solved: {as_flags(recalled)}")
     with progress_bar() as show:
         show(0, f"reading {source}")
-        graph = load_graph(source, **arguments, progress=lambda done: show(done, "reading the profile"))
+        graph, _ = load_for(plans, source, arguments | {"progress": lambda done: show(done, "reading the profile")})
     assert graph.hardware is not None
     try:
         require_fit(graph, graph.hardware)

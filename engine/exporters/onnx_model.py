@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from streamplan.importers.onnx_model.protos import element_name
 from streamplan.importers.onnx_model.split import Boundary, Splitter, open_model
 from streamplan.models.errors import InputError
 from streamplan.models.plan import Plan
+from streamplan.transforms.kernel_plans import plan_for_nodes
 
 PREFIX = "streamplan."
 MANIFEST = "manifest.json"
@@ -28,6 +30,7 @@ _Notes = Mapping[str, Mapping[str, Any]]
 def export(job: Job) -> Exported:
     if job.source is None:
         raise InputError("--to onnx needs the model itself; give the .onnx file as the graph")
+    job = replace(job, plan=plan_for_nodes(job.graph, job.plan))
     splitter, notes = open_model(job.source), _notes(job.plan)
     if len({stream.device for stream in job.plan.streams if stream.ops}) > 1:
         return _staged(job, splitter, notes)

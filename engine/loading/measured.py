@@ -11,8 +11,10 @@ from streamplan.formats.text_stream import open_text
 from streamplan.models.errors import InputError, StreamplanWarning, quote
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
+from streamplan.profiles.device.compiled import compiled
+from streamplan.profiles.device.database import is_database
 from streamplan.profiles.device.files import read_tasks
-from streamplan.profiles.device.join import joined
+from streamplan.profiles.device.join import joined, warn_if_level_0
 from streamplan.profiles.device.tasks import HOST, Progress
 from streamplan.profiles.device.torch_trace import read_for
 from streamplan.profiles.device.typical import Step, typical_step
@@ -20,7 +22,7 @@ from streamplan.profiles.device.typical import Step, typical_step
 
 def is_runtime_profile(path: str) -> bool:
     """ONNX Runtime's profiles are matched to a model's nodes; all others to a graph's ops."""
-    if os.path.isdir(path):  # noqa: PTH112
+    if os.path.isdir(path) or is_database(Path(path)):  # noqa: PTH112
         return False
     with open_text(Path(path)) as stream:
         return any(mark in stream.head for mark in ('"Session"', "_kernel_time", '"model_run"'))
@@ -45,7 +47,13 @@ def measured(
     """`priced` gives the durations that stand wherever the profiles have none."""
     steps = {path: typical_step(read_for(graph, Path(path)) or read_tasks(path, progress)) for path in paths}
     hardware = _hardware_of(paths[0], steps[paths[0]], hardware or graph.hardware)
-    return joined(priced(graph, hardware), steps, hardware, force)
+    graph = priced(graph, hardware)
+    if (kernels := compiled(graph, steps, hardware)) is None:
+        return joined(graph, steps, hardware, force)
+    for path, step in steps.items():
+        warn_if_level_0(path, step)
+    with warnings.catch_warnings(action="ignore", category=StreamplanWarning):
+        return kernels.compiled_from(joined(graph, steps, hardware, force=True))
 
 
 def _hardware_of(path: str, step: Step, chosen: Hardware | None) -> Hardware:

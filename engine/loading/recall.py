@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -30,9 +30,30 @@ def load_planned(
     source: Graph | FilePath, plan: Plan, hardware: Hardware | FilePath | None = None
 ) -> tuple[Graph, Hardware]:
     """The graph of a plan, read as it was for the solve, and its hardware."""
-    graph = load_graph(source, **recalled_reading(source, [plan], {"hardware": hardware}))
+    return load_for([plan], source, recalled_reading(source, [plan], {"hardware": hardware}))
+
+
+def load_for(plans: Sequence[Plan], source: Graph | FilePath, reading: Mapping[str, Any]) -> tuple[Graph, Hardware]:
+    """Load a graph and its hardware. The ops are the model's nodes if the plans are for those, and not for kernels."""
+    source = _as_planned(source, plans) if isinstance(source, Graph) else source
+    graph = _as_planned(load_graph(source, **reading), plans)
     assert graph.hardware is not None
     return graph, graph.hardware
+
+
+def _as_planned(graph: Graph, plans: Sequence[Plan]) -> Graph:
+    if (nodes := graph.by_nodes) is None or not plans:
+        return graph
+    for plan in plans:
+        names = {name for stream in plan.streams for name in stream.ops}
+        if not (plan.graph_digest == nodes.digest != graph.digest or names == nodes.index.keys() != graph.index.keys()):
+            return graph
+    message = (
+        "the plan is for the model's nodes, so kernels that the compiler added are left out, and nodes with no kernel "
+        "keep their estimates; solve again with the profile to plan its kernels"
+    )
+    warnings.warn(message, StreamplanWarning, stacklevel=4)
+    return nodes
 
 
 def recalled_reading(source: Graph | FilePath, plans: Iterable[Plan], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from streamplan.catalog.fitting import CPU, DEFAULT, for_hardware, is_cpu, warn_measured_elsewhere, with_roofline
 from streamplan.catalog.presets import is_preset, preset, preset_names
@@ -119,7 +118,9 @@ def load_graph(
                         graph = measured(plain, profiles, chosen, for_hardware, force, progress)
                     else:
                         graph = for_hardware(plain, chosen or plain.hardware or preset(DEFAULT))
-        return with_estimated_modes(graph) if estimate_modes else graph
+        if estimate_modes:
+            return with_estimated_modes(graph).compiled_from(graph.by_nodes and with_estimated_modes(graph.by_nodes))
+        return graph
 
 
 def _read(path: FilePath, where: str, hardware: Hardware | None) -> Source:
@@ -201,10 +202,3 @@ def _blaming(where: str, others: Sequence[str] = ()) -> Iterator[None]:
         if str(error).startswith((f"{where}: ", *others)):
             raise
         raise InputError(f"{where}: {error}") from None
-
-
-def load_with_hardware(source: Graph | FilePath, reading: Mapping[str, Any]) -> tuple[Graph, Hardware]:
-    """`load_graph` with these arguments, and the hardware that it chose."""
-    graph = load_graph(source, **reading)
-    assert graph.hardware is not None
-    return graph, graph.hardware

@@ -11,13 +11,15 @@ from streamplan.costs.describe import describe_durations
 from streamplan.driver.threads import usable_cores
 from streamplan.formats.json_text import dump_json
 from streamplan.loading.input_files import input_files
-from streamplan.loading.recall import as_plan, recorded_reading
+from streamplan.loading.measured import is_runtime_profile
+from streamplan.loading.recall import as_plan, load_for, recalled_reading, recorded_reading
 from streamplan.loading.sources import FilePath, load_graph, load_hardware
 from streamplan.models.errors import InputError, InvalidPlanError, StreamplanWarning, listing
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.values import count
+from streamplan.profiles.device.tasks import ASCEND
 from streamplan.running.backend import Model, OpMode, Tensors
 from streamplan.running.costs import measure_costs
 from streamplan.running.opening import open_model
@@ -28,6 +30,7 @@ from streamplan.running.result import PLANNED, Run
 from streamplan.running.timing import measure, require_counts
 from streamplan.running.tracing import chrome_trace, typical_run
 from streamplan.system.outputs import Outputs
+from streamplan.transforms.kernel_plans import plan_for_nodes
 
 MAX_CORES = 4096
 
@@ -73,6 +76,7 @@ def run(
     if trace is not None and opened.device != "cpu":
         raise InputError(f"--trace records threads on a CPU; on {opened.device}, take a trace with torch.profiler")
     plain = opened.graph()
+    solved, plan = plan, _for_nodes(model, plain, plan, profile)
     way = _checked_way(opened, plain, plan)
     if opened.device == "cpu" and streams_on.total() > usable_cores():
         _warn(
@@ -82,12 +86,14 @@ def run(
     if profile:
         source = model if isinstance(model, str | os.PathLike) and not optimise else plain
         given = dims if source is model else None
-        graph = load_graph(source, hardware=plan.hardware, profile=profile, dims=given, force=force)
+        graph, _ = load_for(
+            [solved], source, {"hardware": plan.hardware, "profile": profile, "dims": given, "force": force}
+        )
     else:
         show(0.05, "measuring this machine's costs")
         graph = _measured_here(opened, streams_on, chosen, repeats)
     assert graph.hardware is not None
-    predicted = simulate(graph, graph.hardware, plan, essential_ops(plain))
+    predicted = simulate(graph, graph.hardware, solved if graph.by_nodes else plan, essential_ops(plain))
 
     expected, agreements = Expected(opened), list[Agreement]()
     if expected.skipped:
@@ -108,7 +114,7 @@ def run(
     if trace is not None:
         show(1, "tracing the plan")
         typical = typical_run(opened, plan, warmups, repeats, timings[PLANNED].median_ns)
-        outputs.write({trace: dump_json(chrome_trace(graph, plan, typical))})
+        outputs.write({trace: dump_json(chrome_trace(graph.by_nodes or graph, plan, typical))})
     return Run(
         model=opened.name,
         device=opened.device,
@@ -126,6 +132,30 @@ def run(
     )
 
 
+def _for_nodes(model: object, plain: Graph, plan: Plan, profile: FilePath | Sequence[FilePath] | None) -> Plan:
+    """Restate a plan for a device's kernels. The profile that it was solved with says which nodes those are."""
+    names = {name for stream in plan.streams for name in stream.ops}
+    if names <= plain.index.keys() or not isinstance(model, str | os.PathLike):
+        return plan
+    with warnings.catch_warnings(action="ignore", category=StreamplanWarning):
+        reading = {"profile": profile} | recalled_reading(model, [plan], {})
+        if not reading["profile"] or any(map(is_runtime_profile, _paths(reading["profile"]))):
+            return plan
+        graph = load_graph(model, **reading)
+    if graph.by_nodes is None or names != graph.index.keys():
+        return plan
+    if plan.transfers:
+        raise InputError(
+            "the plan sends data between compiled kernels, which a run of the model does not have; "
+            "solve for one device, or without the device's profile"
+        )
+    return plan_for_nodes(graph, plan)
+
+
+def _paths(profile: FilePath | Sequence[FilePath]) -> list[str]:
+    return [os.fspath(one) for one in ([profile] if isinstance(profile, str | os.PathLike) else profile)]
+
+
 def _checked_way(model: Model, graph: Graph, plan: Plan) -> OpMode:
     try:
         require_runnable(graph, plan)
@@ -136,6 +166,8 @@ def _checked_way(model: Model, graph: Graph, plan: Plan) -> OpMode:
         if plan.request and (plan.request.split_tensors or plan.request.compression):
             advice = "shards and codecs are not in the model, so solve without --split-tensors and --compression"
             raise InputError(f"{error}; {advice}") from None
+        if plan.result and ASCEND in str(plan.result.durations):
+            raise InputError(f"{error}; if the plan is for compiled kernels, give their --profile") from None
         raise
 
 

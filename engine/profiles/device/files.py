@@ -7,35 +7,47 @@ from pathlib import Path
 
 from streamplan.formats.text_stream import open_text
 from streamplan.models.errors import InputError
-from streamplan.profiles.device import table, trace
+from streamplan.profiles.device import database, table, trace
 from streamplan.profiles.device.tasks import Progress, Tasks
 
 READERS = (trace.read, table.read)
 """Each adds a file's tasks, or returns False if the format is not its own."""
 
-# A folder holds one run in several forms. The tables come first, because only they have the core counts.
-_FORMS = (r"kernel_details.*\.csv", r"op_summary.*\.csv", r"trace_view.*\.json", r"msprof_.*\.json", r".*\.trace\.json")
+# A folder holds one run in several forms. Traces come last, because they have no core counts.
+_FORMS = (
+    r"kernel_details.*\.csv",
+    r"op_summary.*\.csv",
+    r"ascend_pytorch_profiler.*\.db",
+    r"msprof_[0-9]*\.db",
+    r"trace_view.*\.json",
+    r"msprof_.*\.json",
+    r".*\.trace\.json",
+)
 _CHIP_FILES = "*info*.json*"
 
 
 def read_tasks(source: str | os.PathLike[str], progress: Progress | None = None) -> Tasks:
-    """In a folder, the files of one sub-folder are one rank."""
+    """In a folder, the files of one sub-folder are one rank, and so is each database."""
     path, tasks = Path(source), Tasks()
     is_folder = os.path.isdir(path)  # noqa: PTH112  Path.is_dir raises for a name that is too long.
     files = _files_in(path) if is_folder else [path]
-    ranks = list(dict.fromkeys(file.parent for file in files))
+    homes = [file if file.suffix == ".db" else file.parent for file in files]
+    ranks = list(dict.fromkeys(homes))
     for at, file in enumerate(files):
 
         def report(share: float, at: int = at) -> None:
             if progress:
                 progress((at + share) / len(files))
 
-        rank = str(ranks.index(file.parent)) if len(ranks) > 1 else ""
+        rank = str(ranks.index(homes[at])) if len(ranks) > 1 else ""
+        if database.is_database(file):
+            database.read(file, tasks, rank, report)
+            continue
         with open_text(file) as stream:
             if not any(read(stream, file, tasks, rank, report) for read in READERS):
                 raise InputError(
                     f"{file}: it is not a profile, or no row names its Name and Duration(us) columns; "
-                    "give op_summary_*.csv, kernel_details.csv, a trace, or their folder"
+                    "give op_summary_*.csv, kernel_details.csv, the profiler's .db, a trace, or their folder"
                 )
     if not len(tasks):
         raise InputError(f"{path}: it holds no task of a device; profile again, with the device's activities on")
@@ -57,7 +69,8 @@ def _files_in(folder: Path) -> list[Path]:
         if files := [file for file in found if re.fullmatch(rf"{form}(\.gz)?", file.name, re.IGNORECASE)]:
             return _latest_exports(files)
     raise InputError(
-        f"{folder}: it holds no kernel_details.csv, op_summary_*.csv or trace_view.json; export the profile"
+        f"{folder}: it holds no kernel_details.csv, op_summary_*.csv, trace_view.json or profiler's .db; "
+        "export the profile"
     )
 
 

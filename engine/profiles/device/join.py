@@ -31,6 +31,7 @@ class Match:
         self.kernels: dict[str, list[Timed]] = defaultdict(list)
         self.fused: dict[str, list[str]] = {}
         self.misses: list[Timed] = []
+        self.in_order: list[tuple[Timed, list[str]]] = []
         names, rank = Names(graph.index), {graph.ops[at].name: place for place, at in enumerate(graph.order)}
         carrier = _carriers(graph)
         kernels = step.kernels if step.delimited else _once_each(step.kernels)
@@ -48,6 +49,7 @@ class Match:
                     self.fused[last] = ops
             else:
                 self.misses.append(kernel)
+            self.in_order.append((kernel, ops))
         total_ns, missed_ns = (sum(duration_ns for _, duration_ns in some) for some in (kernels, self.misses))
         self.share = 1 - (missed_ns / total_ns if total_ns else len(self.misses) / max(1, len(kernels)))
 
@@ -86,8 +88,7 @@ def joined(graph: Graph, steps: Mapping[str, Step], hardware: Hardware, force: b
             )
         if match.misses:
             _warn(f"{where}: {percent} is matched; the largest kernels with no op are {match.largest_misses}")
-        if {kind.unit for kind, _ in match.step.kernels if not kind.is_collective} == {UNKNOWN}:
-            _warn(f"{where}: it has no core types, so demands are estimated; profile at level 1 to measure them")
+        warn_if_level_0(where, match.step)
     first = next(iter(matches.values()))
     fused = _disjoint(first.fused)
     inside = {name for last, names in fused.items() for name in names if name != last}
@@ -95,7 +96,7 @@ def joined(graph: Graph, steps: Mapping[str, Step], hardware: Hardware, force: b
     for op in graph.ops:
         runs = [match.kernels[op.name] for match in matches.values() if op.name in match.kernels]
         ops.append(
-            _measured(op, runs, hardware) if runs else replace(op, timing="measured") if op.name in inside else op
+            measured_op(op, runs, hardware) if runs else replace(op, timing="measured") if op.name in inside else op
         )
     if unseen := [op for op in ops if op.duration_ns and op.timing != "measured"]:
         largest = max(unseen, key=lambda op: op.duration_ns)
@@ -103,10 +104,19 @@ def joined(graph: Graph, steps: Mapping[str, Step], hardware: Hardware, force: b
             f"{len(unseen)} ops are in no profile and keep their {largest.timing} durations, "
             f"such as {quote(largest.name)}"
         )
-    share = int(100 * min(match.share for match in matches.values()))
-    basis = first.step.basis + (f", {len(steps)} profiles" if len(steps) > 1 else "")
-    measured_on = f"{first.step.source} ({basis}, {share}% of the profile's time matched)"
-    return _in_recorded_order(replace(graph, ops=tuple(ops), hardware=hardware, measured_on=measured_on), first)
+    source = measured_on(steps, min(match.share for match in matches.values()))
+    return _in_recorded_order(replace(graph, ops=tuple(ops), hardware=hardware, measured_on=source), first)
+
+
+def measured_on(steps: Mapping[str, Step], share: float) -> str:
+    first = next(iter(steps.values()))
+    basis = first.basis + (f", {len(steps)} profiles" if len(steps) > 1 else "")
+    return f"{first.source} ({basis}, {int(100 * share)}% of the profile's time matched)"
+
+
+def warn_if_level_0(where: str, step: Step) -> None:
+    if {kind.unit for kind, _ in step.kernels if not kind.is_collective} == {UNKNOWN}:
+        _warn(f"{where}: it has no core types, so demands are estimated; profile at level 1 to measure them")
 
 
 def _is_library_call(op: Op) -> bool:
@@ -123,7 +133,7 @@ def _disjoint(fused: Mapping[str, list[str]]) -> dict[str, list[str]]:
     return kept
 
 
-def _measured(op: Op, runs: Sequence[Sequence[Timed]], hardware: Hardware) -> Op:
+def measured_op(op: Op, runs: Sequence[Sequence[Timed]], hardware: Hardware) -> Op:
     by_cores: dict[tuple[tuple[str, int], ...], list[Sequence[Timed]]] = defaultdict(list)
     for kernels in runs:
         if (cores := demand_of(kernels, hardware)) is None:

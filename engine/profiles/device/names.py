@@ -27,6 +27,17 @@ class Names:
         only_scope_differs = end in self.by_end and (self.by_end[end].endswith(f"/{kernel}") or self.by_end[end] == end)
         return [self.by_end[end]] if only_scope_differs else []
 
+    def parts_of(self, kernel: str) -> list[str]:
+        """Find names anywhere in a kernel's, as `Div_1` in `Add_2Div_1/MulsSub_1`. Some may be there by chance."""
+        found, at = [], 0
+        while at < len(kernel):
+            ends = (at + length for length in self.lengths.get(kernel[at : at + SHORTEST], ()))
+            whole = (kernel[at:end] for end in ends if kernel[end : end + 1] == "/" or self._may_end(kernel, end))
+            name = next((name for name in whole if name in self.names), "")
+            found += [name] if name else []
+            at += len(name) or 1
+        return found
+
     def _inside(self, kernel: str) -> list[str]:
         """A fused kernel's name is its ops' names run together. A compiler adds a prefix or a suffix with `_`."""
         found, at, joined = [], 0, True
@@ -45,7 +56,7 @@ class Names:
 
     def _may_end(self, kernel: str, at: int) -> bool:
         """Not inside a longer name: `Conv_1` is neither in `Conv_12` nor in `Conv_1_2`."""
-        if at == len(kernel) or (kernel[at] == "_" and not kernel[at + 1 :].isdigit()):
+        if at >= len(kernel) or (kernel[at] == "_" and not kernel[at + 1 :].isdigit()):
             return True
         return any(
             kernel[at : at + length] in self.names for length in self.lengths.get(kernel[at : at + SHORTEST], ())

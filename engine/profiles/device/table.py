@@ -28,7 +28,7 @@ from streamplan.formats.table_totals import TOTAL, totals_among, warn_kept, warn
 from streamplan.formats.text_stream import TextStream
 from streamplan.models.errors import InputError, StreamplanWarning, quote
 from streamplan.profiles.device.numbers import MISSING, read_times
-from streamplan.profiles.device.tasks import Kind, Place, Progress, Tasks, unit_named
+from streamplan.profiles.device.tasks import ASCEND, Kind, Place, Progress, Tasks, unit_named
 
 # Titles with all but letters and digits taken out, and without their unit.
 _COLUMNS = {
@@ -108,7 +108,7 @@ def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: Prog
     _add_starts(tasks, times("start", rows.starts)[0] if "start" in column else [MISSING] * len(rows.lines), path)
     for kind, place in zip(rows.kinds, rows.places, strict=True):
         tasks.add(kind, place)
-    tasks.source = "Ascend's profiler"
+    tasks.source = ASCEND
     return True
 
 
@@ -123,7 +123,7 @@ def _read_rows(
     column, width = _find_columns(header, path), max(at for at, cell in enumerate(header, 1) if cell.strip())
     pick = operator.itemgetter(*(column.get(name, width) for name in _COLUMNS))
     last_needed = width - 1 if separator == SPACES else max(column["name"], column["duration"])
-    kind_of, place_of = lru_cache(1 << 16)(_kind), lru_cache(1 << 12)(_place)
+    kind_of, place_of = lru_cache(1 << 16)(kind_from_cells), lru_cache(1 << 12)(_place)
     rows, short, duration_title = _Rows(), list[int](), header[column["duration"]]
     for line, row in split:
         if len(row) != width:
@@ -192,7 +192,7 @@ def _is_total_or_note(row: Sequence[str], cells: Sequence[str], has_starts: bool
     return is_note(row)
 
 
-def _kind(name: str, op_type: str, unit: str, blocks: str, mix: str, *tensors: str) -> Kind:
+def kind_from_cells(name: str, op_type: str, unit: str, blocks: str, mix: str, *tensors: str) -> Kind:
     op_type = "" if is_blank(op_type.strip()) else op_type.strip()
     read, written = _sizes(*tensors[:2]), sum(_sizes(*tensors[2:]))
     moved = written + sum(min(size, written) if op_type.startswith(_PICKS) else size for size in read)

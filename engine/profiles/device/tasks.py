@@ -11,6 +11,7 @@ CUBE, VECTOR, MIX_CUBE, MIX_VECTOR = "AI_CORE", "AI_VECTOR_CORE", "MIX_AIC", "MI
 AI_CPU, COMMUNICATION, CUDA, HOST, UNKNOWN = "AI_CPU", "COMMUNICATION", "CUDA", "CPU", "unknown"
 TRANSFER = "TRANSFER"
 
+ASCEND = "Ascend's profiler"
 OWN_SOURCE = "streamplan run"
 OWN_RUN, OWN_OP, OWN_TRANSFER = "streamplan.run", "streamplan.op", "streamplan.transfer"
 """The categories of the events that `run --trace` writes."""

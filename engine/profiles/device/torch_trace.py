@@ -17,6 +17,7 @@ from streamplan.formats.text_stream import json_items, open_text
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.models.op import Op
+from streamplan.profiles.device.database import is_database
 from streamplan.profiles.device.tasks import CUDA, HOST, UNKNOWN, Kind, Place, Tasks, unit_named
 from streamplan.profiles.device.trace import blocks_of, chip_of, outermost, span_us
 from streamplan.profiles.device.typical import period_of
@@ -71,6 +72,8 @@ def read_for(graph: Graph, path: Path, orders: Sequence[Sequence[int]] = ()) -> 
         path = max([*path.rglob("trace_view.json"), *path.rglob("*.trace.json*")], default=path)
         if path.is_dir():
             return None
+    if is_database(path):
+        return None
     events = _Events()
     with open_text(path) as stream:
         if not stream.head.lstrip().startswith(("[", "{")):

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from streamplan.formats.text_stream import TextStream, json_items
 from streamplan.models.errors import InputError, quote
 from streamplan.profiles.device.tasks import (
+    ASCEND,
     CUDA,
     HOST,
     OWN_OP,
@@ -78,9 +79,7 @@ class _Trace:
         """What took the trace, and the tasks of each device."""
         if self.devices:
             ranks = list(dict.fromkeys(self.devices))
-            return "Ascend's profiler", [
-                (str(at) * (len(ranks) > 1), self.by_process[pid]) for at, pid in enumerate(ranks)
-            ]
+            return ASCEND, [(str(at) * (len(ranks) > 1), self.by_process[pid]) for at, pid in enumerate(ranks)]
         if own := self.by_category[OWN_OP]:
             return OWN_SOURCE, [("", own)]
         if kernels := self.by_category["kernel"]:

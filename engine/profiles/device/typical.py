@@ -2,8 +2,8 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streamplan.profiles.device.tasks import Kind, Tasks
@@ -25,6 +25,8 @@ class Step:
     ranks: int = 1
     delimited: bool = True
     """If not, the file marks no steps, and a name that comes again is taken for another run of one kernel."""
+    streams: Mapping[str, str] = field(default_factory=dict)
+    """The stream of each kernel, by its name."""
 
     @property
     def basis(self) -> str:
@@ -80,7 +82,7 @@ def typical_step(tasks: Tasks) -> Step:
     ranks, delimited = steps_of(tasks)
     times: dict[tuple[str, int], dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     kinds: dict[tuple[str, int], Kind] = {}
-    count = 0
+    count, streams = 0, dict[str, str]()
     for steps in ranks.values():
         warm = steps[1:] or steps
         usual = statistics.median_high(map(len, warm))
@@ -92,7 +94,8 @@ def typical_step(tasks: Tasks) -> Step:
                 kind = tasks.kinds[tasks.kind[row]]
                 key = _key(kind), seen[_key(kind)]
                 seen[key[0]] += 1
-                kinds.setdefault(key, kind)
+                if key not in kinds:
+                    kinds[key], streams[kind.name] = kind, tasks.places[tasks.place[row]].stream
                 times[key][step].append(tasks.duration_ns[row])
     kernels = []
     for key, kind in kinds.items():
@@ -100,4 +103,4 @@ def typical_step(tasks: Tasks) -> Step:
         samples = list(map(min, by_step)) if kind.is_collective else [ns for own in by_step for ns in own]
         if 2 * len(by_step) >= count:
             kernels.append(Timed(kind, round(statistics.median(samples))))
-    return Step(kernels, tasks.source, tasks.chip, count, len(ranks), delimited)
+    return Step(kernels, tasks.source, tasks.chip, count, len(ranks), delimited, streams)

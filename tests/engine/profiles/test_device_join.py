@@ -92,18 +92,11 @@ def test_fused_and_wrapped_names_lead_to_their_ops_and_no_others(kernel, ops):
     )
 
 
-def test_a_fused_kernels_time_counts_once_and_what_is_missed_is_said(join):
-    a_graph = named("conv", "relu", "split", edges=[("conv", "relu"), ("relu", "split")])
+def test_what_a_profile_of_plain_ops_misses_is_said(join):
     with pytest.warns(StreamplanWarning) as caught:
-        joined, op = join(a_graph, [task("convrelu", 30, "AI_CORE"), task("trans_TransData_1", 10)])
-    assert [(one.duration_ns, one.timing) for one in op.values()] == [
-        (0, "measured"),
-        (30_000, "measured"),
-        (7000, "estimated"),
-    ]
-    assert '75% of its time is matched; the largest kernels with no op are "trans_TransData_1" (10 us)' in str(
-        caught[0].message
-    )
+        joined, op = join(named("conv", "split", edges=[("conv", "split")]), [task("conv", 30), task("other", 10)])
+    assert [(one.duration_ns, one.timing) for one in op.values()] == [(30_000, "measured"), (7000, "estimated")]
+    assert '75% of its time is matched; the largest kernels with no op are "other" (10 us)' in str(caught[0].message)
     assert 'keep their estimated durations, such as "split"' in str(caught[1].message)
     assert "1 measured with Ascend's profiler" in streamplan.solve(joined, work_limit=5).result.durations
 

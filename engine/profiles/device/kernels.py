@@ -1,0 +1,116 @@
+"""Finds the nodes that each kernel of a compiled graph stands for."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from streamplan.models.graph import Graph
+from streamplan.profiles.device.generated import Wiring, clears_memory, conversion_type, gaps_of
+from streamplan.profiles.device.join import Match
+from streamplan.profiles.device.names import Names
+from streamplan.profiles.device.tasks import Kind
+from streamplan.profiles.device.typical import Step, Timed
+
+
+@dataclass
+class Kernel:
+    tasks: list[Timed]
+    """Its runs within one step: several, if it is in a loop."""
+    stream: str
+    nodes: tuple[str, ...]
+    """In the graph's order. A kernel that the compiler generated has none."""
+
+    @property
+    def kind(self) -> Kind:
+        return self.tasks[0].kind
+
+    @property
+    def is_auxiliary(self) -> bool:
+        """Whether it only converts a tensor or clears memory."""
+        return bool(conversion_type(self.kind.name)) or clears_memory(self.kind)
+
+    @property
+    def duration_ns(self) -> int:
+        return sum(duration_ns for _, duration_ns in self.tasks)
+
+
+def kernels_of(graph: Graph, step: Step) -> list[Kernel]:
+    """List a step's kernels in the order of their starts."""
+    match = Match(graph, replace(step, delimited=True))
+    known = [task.kind.name for task, nodes in match.in_order if nodes]
+    if not step.delimited and len(set(known)) < len(known):  # Otherwise it is one step, where MemSet may repeat.
+        match = Match(graph, step)
+    names, rank = Names(graph.index), {graph.ops[at].name: place for place, at in enumerate(graph.order)}
+    claimed = {node for _, nodes in match.in_order for node in nodes}
+    neighbours, scopes = defaultdict(set), defaultdict(list)
+    for edge in graph.edges:
+        neighbours[edge.source].add(edge.target)
+        neighbours[edge.target].add(edge.source)
+    for op in graph.ops:
+        if str(op.group).startswith("kernel "):
+            scopes[op.group].append(op.name)
+    kernels: dict[object, Kernel] = {}
+    for at, (task, found) in enumerate(match.in_order):
+        name, nodes = task.kind.name, set(found)
+        if name not in graph.index and conversion_type(name):
+            nodes.clear()
+        elif name not in graph.index:
+            parts = [part for part in names.parts_of(name) if part not in claimed]
+            nodes = nodes or {part for part in parts[:1] if name.removeprefix("PartitionedCall_").startswith(part)}
+            if not nodes.issuperset(parts):
+                nodes |= _connected(nodes, neighbours, claimed).intersection(parts)
+        nodes.update([other for node in nodes for other in scopes.get(graph.ops[graph.index[node]].group, ())])
+        own = tuple(sorted(nodes, key=rank.__getitem__))
+        kernel = Kernel([], step.streams.get(name, ""), own)
+        kernels.setdefault((name, own) if own else at, kernel).tasks.append(task)
+    _pair_renumbered(graph, list(kernels.values()))
+    return list(kernels.values())
+
+
+def _connected(nodes: set[str], neighbours: Mapping[str, set[str]], claimed: set[str]) -> set[str]:
+    """Return what the nodes are joined to by way of nodes that no kernel has claimed."""
+    found, waiting = set(nodes), list(nodes)
+    while waiting:
+        new = neighbours[waiting.pop()] - claimed - found
+        found |= new
+        waiting += new
+    return found
+
+
+def matched_share(kernels: Sequence[Kernel]) -> float:
+    """Return the share of time in kernels with nodes. Conversions say nothing of whose profile it is."""
+    telling = [k for k in kernels if k.nodes or not k.is_auxiliary]
+    total_ns = sum(kernel.duration_ns for kernel in telling)
+    return sum(kernel.duration_ns for kernel in telling if kernel.nodes) / total_ns if total_ns else 0
+
+
+def _pair_renumbered(graph: Graph, kernels: Sequence[Kernel]) -> None:
+    """Pair conversions by their place if the graph has them under other numbers, as another compilation gives."""
+    spare = dict.fromkeys(graph.ops[at].name for at in graph.order if conversion_type(graph.ops[at].name))
+    conversions = {str(at): kernel for at, kernel in enumerate(kernels) if conversion_type(kernel.kind.name)}
+    if not spare:
+        return
+    others = {node: kernel.kind for kernel in kernels for node in kernel.nodes if node not in spare}
+    wiring = Wiring(graph.edges, others)
+    around = {name: (wiring.producers(name), wiring.consumers(name)) for name in spare}
+    position = {node: at for at, kernel in enumerate(kernels) for node in kernel.nodes}
+
+    def may_run_at(name: str, at: str) -> bool:
+        producers, consumers = ([position[node] for node in side] for side in around[name])
+        return max(producers, default=-1) < int(at) < min(consumers, default=len(kernels))
+
+    if all(kernel.kind.name in spare and may_run_at(kernel.kind.name, at) for at, kernel in conversions.items()):
+        return
+    streams = {str(at): kernel.stream for at, kernel in enumerate(kernels) if kernel.nodes or str(at) in conversions}
+    for gap in gaps_of(streams, conversions.__contains__):
+        previous, following = (kernels[int(at)].nodes if at else () for at in (gap.previous, gap.following))
+        for at in gap.kernels:
+            stem = conversion_type(conversions[at].kind.name)
+            touches = {
+                name: (not around[name][0].isdisjoint(previous)) + (not around[name][1].isdisjoint(following))
+                for name in spare
+                if conversion_type(name) == stem and may_run_at(name, at)
+            }
+            conversions[at].nodes = (max(touches, key=touches.__getitem__),) if touches else ()
+            for name in conversions[at].nodes:
+                del spare[name]
