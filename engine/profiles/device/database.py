@@ -50,7 +50,7 @@ def read(path: Path, tasks: Tasks, rank: str, progress: Progress) -> None:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as database:
             _add_tasks(database, path, tasks, rank)
     except (sqlite3.Error, TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{path}: the database is truncated or damaged ({error}); export or copy it again") from None
+        raise InputError(f"{path}: the SQLite database is truncated or damaged ({error}); copy it again") from None
     tasks.source = ASCEND
     progress(1)
 
