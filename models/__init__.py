@@ -1,1 +1,1 @@
-"""What the world is: graphs, hardware, plans and requests, and the rules that score a plan."""
+"""The data model (graphs, hardware, plans and requests), and the simulator and checker that judge a plan."""

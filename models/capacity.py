@@ -1,4 +1,4 @@
-"""The two promises that a plan can make about cores: none is short in its timeline, or in any timeline."""
+"""Checks a plan's capacity promise: no pool overflows in its timeline (`windows`), or in any timeline (`strict`)."""
 
 from streamplan.models.errors import InvalidPlanError, listing, quote
 from streamplan.models.execution import Execution

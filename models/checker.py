@@ -1,4 +1,8 @@
-"""The verdict on a plan. No planner uses any of the code behind it."""
+"""Checks a plan against the execution rules, and simulates it.
+
+The checker uses no planner's code, and keeps its own copy of each rule, so that a planner's fault cannot hide itself.
+The few heuristics that call the simulator are listed in an import contract in pyproject.toml.
+"""
 
 from dataclasses import dataclass, field
 
@@ -47,7 +51,7 @@ def check_plan(
     objective: Objective = "latency",
     with_usage: bool = False,
 ) -> Verdict:
-    """Hold a plan to the execution rules and to the given promises, and simulate it."""
+    """Check a plan against the execution rules and the given capacity and order, and simulate it."""
     try:
         placement = Placement(graph, hardware, plan)
         execution = Execution(placement)

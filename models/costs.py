@@ -1,4 +1,4 @@
-"""What an op has to do, and how fast a device does it: the two sides of an estimated duration."""
+"""The inputs of a roofline estimate: the work of an op, and the peak rates of a device."""
 
 import math
 from collections.abc import Mapping, Sequence

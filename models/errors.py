@@ -57,7 +57,7 @@ def suggestion(wrong: str, known: Iterable[str], otherwise: str) -> str:
 
 
 def _nearest(wrong: str, names: Iterable[str]) -> list[str]:
-    """Those that share the longest start and end with it. A full comparison of a large graph's names is slow."""
+    """The names that share the longest prefix and suffix with `wrong`. Comparing all names in full is slow."""
 
     def shared(first: str, second: str) -> int:
         return sum(takewhile(bool, map(eq, first, second)))
@@ -67,7 +67,7 @@ def _nearest(wrong: str, names: Iterable[str]) -> list[str]:
 
 @contextmanager
 def within_memory(where: object) -> Iterator[None]:
-    """An input that keeps the limits may still be too large for this machine."""
+    """Turn a `MemoryError` into an `InputError`: an input within the limits may be too large for this machine."""
     try:
         yield
     except MemoryError as error:

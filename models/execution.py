@@ -1,4 +1,4 @@
-"""What waits for what when a plan runs, and the rules of order: no deadlock, and no edge left open."""
+"""Builds a plan's precedence graph, and checks that it has no deadlock and orders every edge."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
@@ -33,7 +33,7 @@ class Execution:
         return self.placement.name(task) if task < self.op_count else f"transfer {task - self.op_count}"
 
     def is_event(self, first: int, second: int) -> bool:
-        """Of a task and one that waits for it."""
+        """Whether the precedence from `first` to `second` is an event: both are ops, on different streams."""
         stream_of = self.placement.stream_of
         return max(first, second) < self.op_count and stream_of[first] != stream_of[second]
 
@@ -80,20 +80,16 @@ class Execution:
             raise InvalidPlanError(f"deadlock: each of {' -> '.join(names)} waits for the one before it")
 
     def _refuse_open_edge(self) -> None:
-        """Follow vector clocks: for each stream, the last of its ops that a task is known to come after.
+        """Refuse a plan in which nothing makes an edge's target wait for its source.
 
-        A stream is dropped from a clock while no edge from its tasks so far is still to be looked at.
+        Each task has a vector clock: for each stream, the last of its ops that the task is known to come after. A
+        stream is dropped from a clock while no edge from its tasks so far is still to be checked.
         """
         stream_of = self.placement.stream_of
         step = [0] * len(self.before)
         for number, task in enumerate(self.order):
             step[task] = number
-        events = set(self.placement.events)
-        indirect: dict[int, list[int]] = defaultdict(list)
-        for source, target, _, _ in self.placement.dependencies:
-            in_line = stream_of[source] == stream_of[target] and step[source] < step[target]
-            if not in_line and (source, target) not in events:
-                indirect[target].append(source)
+        indirect = self._indirect_edges(step)
         if not indirect:
             return
         clocks: dict[int, dict[int, int]] = {}
@@ -101,18 +97,7 @@ class Execution:
         asked = Counter(source for sources in indirect.values() for source in sources)
         unanswered = [0] * len(self.placement.streams)
         for task in self.order:
-            clock: dict[int, int] = {}
-            for other in self.before[task]:
-                readers[other] -= 1
-                known = clocks[other] if readers[other] else clocks.pop(other)
-                if not clock:
-                    clock = (
-                        {stream: at for stream, at in known.items() if unanswered[stream]} if readers[other] else known
-                    )
-                else:
-                    for stream, at in known.items():
-                        if unanswered[stream] and at > clock.get(stream, -1):
-                            clock[stream] = at
+            clock = _merged_clock(self.before[task], clocks, readers, unanswered)
             for source in indirect.get(task, ()):
                 if clock.get(stream_of[source], -1) < step[source]:
                     raise InvalidPlanError(self._open_edge(source, task))
@@ -124,9 +109,36 @@ class Execution:
             if readers[task]:
                 clocks[task] = clock
 
+    def _indirect_edges(self, step: list[int]) -> dict[int, list[int]]:
+        """For each op, the predecessors that neither its own stream nor an event orders directly."""
+        stream_of, events = self.placement.stream_of, set(self.placement.events)
+        indirect: dict[int, list[int]] = defaultdict(list)
+        for source, target, _, _ in self.placement.dependencies:
+            in_line = stream_of[source] == stream_of[target] and step[source] < step[target]
+            if not in_line and (source, target) not in events:
+                indirect[target].append(source)
+        return indirect
+
     def _open_edge(self, source: int, target: int) -> str:
         first, second = self.placement.stream_of[source], self.placement.stream_of[target]
         cause = f"stream {first} runs them the other way round"
         if first != second:
             cause = f"no event makes stream {second} wait for stream {first} there"
         return f"the edge {self.name(source)} -> {self.name(target)} is left unordered: {cause}"
+
+
+def _merged_clock(
+    tasks: list[int], clocks: dict[int, dict[int, int]], readers: list[int], unanswered: list[int]
+) -> dict[int, int]:
+    """Merge the vector clocks of these tasks. The last reader of a clock takes it over, which saves a copy."""
+    clock: dict[int, int] = {}
+    for task in tasks:
+        readers[task] -= 1
+        known = clocks[task] if readers[task] else clocks.pop(task)
+        if not clock:
+            clock = {stream: at for stream, at in known.items() if unanswered[stream]} if readers[task] else known
+        else:
+            for stream, at in known.items():
+                if unanswered[stream] and at > clock.get(stream, -1):
+                    clock[stream] = at
+    return clock

@@ -26,7 +26,7 @@ Counts = tuple[int, ...]
 
 @dataclass(frozen=True, slots=True)
 class FeedStage:
-    """A submission of n frames takes `submit_ns` + n x `frame_ns`, and holds `demand` for all of it."""
+    """One stage. A submission of n frames takes `submit_ns` + n x `frame_ns`, and holds `demand` throughout."""
 
     name: str
     frame_ns: int
@@ -68,7 +68,7 @@ class FeedClass:
 
 @dataclass(frozen=True, slots=True)
 class Stress:
-    """How the result is shaken."""
+    """The jitter and overload under which a design is tested."""
 
     jitter: float = 0.1
     """The deviation of a log-normal factor of mean 1 on each duration."""
@@ -94,6 +94,8 @@ class Stress:
 
 @dataclass(frozen=True)
 class Feeds:
+    """A video workload: its stages, its classes of feeds, and the card that they run on."""
+
     stages: tuple[FeedStage, ...]
     classes: tuple[FeedClass, ...]
     hardware: Hardware = FREE_EVENTS
@@ -166,7 +168,7 @@ class Feeds:
         return tuple(one.count for one in self.classes) if self.total is None else self.mix(self.total)
 
     def mix(self, total: int) -> Counts:
-        """So many feeds in the classes' proportions. One more feed takes none away from any class."""
+        """Split `total` feeds in the classes' proportions. One more feed takes none away from any class."""
         if total not in self._mixes:
             turns = (_turns(at, one.count) for at, one in enumerate(self.classes))
             taken = Counter(at for _, at in islice(heapq.merge(*turns), total))

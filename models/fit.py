@@ -1,4 +1,4 @@
-"""Whether a graph's demands make sense on some hardware at all, whatever the plan."""
+"""Checks that the hardware can run each of a graph's ops, whatever the plan."""
 
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.graph import Graph

@@ -1,4 +1,4 @@
-"""The promise to a runtime that takes only a stream id for each op, and derives order and events itself."""
+"""Checks a plan for a runtime that takes only a stream id for each op, and derives order and events itself."""
 
 from collections import defaultdict
 from itertools import pairwise

@@ -18,7 +18,7 @@ from streamplan.models.values import MAX_DURATION_NS, count, settle, show_us
 
 @dataclass(frozen=True, slots=True)
 class Edge:
-    """`target` needs `source`. Edges from one op with the same `tensor` carry one payload."""
+    """A precedence: `target` needs `source`. Edges from one op with the same `tensor` carry one payload."""
 
     source: str
     target: str
@@ -83,7 +83,7 @@ class Graph:
 
     @cached_property
     def order(self) -> Sequence[int]:
-        """The graph order: again and again, the first op whose predecessors are all taken."""
+        """The graph order: the topological order that always takes the first ready op in `ops`."""
         before = self._given_predecessors()
         return tuple(lowest_first_order(before, invert(before)))
 

@@ -31,7 +31,7 @@ class Link:
         count(self.latency_ns, "a link's latency in ns", most=MAX_DURATION_NS)
 
     def transfer_ns(self, size_bytes: int) -> int:
-        """Exact for the bandwidth as written in decimal; 1 GB/s is a byte a nanosecond."""
+        """The time to send these bytes, exact for the bandwidth as written in decimal. 1 GB/s is a byte a ns."""
         return self.latency_ns + math.ceil(size_bytes / Fraction(str(self.bandwidth_gb_s)))
 
 
@@ -61,7 +61,7 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Hardware:
-    """Describes each device. An absent cost is 0, and an absent limit is none."""
+    """The pools, costs and limits of each device, and the links. An absent cost is 0, and an absent limit is none."""
 
     name: str = "hardware"
     resources: Mapping[str, int] = EMPTY

@@ -1,4 +1,4 @@
-"""Whether every time in any plan of a graph stays inside the planners' 64-bit integers."""
+"""Checks that every time in any plan of a graph stays inside the planners' 64-bit integers."""
 
 from operator import itemgetter
 
@@ -9,7 +9,10 @@ from streamplan.models.limits import MAX_HORIZON_NS
 
 
 def require_countable(graph: Graph, hardware: Hardware) -> None:
-    """On one device no plan outlasts this: each op in its slowest mode, after an event, on a stream of its own."""
+    """Refuse a graph whose longest plan could pass `MAX_HORIZON_NS`.
+
+    On one device no plan outlasts this: each op in its slowest mode, after an event, on a stream of its own.
+    """
     slowest = min(hardware.devices, key=hardware.speed_of, default=0)
     work_ns = sum(max(op.modes_on({}), key=itemgetter(0))[0] if op.modes else op.duration_ns for op in graph.ops)
     ops, edges = len(graph.ops), len(graph.edges)

@@ -52,7 +52,7 @@ def within(found: int, most: int, things: str, fix: str) -> None:
 
 
 def check_graph_size(ops: int = 0, edges: int = 0) -> None:
-    """For readers and generators to call as they count, before they build anything."""
+    """Refuse too many ops or edges. Readers and generators call it as they count, before they build."""
     within(ops, MAX_OPS, "ops", "plan a part of the model, such as one layer")
     within(edges, MAX_EDGES, "edges", "plan a part of the model, or leave out the edges that others imply")
 

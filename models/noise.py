@@ -1,4 +1,4 @@
-"""How a plan holds up when the real durations differ from the profile's."""
+"""Simulates a plan under random durations, to show how it holds up when the profile is off."""
 
 import copy
 import math
@@ -31,11 +31,11 @@ def spread_of(
     """
     execution = Execution(Placement(graph, hardware, plan))
     rng, sigma, ops = random.Random(seed), math.sqrt(math.log1p(noise**2)), execution.op_count
-    shaken, values = copy.copy(execution), []
+    perturbed, values = copy.copy(execution), []
     for _ in range(samples):
         durations = [round(ns * math.exp(rng.gauss(-(sigma**2) / 2, sigma))) for ns in execution.duration_ns[:ops]]
-        shaken.duration_ns = durations + execution.duration_ns[ops:]
-        values.append(loads(shaken).period_ns if objective == "throughput" else replay(shaken).makespan_ns)
+        perturbed.duration_ns = durations + execution.duration_ns[ops:]
+        values.append(loads(perturbed).period_ns if objective == "throughput" else replay(perturbed).makespan_ns)
     values.sort()
     low, high = values[samples // 20], values[-1 - samples // 20]
     return Spread(noise, samples, round(statistics.fmean(values)), low, statistics.median_low(values), high)

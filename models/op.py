@@ -1,4 +1,4 @@
-"""One kernel of a graph, and the ways in which it can run."""
+"""One kernel of a graph, and the modes in which it can run."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -31,13 +31,13 @@ class Mode:
 
 @dataclass(frozen=True, slots=True)
 class Op:
-    """The fields are those of the graph file, with nanoseconds for microseconds."""
+    """One kernel. The fields are those of the graph file, with nanoseconds for microseconds."""
 
     name: str
     duration_ns: int
     demand: Mapping[str, int] = EMPTY
     modes: tuple[Mode, ...] = ()
-    """Other ways to run, each under a core limit."""
+    """Its other modes, each under a core limit."""
     type: str | None = None
     stream: str | int | None = None
     """A user's label: on a device, one label is one stream and two labels are two."""
@@ -81,10 +81,10 @@ class Op:
         if self.modes and self.exclusive:
             raise InputError("it is exclusive and has modes; remove one of the two")
         if self.modes and len({self.demand, *(mode.demand for mode in self.modes)}) <= len(self.modes):
-            raise InputError("two of its ways to run have the same demand; keep one mode for each core limit")
+            raise InputError("two of its modes have the same demand, or one has the op's own; keep one for each limit")
 
     def modes_on(self, resources: Mapping[str, int]) -> list[tuple[int, Mapping[str, int]]]:
-        """(duration in ns, demand) on a device with these pools: first without a core limit, then each mode."""
+        """Each mode's (duration in ns, demand) on a device with these pools. The first has no core limit."""
         demand = {pool: size for pool, size in resources.items() if size} if self.exclusive else self.demand
         modes = [(self.duration_ns, demand)]
         for mode in self.modes:

@@ -17,7 +17,7 @@ FREE_EVENTS = Hardware("free events")
 
 @dataclass(frozen=True, slots=True)
 class Stage:
-    """One step. It takes its items in order, `workers` at a time."""
+    """One stage of a pipeline. It takes its items in order, `workers` at a time."""
 
     name: str
     duration_ns: int
@@ -40,7 +40,7 @@ class Stage:
 
 @dataclass(frozen=True, slots=True)
 class Flow:
-    """`target` needs what `source` made `distance` items earlier."""
+    """An edge between stages: `target` needs what `source` made `distance` items earlier."""
 
     source: str
     target: str
@@ -55,7 +55,7 @@ class Flow:
 
 @dataclass(frozen=True, slots=True)
 class Buffer:
-    """`depth` slots. An item takes one when `writer` starts, and frees it when all `readers` have ended."""
+    """A buffer of `depth` slots. An item takes one when `writer` starts, and frees it when all `readers` have ended."""
 
     writer: str
     readers: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""A plan laid over its graph, with the rules that need neither an order nor a clock."""
+"""Resolves a plan against its graph, and checks the rules that need no timing: modes, pins, labels and limits."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class Placement:
         self.demand: list[Mapping[str, int]] = []
         """What each op holds while it runs: nothing, if it takes no time."""
         self._choose_modes()
-        self._check_wishes()
+        self._check_pins_groups_and_labels()
         self._check_limits()
 
     def name(self, op: int) -> str:
@@ -90,7 +90,7 @@ class Placement:
                     f"but device {self.device_of[op]} has {size}"
                 )
 
-    def _check_wishes(self) -> None:
+    def _check_pins_groups_and_labels(self) -> None:
         first_of_group: dict[object, int] = {}
         first_of_label: dict[object, int] = {}
         first_on_stream: dict[int, int] = {}

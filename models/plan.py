@@ -1,4 +1,4 @@
-"""A plan: only what a runtime can obey, so order, events, transfers and core limits, and no start times."""
+"""A plan: the order, events, transfers and core limits that a runtime can obey. It has no start times."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Stream:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """`wait` does not start before `record` has finished. They are on two streams of one device."""
+    """A record and a wait on two streams of one device: `wait` does not start before `record` has finished."""
 
     record: str
     wait: str
@@ -79,7 +79,10 @@ class _Drawable:
 
 @dataclass(frozen=True, slots=True)
 class Plan(_Drawable):
-    """The fields from `result` on are present in a solved plan, and absent from one written by hand."""
+    """The ops of each stream in order, and what synchronises them.
+
+    The fields from `result` on are present in a solved plan, and absent from one written by hand.
+    """
 
     streams: tuple[Stream, ...]
     events: tuple[Event, ...] = ()

@@ -135,13 +135,7 @@ class Request:
         _choose("--order", order, get_args(Order))
         if order == "fixed" and capacity != "queue":
             raise InputError(f"--order fixed cannot add the events that --capacity {capacity} needs; drop one of them")
-        if work_limit is not None and time_limit_s is not None:
-            raise InputError("--work-limit replaces --time-limit; give one of them")
-        if work_limit is None:
-            time_limit_s = 10.0 if time_limit_s is None else time_limit_s
-            positive(time_limit_s, "--time-limit")
-            if time_limit_s > MAX_SECONDS:
-                raise InputError(f"--time-limit is {time_limit_s:g}; give at most {MAX_SECONDS} seconds")
+        time_limit_s = _time_limit(time_limit_s, work_limit)
         if streams is None:
             streams = 1 if objective == "throughput" else "1-8"
         if target is not None and (most := target_named(target).max_streams):
@@ -150,12 +144,7 @@ class Request:
             raise InputError(f"--noise is {noise}; give a share of each duration above 0 and up to 1, such as 0.1")
         if devices is None:
             devices = "1-64" if min_devices else 1
-        if (compression is None) != (codec_gb_s is None):
-            raise InputError("--compression and --codec-gb-s go together; give both, or neither")
-        if compression is not None and codec_gb_s is not None:
-            positive(codec_gb_s, "--codec-gb-s")
-            if not 1 < compression < math.inf:
-                raise InputError(f"--compression is {compression}; give a ratio above 1, such as 2 for half the bytes")
+        _check_compression(compression, codec_gb_s)
         _check_fusion(fuse, fuse_launch_us, fuse_gb_s)
         settle(
             self,
@@ -195,6 +184,27 @@ class Request:
     def may_derive(self) -> bool:
         """Whether its plan may be for another graph than the one that was given."""
         return bool(self.split_tensors or self.compression or self.fuse)
+
+
+def _time_limit(time_limit_s: float | None, work_limit: int | None) -> float | None:
+    if work_limit is not None:
+        if time_limit_s is not None:
+            raise InputError("--work-limit replaces --time-limit; give one of them")
+        return None
+    time_limit_s = 10.0 if time_limit_s is None else time_limit_s
+    positive(time_limit_s, "--time-limit")
+    if time_limit_s > MAX_SECONDS:
+        raise InputError(f"--time-limit is {time_limit_s:g}; give at most {MAX_SECONDS} seconds")
+    return time_limit_s
+
+
+def _check_compression(compression: float | None, codec_gb_s: float | None) -> None:
+    if (compression is None) != (codec_gb_s is None):
+        raise InputError("--compression and --codec-gb-s go together; give both, or neither")
+    if compression is not None and codec_gb_s is not None:
+        positive(codec_gb_s, "--codec-gb-s")
+        if not 1 < compression < math.inf:
+            raise InputError(f"--compression is {compression}; give a ratio above 1, such as 2 for half the bytes")
 
 
 def _check_fusion(fuse: bool, launch_us: float | None, gb_s: float | None) -> None:

@@ -1,4 +1,4 @@
-"""What a solve found out. It is information: nothing that reads a plan trusts it."""
+"""The figures that a solve reports. They are only information: whatever reads a plan simulates it again."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 
 @dataclass(frozen=True, slots=True)
 class DeviceUse:
+    """The time, memory and traffic of one device under a plan."""
+
     device: int
     busy_ns: int
     """The sum of its ops' durations."""
@@ -77,7 +79,7 @@ class Merge:
 
 @dataclass(frozen=True, slots=True)
 class Fusion:
-    """What `fuse` did, and the two costs that it reckoned with."""
+    """The merges that `fuse` made and declined, and the two costs that it assumed."""
 
     launch_ns: int
     memory_gb_s: float

@@ -1,4 +1,4 @@
-"""The execution rules: the one place that turns a plan into times."""
+"""The discrete-event simulator, which turns a plan into times by the execution rules."""
 
 import heapq
 from collections import defaultdict
@@ -25,10 +25,13 @@ class Policy(Protocol):
 
     @property
     def head_start_ns(self) -> Sequence[int]:
-        """Each op queues as if it had been ready this much earlier. So priority, with or without ageing."""
+        """Each op's priority, as a time: it queues as if it had been ready this much earlier."""
 
     def duration_ns(self, op: int, finish_ns: Sequence[int]) -> int:
-        """Asked once, when the op is ready; 0 skips it. `finish_ns` is still 0 for the tasks that have not begun."""
+        """Decide an op's duration when it becomes ready; 0 skips it.
+
+        It is called once for each op. `finish_ns` is still 0 for the tasks that have not begun.
+        """
 
 
 _Demand = tuple[tuple[str, int], ...]
@@ -69,8 +72,12 @@ class _Cores:
             yield op
 
 
-def replay(execution: Execution, only: Collection[int] | None = None, policy: Policy | None = None) -> Timeline:
-    """Run the plan. With `only`, run just those tasks, as if all others had finished at time 0."""
+def replay(execution: Execution, only: Collection[int] | None = None, policy: Policy | None = None) -> Timeline:  # noqa: C901
+    """Simulate the plan. With `only`, run just those tasks, as if all others had finished at time 0.
+
+    At each instant it handles every task that ends or becomes ready, and then gives the free cores to queued ops.
+    It is one loop because every candidate plan passes through it, and calls for each task would slow that down.
+    """
     placement, hardware = execution.placement, execution.placement.hardware
     ops, size, duration = execution.op_count, len(execution.before), execution.duration_ns
     stream_of, device_of, latency_ns = placement.stream_of, placement.device_of, hardware.event_latency_ns
@@ -84,9 +91,9 @@ def replay(execution: Execution, only: Collection[int] | None = None, policy: Po
     if policy is not None:
         duration = list(duration)
 
-    toll = [0] * size
+    wait_cost = [0] * size
     for _, wait in placement.events:
-        toll[wait] += hardware.event_wait_ns
+        wait_cost[wait] += hardware.event_wait_ns
     pending = [len(earlier) for earlier in before]
     ready, start, finish = [0] * size, [0] * size, [0] * size
     cores = {device: _Cores(hardware.resources_on(device)) for device in placement.streams_on}
@@ -126,7 +133,7 @@ def replay(execution: Execution, only: Collection[int] | None = None, policy: Po
                     ready[later] = arrival
                 pending[later] -= 1
                 if not pending[later]:
-                    ready[later] += toll[later]
+                    ready[later] += wait_cost[later]
                     heapq.heappush(agenda, (ready[later], False, later))
         for device in changed:
             if device.queues:

@@ -14,6 +14,8 @@ ASCEND_POOLS = frozenset({"aic", "aiv"})
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """The features of a plan that one runtime supports."""
+
     fixed_order: bool = False
     """It takes only a stream id for each op, and derives order and events itself."""
     core_limits: Literal["always", "ascend", "never"] = "never"

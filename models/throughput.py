@@ -1,4 +1,4 @@
-"""The steady period of a plan that is fed without pause: the largest load of any device or link."""
+"""Computes the period of a plan that is fed without pause: the largest load of any device or link."""
 
 from collections import Counter
 from collections.abc import Hashable

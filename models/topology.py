@@ -14,7 +14,7 @@ def invert(before: Sequence[Sequence[int]]) -> list[list[int]]:
 
 
 def lowest_first_order(before: Sequence[Sequence[int]], after: Sequence[Sequence[int]]) -> list[int]:
-    """Again and again, the lowest node whose predecessors are all taken. Short if there is a cycle."""
+    """The topological order that always takes the lowest ready node. It omits the nodes that a cycle blocks."""
     pending = [len(earlier) for earlier in before]
     free = [node for node, waiting in enumerate(pending) if not waiting]
     order = []

@@ -1,4 +1,4 @@
-"""What a plan asks of each device: time, memory and traffic."""
+"""Computes the time, memory and traffic that a plan asks of each device."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -42,7 +42,7 @@ def _peak(steps: Sequence[tuple[int, int]], period_ns: int | None) -> int:
 
 
 def overflow(uses: Sequence[DeviceUse]) -> str | None:
-    """Names the device that live activations take furthest past its memory, if any."""
+    """Describe the device that live activations take furthest past its memory, if any."""
     use = max(uses, key=lambda use: use.excess_bytes, default=None)
     if use is None or not use.excess_bytes:
         return None
@@ -53,7 +53,7 @@ def overflow(uses: Sequence[DeviceUse]) -> str | None:
 
 
 def levels(changes: Mapping[int, int]) -> list[tuple[int, int]]:
-    """From the changes at each time to (time, the level from then on)."""
+    """Accumulate the changes at each time into (time, the level from then on)."""
     times = sorted(changes)
     return list(zip(times, accumulate(changes[time] for time in times), strict=True))
 

@@ -15,12 +15,15 @@ ROOT = Path(__file__).resolve().parents[1]
 RULES = ["tests/models"]
 BOUNDS = ["tests/heuristics/bounds/test_bounds.py", "tests/heuristics/bounds/test_energetic.py"]
 MAPPING = ["tests/heuristics/mapping/test_mapping_bounds.py"]
-EVENTS = [f"tests/heuristics/test_{name}.py" for name in ("event_pruning", "fixed_order", "event_ids")]
+EVENTS = [
+    f"tests/heuristics/{name}.py"
+    for name in ("structure/test_event_pruning", "structure/test_event_ids", "streams/test_fixed_order")
+]
 
 # By file: the tests that must notice, and each fault as (what it is, the sound text, the faulty text).
 FAULTS = {
     ("models/simulator.py", *RULES): [
-        ("an op pays for one wait at most", "toll[wait] += hardware", "toll[wait] = hardware"),
+        ("an op pays for one wait at most", "wait_cost[wait] += hardware", "wait_cost[wait] = hardware"),
         ("latency within a stream too", " and stream_of[task] != stream_of[later]", ""),
         ("the first stream costs too", "(max(used, default=1) - 1)", "max(used, default=1)"),
         ("overhead for all devices' streams", "(max(used, default=1) - 1)", "(max(1, sum(used)) - 1)"),
