@@ -30,8 +30,9 @@ _Notes = Mapping[str, Mapping[str, Any]]
 def export(job: Job) -> Exported:
     if job.source is None:
         raise InputError("--to onnx needs the model itself; give the .onnx file as the graph")
+    splitter = open_model(job.source)
     job = replace(job, plan=plan_for_nodes(job.graph, job.plan))
-    splitter, notes = open_model(job.source), _notes(job.plan)
+    notes = _notes(job.plan)
     if len({stream.device for stream in job.plan.streams if stream.ops}) > 1:
         return _staged(job, splitter, notes)
     splitter.require_whole(set(splitter.positions(notes)))

@@ -14,7 +14,7 @@ _SIGNATURES = (
     (rb'....\0{4}\{"|GGUF.\0', f"a file of weights, with no graph; {_EXPORT}"),
     (rb"\x89HDF", f"an HDF5 file; {_EXPORT}"),
     (rb"\x80[\x02-\x05]", f"a Python pickle; {_EXPORT}"),
-    (rb"SQLite format 3\0", "an SQLite database; if it is a profile, give it unpacked with --profile"),
+    (rb"SQLite format 3\0", "an SQLite database; if it is a profile, give it with --profile or to inspect, unpacked"),
     (rb"NVIDIA Tegra Profiler Report", "an Nsight Systems report; give a trace of torch.profiler"),
     (rb"PK\x03\x04|\xd0\xcf\x11\xe0", "a workbook or an archive; save the table as CSV"),
     (rb"PAR1\x15", "a Parquet table; save it as CSV"),

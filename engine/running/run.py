@@ -138,7 +138,7 @@ def _for_nodes(model: object, plain: Graph, plan: Plan, profile: FilePath | Sequ
     if names <= plain.index.keys() or not isinstance(model, str | os.PathLike):
         return plan
     with warnings.catch_warnings(action="ignore", category=StreamplanWarning):
-        reading = {"profile": profile} | recalled_reading(model, [plan], {})
+        reading: dict[str, Any] = {"profile": profile} | recalled_reading(model, [plan], {})
         if not reading["profile"] or any(map(is_runtime_profile, _paths(reading["profile"]))):
             return plan
         graph = load_graph(model, **reading)

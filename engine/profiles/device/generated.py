@@ -12,6 +12,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from streamplan.models.graph import Edge
+from streamplan.profiles.device.names import CONVERSION
 from streamplan.profiles.device.tasks import CUBE, MIX_CUBE, Kind
 
 
@@ -24,9 +25,9 @@ class Gap(NamedTuple):
 
 
 def conversion_type(name: str) -> str | None:
-    """Return `Cast` for `trans_Cast_7`, and so for each conversion of type or layout that GE inserts."""
-    match = re.fullmatch(r"(?:.*/)?trans_([A-Za-z0-9]+)_[0-9]+", name)
-    return match[1] if match else None
+    """Return `Cast` for `trans_Cast_7`, and so for each conversion of type or layout that GE inserts or fuses."""
+    own = name.rpartition("/")[2]
+    return None if CONVERSION.sub("", own) else "".join(CONVERSION.findall(own)) or None
 
 
 def gaps_of(streams: Mapping[str, str], is_generated: Callable[[str], bool]) -> list[Gap]:

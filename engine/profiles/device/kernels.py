@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from streamplan.models.graph import Graph
 from streamplan.profiles.device.generated import Wiring, clears_memory, conversion_type, gaps_of
 from streamplan.profiles.device.join import Match
-from streamplan.profiles.device.names import Names
+from streamplan.profiles.device.names import Names, unnumbered
 from streamplan.profiles.device.tasks import Kind
 from streamplan.profiles.device.typical import Step, Timed
 
@@ -36,12 +36,13 @@ class Kernel:
 
 def kernels_of(graph: Graph, step: Step) -> list[Kernel]:
     """List a step's kernels in the order of their starts."""
-    match = Match(graph, replace(step, delimited=True))
-    known = [task.kind.name for task, nodes in match.in_order if nodes]
-    if not step.delimited and len(set(known)) < len(known):  # Otherwise it is one step, where MemSet may repeat.
-        match = Match(graph, step)
     names, rank = Names(graph.index), {graph.ops[at].name: place for place, at in enumerate(graph.order)}
-    claimed = {node for _, nodes in match.in_order for node in nodes}
+    named = _nodes_named(graph, names, {kind.name for kind, _ in step.kernels})
+    known = [kind.name for kind, _ in step.kernels if named[kind.name]]
+    is_one_step = len(set(known)) == len(known)  # Within one step, MemSet may come again and again.
+    match = Match(graph, replace(step, delimited=step.delimited or is_one_step))
+    found_for = [(task, own if task.kind.is_collective else named[task.kind.name]) for task, own in match.in_order]
+    claimed = {node for _, nodes in found_for for node in nodes}
     neighbours, scopes = defaultdict(set), defaultdict(list)
     for edge in graph.edges:
         neighbours[edge.source].add(edge.target)
@@ -50,13 +51,12 @@ def kernels_of(graph: Graph, step: Step) -> list[Kernel]:
         if str(op.group).startswith("kernel "):
             scopes[op.group].append(op.name)
     kernels: dict[object, Kernel] = {}
-    for at, (task, found) in enumerate(match.in_order):
+    for at, (task, found) in enumerate(found_for):
         name, nodes = task.kind.name, set(found)
-        if name not in graph.index and conversion_type(name):
-            nodes.clear()
-        elif name not in graph.index:
-            parts = [part for part in names.parts_of(name) if part not in claimed]
-            nodes = nodes or {part for part in parts[:1] if name.removeprefix("PartitionedCall_").startswith(part)}
+        if name not in graph.index and not conversion_type(name):
+            plain = names.unwrapped(name)
+            parts = [part for part in names.parts_of(plain) if part not in claimed]
+            nodes = nodes or {part for part in parts[:1] if plain.startswith(part)}
             if not nodes.issuperset(parts):
                 nodes |= _connected(nodes, neighbours, claimed).intersection(parts)
         nodes.update([other for node in nodes for other in scopes.get(graph.ops[graph.index[node]].group, ())])
@@ -65,6 +65,21 @@ def kernels_of(graph: Graph, step: Step) -> list[Kernel]:
         kernels.setdefault((name, own) if own else at, kernel).tasks.append(task)
     _pair_renumbered(graph, list(kernels.values()))
     return list(kernels.values())
+
+
+def _nodes_named(graph: Graph, names: Names, kernels: set[str]) -> dict[str, list[str]]:
+    """Find the nodes that each kernel's name surely gives."""
+    alike = defaultdict(list)
+    for name in graph.index.keys() - kernels:
+        alike[unnumbered(name)].append(name)
+
+    def nodes_of(kernel: str) -> list[str]:
+        if kernel in graph.index or conversion_type(kernel):
+            return [kernel] * (kernel in graph.index)
+        same = alike[unnumbered(kernel)]
+        return same if len(same) == 1 else names.ops_of(names.unwrapped(kernel))
+
+    return {kernel: nodes_of(kernel) for kernel in kernels}
 
 
 def _connected(nodes: set[str], neighbours: Mapping[str, set[str]], claimed: set[str]) -> set[str]:

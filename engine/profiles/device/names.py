@@ -1,10 +1,20 @@
 """Which ops of a graph a kernel's name stands for."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
 SHORTEST = 3
 """A shorter name could be found inside any other by chance."""
+CONVERSION = re.compile(r"trans_([A-Za-z0-9]+)_[0-9]+")
+WRAPPER = "PartitionedCall_"
+"""GE's parser expands a node into `PartitionedCall_NODE_PART_N`, counting N through the whole compilation."""
+
+
+def unnumbered(name: str) -> str:
+    """Take out the numbers that GE gives anew in each compilation."""
+    first, *wrapped = CONVERSION.sub(r"trans_\1_", name).split(WRAPPER)
+    return WRAPPER.join([first, *(re.sub(r"_[0-9]+(?=$|trans_|/)", "_", part) for part in wrapped)])
 
 
 class Names:
@@ -26,6 +36,15 @@ class Names:
         end = kernel.rpartition("/")[2]
         only_scope_differs = end in self.by_end and (self.by_end[end].endswith(f"/{kernel}") or self.by_end[end] == end)
         return [self.by_end[end]] if only_scope_differs else []
+
+    def unwrapped(self, kernel: str) -> str:
+        """Take out what GE added to the nodes' names. Its `trans_Cast_7` is not the model's node `Cast_7`."""
+        first, *wrapped = CONVERSION.sub(lambda found: found[0] * (found[0] in self.names), kernel).split(WRAPPER)
+        for part in wrapped:
+            lengths = self.lengths.get(part[:SHORTEST], ())
+            suffixes = ((n, re.match(r"(_[A-Za-z]\w*?)?_[0-9]+", part[n:])) for n in lengths if part[:n] in self.names)
+            first += next((part[:n] + part[n + suffix.end() :] for n, suffix in suffixes if suffix), WRAPPER + part)
+        return first
 
     def parts_of(self, kernel: str) -> list[str]:
         """Find names anywhere in a kernel's, as `Div_1` in `Add_2Div_1/MulsSub_1`. Some may be there by chance."""

@@ -105,6 +105,23 @@ def test_a_fused_kernel_takes_its_rewritten_nodes_and_those_in_between(load):
     assert graph.ops[0].meta == {"nodes": ["/Add", "/view", "/Div", "/Sub"]}
 
 
+def test_generated_parts_of_a_name_are_not_taken_for_nodes_with_those_numbers(load):
+    graph = given("Transpose_5 Relu_6", "Relu_6 Cast_7", "Cast_7 Transpose_15")
+    first, second = "trans_Cast_1PartitionedCall_Transpose_5_Transpose_15", "Relu_6trans_Cast_7"
+    tasks = [task(first, 9), task("trans_Cast_3trans_TransData_2", 2), task(second, 4), task("Transpose_15", 5)]
+    expected = {"Transpose_5": 9, "trans_Cast_3trans_TransData_2": 2, "Relu_6": 4, "Cast_7": 0, "Transpose_15": 5}
+    assert durations(load(graph, tasks)) == expected
+
+
+def test_a_dumps_fused_names_are_found_under_other_numbers(tmp_path, load):
+    first, second = "trans_Cast_{}PartitionedCall_Transpose_5_Transpose_{}", "trans_Cast_{}trans_TransData_{}"
+    names = [first.format(1, 2), second.format(3, 4)]
+    nodes = [node("x", "Data"), node(names[0], "Cast", ["x:0"]), node(names[1], "Cast", [f"{names[0]}:0"])]
+    (tmp_path / "Build.txt").write_text(ge_proto(main=nodes))
+    graph = load(tmp_path / "Build.txt", [task(first.format(11, 12), 9), task(second.format(13, 14), 2)])
+    assert durations(graph) == {"x": 0, names[0]: 9, names[1]: 2}
+
+
 def test_unknown_kernels_keep_their_time_and_their_place(load):
     tasks = [task("MemSet", 1), task("aaabbb", 30), task("Other", 4), task("MemSet", 2), task("ccc", 9)]
     with pytest.warns(StreamplanWarning, match='kernels of 4 us fit no node.*"Other"'):
