@@ -104,7 +104,7 @@ def _model(path):
 
 def _inspect(path):
     found = sp.inspect(path, "ascend-910b")
-    return dump_json(inspection.document(found)), list(inspection.findings(found))
+    return dump_json(inspection.to_json(found)), inspection.sections(found)
 
 
 def _files(folder, *names):

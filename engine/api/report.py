@@ -39,7 +39,7 @@ def report(
     a few seconds on solving again for other hardware. Returns a plan's simulated figures, and None for a comparison.
     Raises `InvalidPlanError` for an invalid plan.
     """
-    kind = report_kind(output, measured)
+    kind = report_format(output, measured)
     drawn = plan if isinstance(plan, Comparison) else as_plan(plan)
     outputs = Outputs(input_files(graph, plan, drawn, measured, hardware=hardware))
     outputs.name(output)
@@ -74,7 +74,7 @@ def draw_plan(
     return content, playback.verdict
 
 
-def report_kind(output: FilePath, measured: FilePath | None = None) -> Kind:
+def report_format(output: FilePath, measured: FilePath | None = None) -> Kind:
     """Commands ask this before any long work."""
     if (kind := _KINDS.get(Path(output).suffix.lower())) is None:
         raise InputError(f"{output}: the suffix names no kind of report; end it in .html, .svg or .png")

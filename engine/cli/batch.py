@@ -7,17 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from streamplan.cli.help_groups import GroupedHelpCommand
 from streamplan.cli.options import Reading, graph_options, json_option, methods_option, request_options
-from streamplan.cli.sections import Sectioned
 
 if TYPE_CHECKING:
-    from streamplan.batching.results import Batch, BatchProgress, BatchRow
-
-_MAX_ROWS = 60
-_SHOWN = ("name", "status", "makespan_us", "period_us", "speedup", "streams", "devices")
+    from streamplan.batching.results import BatchProgress
 
 
-@click.command(cls=Sectioned)
+@click.command(cls=GroupedHelpCommand)
 @click.argument("sources", metavar="GRAPH|FOLDER|GLOB|MANIFEST...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="FOLDER", required=True, help="For the plans and the summaries.")
 @graph_options
@@ -43,6 +40,7 @@ def batch(
     command resumes, and solves only what is missing or has changed.
     """
     import streamplan
+    from streamplan.batching import text
     from streamplan.batching.results import summary
     from streamplan.cli import compiling, console
     from streamplan.models.errors import listing
@@ -68,35 +66,12 @@ def batch(
         console.note(f"Skipped, as they are not graphs: {listing(result.skipped, most=6)}.")
     if as_json:
         console.print_json(summary(result.rows))
-    elif len(result.rows) <= _MAX_ROWS:
-        _print_rows(summary(result.rows)["jobs"])
-    troubles = [line for row in result.rows for line in _troubles(row)]
-    for line in sorted(troubles, key=lambda line: line.startswith("warning"))[:_MAX_ROWS]:
-        console.note(line)
-    console.say(_tally(result), err=as_json)
+    elif table := text.sections(result):
+        console.print_sections(table)
+        console.say("")
+    console.print_sections([text.troubles(result)], err=True)
+    console.say(text.tally(result), err=as_json)
     if options["report"]:
         console.note(f"Wrote {result.folder / 'index.html'}.")
     if result.failed:
         raise click.exceptions.Exit(1)
-
-
-def _print_rows(jobs: list[dict[str, Any]]) -> None:
-    from streamplan.cli import console
-
-    def cell(column: str, value: object) -> str:
-        return "" if value is None else f"{value:.2f}" if column == "speedup" else str(value)
-
-    columns = [column for column in _SHOWN if any(job[column] is not None for job in jobs)]
-    console.print_table([columns, *([cell(c, job[c]) for c in columns] for job in jobs)], numeric=_SHOWN[2:])
-    console.say("")
-
-
-def _troubles(row: "BatchRow") -> list[str]:
-    errors = [] if row.plan else [f"error: {row.name}: {row.reason}"]
-    return [*errors, *(f"warning: {row.name}: {warning}" for warning in row.warnings)]
-
-
-def _tally(result: "Batch") -> str:
-    total, failed = len(result.rows), len(result.failed)
-    counts = f"{total - result.kept} run, {result.kept} kept from before, {failed} with no plan"
-    return f"{total} job{'s' * (total != 1)}: {counts}. Times are simulated. Wrote {result.folder / 'summary.csv'}."

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
+from streamplan.cli.help_groups import GroupedHelpCommand
 from streamplan.cli.options import Reading, graph_options, json_option, methods_option, request_options
-from streamplan.cli.sections import Sectioned
 
 
-@click.command(cls=Sectioned)
+@click.command(cls=GroupedHelpCommand)
 @click.argument("source", metavar="GRAPH")
 @click.argument("plans", metavar="[PLAN]...", nargs=-1)
 @click.option("--plan", "more_plans", metavar="PLAN", multiple=True, hidden=True)
@@ -36,19 +36,20 @@ def compare(
     Each PLAN file of your own is one more row. Every method gets the time or work limit to itself.
     """
     import streamplan
-    from streamplan.api import report as showing
+    from streamplan.api.report import report_format
     from streamplan.cli import console, inputs
     from streamplan.driver.comparison import COMPILERS_ROW
     from streamplan.formats.json_text import dump_json
     from streamplan.formats.tables import dump_csv
     from streamplan.loading.sources import compilers_plan
-    from streamplan.reporting import comparison as report
-    from streamplan.reporting import text
+    from streamplan.reporting.comparison import COLUMNS, records, sections, summary, to_json
+    from streamplan.reporting.result import progress_line
+    from streamplan.reporting.sections import untitled
 
     if as_csv and as_json:
         raise click.UsageError("--csv and --json both print to stdout; give one, and write the other with -o.")
     if report_path:
-        showing.report_kind(report_path)
+        report_format(report_path)
     given = {path: streamplan.load_plan(path) for path in plans + more_plans}
     outputs = inputs.declare_outputs([output, report_path], reading, source, *given, *given.values())
     graph, _ = inputs.read_graph(source, reading, *given.values())
@@ -62,27 +63,24 @@ def compare(
             graph.hardware,
             methods=methods,
             plans=given,
-            progress=lambda now: show(now.done, text.progress(now)),
+            progress=lambda now: show(now.done, progress_line(now)),
             **options,
         )
-    rows = dump_csv(report.COLUMNS, report.records(comparison))
+    rows = dump_csv(COLUMNS, records(comparison))
     if output:
         is_json = output.lower().endswith((".json", ".json.gz"))
-        outputs.write({output: dump_json(report.document(comparison)) if is_json else rows.encode()})
+        outputs.write({output: dump_json(to_json(comparison)) if is_json else rows.encode()})
     if as_json:
-        console.print_json(report.document(comparison))
+        console.print_json(to_json(comparison))
     elif as_csv:
         click.echo(rows.encode(), nl=False)
+        console.print_sections([untitled(*summary(comparison))], err=True)
     else:
-        console.print_table(*report.table(comparison))
-        console.say("")
-    if not as_json:
-        for line in report.summary(comparison):
-            console.say(line, err=as_csv)
+        console.print_sections(sections(comparison))
     if output:
         console.note(f"Wrote {output}.")
     if report_path:
-        showing.report(graph, comparison, report_path)
+        streamplan.report(graph, comparison, report_path)
         console.note(f"Wrote {report_path}.")
     if comparison.interrupted:
         raise KeyboardInterrupt

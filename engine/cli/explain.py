@@ -1,7 +1,5 @@
 """`streamplan explain`."""
 
-import shutil
-import sys
 from typing import Any
 
 import click
@@ -25,34 +23,21 @@ def explain(source: str, plan_path: str, reading: Reading, as_json: bool, **opti
 
     Exits with 1 if the plan cannot run, and names the culprit.
     """
-    from streamplan.analysis.playback import Playback
-    from streamplan.api import explain as explaining
+    import streamplan
     from streamplan.cli import console, inputs
-    from streamplan.loading.sources import load_plan
-    from streamplan.reporting import drift, terminal
-    from streamplan.reporting.explanation import sections, to_json
+    from streamplan.reporting.explanation import terminal_sections
+    from streamplan.reporting.explanation_json import to_json
 
-    plan = load_plan(plan_path)
+    plan = streamplan.load_plan(plan_path)
     graph, _ = inputs.read_graph(source, reading, plan)
     if options["resolve"]:
         inputs.announce_compiling()
-    assert graph.hardware is not None
     with console.progress_bar() as show:
-        found = explaining.explain(graph, plan, graph.hardware, progress=show, **options)
+        found = streamplan.explain(graph, plan, graph.hardware, progress=show, **options)
     if as_json:
-        console.print_json(to_json(found) | ({"drift": drift.to_json(found.drift)} if found.drift else {}))
+        console.print_json(to_json(found))
     else:
-        verdict, *rest = sections(found)
-        for line in verdict.parts:
-            console.say(str(line))
-        if found.valid:
-            console.say("")
-            if found.verdict.period_ns is not None:
-                console.say("One item's way through the plan:")
-            width = shutil.get_terminal_size((100, 24)).columns
-            for line in terminal.timeline_lines(Playback(graph, graph.hardware, plan), width, sys.stdout.encoding):
-                console.say(line)
-            console.say("")
-            console.print_sections([*(drift.sections(found.drift) if found.drift else ()), *rest])
+        lines = console.timeline(graph, graph.hardware, plan) if found.valid else []
+        console.print_sections(terminal_sections(found, lines))
     if not found.valid:
         raise click.exceptions.Exit(1)

@@ -27,7 +27,7 @@ def export(source: str, plan_path: str, target: str, output: str, reading: Readi
     A plan that the target would change is refused; make one that it obeys with `solve --for TARGET`. Here --force also
     takes a GE dump of any stage, and replaces edited files in the folder.
     """
-    from streamplan.api import export as exporting
+    from streamplan.api.export import export_plan
     from streamplan.cli import console, inputs
     from streamplan.exporters.registry import require_exporter
     from streamplan.formats.result_json import verdict_to_json
@@ -42,7 +42,7 @@ def export(source: str, plan_path: str, target: str, output: str, reading: Readi
     outputs.require_no_input(output)
     graph, _ = inputs.read_graph(source, reading, plan)
     # Only the user's own --force may replace files: a recorded one is for the profile.
-    done = exporting.export_plan(outputs, graph, plan, target, output, graph.hardware, reading.force, source)
+    done = export_plan(outputs, graph, plan, target, output, graph.hardware, reading.force, source)
     if as_json:
         console.print_json({"target": target, "files": list(map(str, done.files))} | verdict_to_json(done.verdict))
     console.note(

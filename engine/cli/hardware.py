@@ -1,11 +1,15 @@
 """`streamplan hardware`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from streamplan.cli import shells
 from streamplan.cli.options import json_option, optional_size
+
+if TYPE_CHECKING:
+    from streamplan.models.hardware import Hardware
 
 
 @click.command()
@@ -31,15 +35,11 @@ def hardware(
     change ascend-910b.
     """
     import streamplan
-    from streamplan.api.save import save
-    from streamplan.catalog import edits
-    from streamplan.catalog.presets import ALIASES
     from streamplan.cli import console
-    from streamplan.formats.bandwidth_table import read_bandwidths
-    from streamplan.formats.content import read_bytes
     from streamplan.formats.hardware_json import hardware_to_json
     from streamplan.loading.input_files import input_files
-    from streamplan.reporting import hardware_tables
+    from streamplan.reporting.hardware_tables import figures_table, links_table
+    from streamplan.reporting.sections import untitled
     from streamplan.system.outputs import Outputs
 
     if unit is not None and matrix is None:
@@ -47,32 +47,50 @@ def hardware(
     if (source, matrix, memory, device_count) == (None,) * 4:
         if output:
             raise click.UsageError("-o writes one preset; name it.")
-        presets = {name: streamplan.load_hardware(name) for name in [*streamplan.preset_names(), *ALIASES]}
-        if as_json:
-            console.print_json({"presets": [{**hardware_to_json(one), "name": name} for name, one in presets.items()]})
-        else:
-            console.print_table(hardware_tables.presets_table(presets))
-            console.note("`streamplan hardware NAME` gives each figure with its source.")
+        _list_presets(as_json)
         return
     Outputs(input_files(matrix, hardware=source)).name(output)
     chosen = streamplan.load_hardware("ascend-910b" if source is None else source)
+    chosen = _edited(chosen, matrix, unit, memory, device_count)
+    if output:
+        streamplan.save(chosen, output)
+        console.note(f"Wrote {output}.")
+    if as_json:
+        console.print_json(hardware_to_json(chosen))
+        return
+    tables = [] if output else [figures_table(chosen)]
+    if chosen.links and (not output or (matrix and Path(output).is_file())):
+        tables.append(links_table(chosen))
+    console.print_sections([untitled(*tables)])
+
+
+def _list_presets(as_json: bool) -> None:
+    import streamplan
+    from streamplan.catalog.presets import ALIASES
+    from streamplan.cli import console
+    from streamplan.formats.hardware_json import hardware_to_json
+    from streamplan.reporting.hardware_tables import presets_table
+    from streamplan.reporting.sections import untitled
+
+    presets = {name: streamplan.load_hardware(name) for name in [*streamplan.preset_names(), *ALIASES]}
+    if as_json:
+        console.print_json({"presets": [{**hardware_to_json(one), "name": name} for name, one in presets.items()]})
+    else:
+        console.print_sections([untitled(presets_table(presets))])
+        console.note("`streamplan hardware NAME` gives each figure with its source.")
+
+
+def _edited(
+    chosen: "Hardware", matrix: str | None, unit: str | None, memory: int | None, device_count: int | None
+) -> "Hardware":
+    from streamplan.catalog import edits
+    from streamplan.formats.bandwidth_table import read_bandwidths
+    from streamplan.formats.content import read_bytes
+
     if matrix is not None:
         chosen = edits.with_measured_links(chosen, read_bandwidths(read_bytes(matrix), matrix, unit), Path(matrix).name)
     if device_count is not None:
         if chosen.links and device_count > (chosen.device_count or device_count):
             raise click.UsageError(f"links are known for {chosen.device_count} devices; give --device-count no more.")
         chosen = edits.with_device_count(chosen, device_count)
-    if memory is not None:
-        chosen = edits.with_memory(chosen, memory)
-    if output:
-        save(chosen, output)
-        console.note(f"Wrote {output}.")
-    if as_json:
-        console.print_json(hardware_to_json(chosen))
-    elif not output:
-        console.say(f"{chosen.name}: {chosen.description}" if chosen.description else chosen.name)
-        console.print_table(hardware_tables.figures_table(chosen))
-        if chosen.links:
-            console.say("")
-    if chosen.links and not as_json and (not output or (matrix and Path(output).is_file())):
-        console.print_table(hardware_tables.links_table(chosen))
+    return chosen if memory is None else edits.with_memory(chosen, memory)

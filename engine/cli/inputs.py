@@ -15,7 +15,7 @@ from streamplan.models.errors import InputError
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
-from streamplan.reporting.text import introduce
+from streamplan.reporting.result import introduce
 from streamplan.system.outputs import Outputs
 
 

@@ -20,17 +20,13 @@ def inspect(profile: str, hardware: str | None, as_json: bool) -> None:
 
     PROFILE is op_summary_*.csv, kernel_details.csv, a trace, or their folder. No graph is needed.
     """
-    from streamplan.api import inspect as inspecting
+    import streamplan
     from streamplan.cli import console
-    from streamplan.reporting import inspection as report
+    from streamplan.reporting.inspection import sections, to_json
 
     with console.progress_bar() as show:
-        inspection = inspecting.inspect(profile, hardware, progress=lambda done: show(done, f"reading {profile}"))
+        inspection = streamplan.inspect(profile, hardware, progress=lambda done: show(done, f"reading {profile}"))
     if as_json:
-        console.print_json(report.document(inspection))
-        return
-    for table in report.tables(inspection):
-        console.print_table(*table)
-        console.say("")
-    for line in report.findings(inspection):
-        console.say(line)
+        console.print_json(to_json(inspection))
+    else:
+        console.print_sections(sections(inspection))

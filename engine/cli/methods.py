@@ -11,8 +11,9 @@ def methods(as_json: bool) -> None:
     """List the names that --method takes."""
     from streamplan.cli import console
     from streamplan.driver.methods import summaries
+    from streamplan.reporting.sections import Table, untitled
 
     if as_json:
         console.print_json({"methods": [{"method": name, "summary": text} for name, text in summaries().items()]})
     else:
-        console.print_table([["method", "what it is"], *map(list, summaries().items())])
+        console.print_sections([untitled(Table([["method", "what it is"], *map(list, summaries().items())]))])

@@ -34,17 +34,21 @@ def pipeline(
     through that plan, and --dim is for the graph. Exits with 1 if a deadline cannot be met.
     """
     import streamplan
-    from streamplan.api.report import report_kind
+    from streamplan.api.report import report_format
     from streamplan.api.save import claim_companion, save_pair
     from streamplan.cli import console, inputs
 
     if report:
-        report_kind(report)
+        report_format(report)
     given = None if plan_path is None else streamplan.load_plan(plan_path)
     outputs = inputs.declare_outputs([output, report], reading, source, plan_path, given)
     graph_output = claim_companion(outputs, output)
     answer: streamplan.PipelineAnswer
-    if given is not None:
+    if given is None:
+        _refuse_graph_options(micro_batches, reading)
+        with console.progress_bar() as show:
+            answer = streamplan.pipeline(source, reading.hardware, dims=reading.dims, progress=show, **limits)
+    else:
         if limits.pop("seed"):
             raise click.UsageError("nothing about micro-batches is random; leave out --seed.")
         graph, _ = inputs.read_graph(source, reading, given)
@@ -52,13 +56,6 @@ def pipeline(
             answer = streamplan.micro_batches(
                 graph, given, graph.hardware, counts=micro_batches, progress=show, **limits
             )
-    elif micro_batches is not None or reading.profile or reading.force or reading.estimate_modes:
-        raise click.UsageError("--micro-batches, --profile, --force and --estimate-modes need a GRAPH and its PLAN.")
-    elif reading.duration_from is not None:
-        raise click.UsageError("--duration-from needs a GRAPH and its PLAN.")
-    else:
-        with console.progress_bar() as show:
-            answer = streamplan.pipeline(source, reading.hardware, dims=reading.dims, progress=show, **limits)
     if as_json:
         console.print_json(answer.to_json())
     else:
@@ -73,3 +70,10 @@ def pipeline(
             console.note(f"Wrote {report}.")
     if answer.failure:
         raise streamplan.StreamplanError(answer.failure)
+
+
+def _refuse_graph_options(micro_batches: str | None, reading: Reading) -> None:
+    if micro_batches is not None or reading.profile or reading.force or reading.estimate_modes:
+        raise click.UsageError("--micro-batches, --profile, --force and --estimate-modes need a GRAPH and its PLAN.")
+    if reading.duration_from is not None:
+        raise click.UsageError("--duration-from needs a GRAPH and its PLAN.")

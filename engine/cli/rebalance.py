@@ -39,7 +39,7 @@ def rebalance(
     The fresh durations are those of GRAPH, of --profile or of --durations.
     """
     import streamplan
-    from streamplan.api import save as saving
+    from streamplan.api.save import save_pair
     from streamplan.cli import console, inputs
     from streamplan.loading.recall import record_reading
     from streamplan.reporting import rebalancing
@@ -52,14 +52,11 @@ def rebalance(
     inputs.announce_compiling()
     outcome = streamplan.rebalance(graph, plan, graph.hardware, durations=durations, **options)
     saved = replace(outcome.plan, read_with=record_reading(source, read)) if outcome.proposed else outcome.plan
-    saving.save_pair(outputs, outcome.graph, graph_output, saved, output)
+    save_pair(outputs, outcome.graph, graph_output, saved, output)
     if as_json:
         console.print_json(rebalancing.to_json(outcome))
     else:
-        console.print_table(*rebalancing.loads_table(outcome))
-        console.say("")
-        for line in rebalancing.findings(outcome):
-            console.say(line)
+        console.print_sections(rebalancing.sections(outcome))
     if graph_output:
         console.note(f"Wrote {graph_output}.")
     if output:

@@ -20,21 +20,21 @@ def report(
 
     The page has the verdict, a timeline to zoom and search, the graph, the sweep, memory and the explanation.
     """
-    from streamplan.api import report as showing
+    import streamplan
+    from streamplan.api.report import report_format
     from streamplan.cli import console, inputs
     from streamplan.costs.describe import describe_durations
     from streamplan.formats.result_json import verdict_to_json
-    from streamplan.loading.sources import load_plan
 
-    showing.report_kind(output, measured)
-    plan = load_plan(plan_path)
+    report_format(output, measured)
+    plan = streamplan.load_plan(plan_path)
     inputs.declare_outputs([output], reading, source, plan_path, plan, measured)
     graph, _ = inputs.read_graph(source, reading, plan)
     if resolve:
         inputs.announce_compiling()
     with console.progress_bar() as show:
         show(0, f"drawing {output}")
-        verdict = showing.report(graph, plan, output, hardware=graph.hardware, measured=measured, resolve=resolve)
+        verdict = streamplan.report(graph, plan, output, hardware=graph.hardware, measured=measured, resolve=resolve)
     assert verdict is not None
     if as_json:
         console.print_json(verdict_to_json(verdict) | {"durations": describe_durations(graph), "report": output})

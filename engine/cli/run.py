@@ -28,12 +28,10 @@ def run(model: str, plan_path: str, reading: Reading, as_json: bool, **options: 
     simulated on durations and costs that are measured here first. Exits with 1 if the plan is not valid, the run fails
     or an output differs from the plain model's.
     """
+    import streamplan
     from streamplan.cli import console, inputs
     from streamplan.loading.recall import recorded_reading
-    from streamplan.loading.sources import load_plan
     from streamplan.running import report
-    from streamplan.running import run as running
-    from streamplan.running.backend import RunError
     from streamplan.running.outputs import describe_mismatch
 
     if reading.estimate_modes:
@@ -41,20 +39,17 @@ def run(model: str, plan_path: str, reading: Reading, as_json: bool, **options: 
     if reading.duration_from is not None:
         raise click.UsageError("a run takes a model, not a table or a drawing, so --duration-from cannot apply.")
     if not options["inputs"] and os.path.isfile(plan_path):  # noqa: PTH113
-        recorded = recorded_reading(model, load_plan(plan_path)).get("dims", {})
+        recorded = recorded_reading(model, streamplan.load_plan(plan_path)).get("dims", {})
         if dims := {name: size for name, size in recorded.items() if name not in reading.dims}:
             console.note(f"Reading it as the plan was solved: {inputs.as_flags({'dims': dims})}")
     options |= {"dims": reading.dims, "profile": reading.profile, "hardware": reading.hardware, "force": reading.force}
     with console.progress_bar() as show:
-        outcome = running.run(model, plan_path, progress=show, **options)
+        outcome = streamplan.run(model, plan_path, progress=show, **options)
     if as_json:
         console.print_json(report.to_json(outcome))
     else:
-        console.print_table(*report.timing_table(outcome))
-        console.say("")
-        for line in report.findings(outcome):
-            console.say(line)
+        console.print_sections(report.sections(outcome))
     if options["trace"]:
         console.note(f"Wrote {options['trace']}; give it to `streamplan explain` or `report` as --measured.")
     if not outcome:
-        raise RunError(describe_mismatch(outcome.agreement))
+        raise streamplan.RunError(describe_mismatch(outcome.agreement))

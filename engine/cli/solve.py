@@ -3,7 +3,6 @@
 import gc
 import os
 import shlex
-import shutil
 import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,15 +10,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamplan.cli import shells
+from streamplan.cli.help_groups import GroupedHelpCommand
 from streamplan.cli.options import Reading, graph_options, json_option, request_options
-from streamplan.cli.sections import Sectioned
 
 if TYPE_CHECKING:
     from streamplan.models.graph import Graph
     from streamplan.models.plan import Plan
+    from streamplan.system.outputs import Outputs
 
 
-@click.command(cls=Sectioned)
+@click.command(cls=GroupedHelpCommand)
 @click.argument("source", metavar="GRAPH")
 @click.option("-o", "--output", metavar="PLAN", help="Write the plan here.")
 @click.option(
@@ -58,103 +58,100 @@ def solve(
     best plan so far.
     """
     import streamplan
-    from streamplan.api import report as showing
-    from streamplan.api import save as saving
     from streamplan.api.check import warn_if_for_another_graph
+    from streamplan.api.report import report_format
+    from streamplan.api.save import claim_companion
     from streamplan.cli import console, inputs
     from streamplan.driver.methods import TENSOR_PARALLEL, require_known
     from streamplan.formats.result_json import result_to_json
     from streamplan.loading.recall import record_reading
-    from streamplan.reporting import devices, fusion, text
+    from streamplan.reporting.result import sections
     from streamplan.system.collector import collector_paused
 
     request = streamplan.Request(**options)
     require_known(request.method)
     if report_path:
-        showing.report_kind(report_path)
+        report_format(report_path)
     kept = None if keep_streams is None else streamplan.load_plan(keep_streams)
     outputs = inputs.declare_outputs([output, graph_output, report_path], reading, source, keep_streams, kept)
     if not graph_output and (request.may_derive or request.method == TENSOR_PARALLEL):
-        saving.claim_companion(outputs, output)
+        claim_companion(outputs, output)
     plans = [] if kept is None else [kept]
     with collector_paused():
         graph, read = inputs.read_graph(source, reading, *plans)
         gc.freeze()  # The graph lives as long as the command, so no collection need look at it.
     if kept is not None and not any(reading):  # With options of their own, users expect other durations.
         warn_if_for_another_graph(graph, kept)
-    options = inputs.request_arguments(options, *plans)
-    inputs.announce_compiling()
-    try:
-        with console.progress_bar() as show:
-            plan = streamplan.solve(
-                graph,
-                graph.hardware,
-                keep_streams=kept,
-                progress=lambda now: show(now.done, text.progress(now)),
-                **options,
-            )
-    except streamplan.Interrupted as interruption:
-        plan = interruption.plan
-    except streamplan.NoPlanError as error:
-        if as_json:
-            console.print_json(result_to_json(error.result))
-        raise
+
+    plan = _best_plan(graph, kept, inputs.request_arguments(options, *plans), as_json)
     result = plan.result
     assert result is not None
     if plan.graph is None:  # A derived graph is a file of its own, which needs no options.
         plan = replace(plan, read_with=record_reading(source, read))
-    elif not graph_output:
-        graph_output = saving.claim_companion(outputs, output)
-    saving.save_pair(outputs, plan.graph or graph, graph_output, plan, output)
-    if graph_output and plan.graph is not None:
-        change = "fused ops" if result.fusion and result.fusion.merged else "split or compressed tensors"
-        console.note(f"Wrote {graph_output}: the plan is for this graph, which has {change}.")
-    elif graph_output:
-        console.note(f"Wrote {graph_output}.")
-    elif output and plan.graph is not None:
-        console.note("The plan is for a changed graph; add --graph-output FILE to keep that.")
+    derived_path = _save(outputs, graph, graph_output, plan, output)
+
     if as_json:
         console.print_json(result_to_json(result))
     else:
-        over_devices = result.devices_worth_having is not None
-        tables = (
-            [devices.sweep_table(result), devices.usage_table(result.usage)]
-            if over_devices
-            else [text.sweep_table(result)]
-        )
-        for table in (*tables, *fusion.tables(result)):
-            console.print_table(*table)
-            console.say("")
-        if sys.stdout.isatty() if timeline is None else timeline:
-            _print_timeline(plan.graph or graph, plan)
-        for line in (
-            *(devices.findings(result) if over_devices else ()),
-            *fusion.left_out(result),
-            *text.notes(result),
-            text.verdict(result),
-        ):
-            console.say(line)
-    if options["method"] != "auto" and kept is None and result.streams == 1 and result.status != "optimal":
-        console.note(f"That is by --method {options['method']} alone; leave it out to search further.")
+        wants_timeline = sys.stdout.isatty() if timeline is None else timeline
+        lines = console.timeline(plan.graph or graph, plan.hardware, plan, default_width=80) if wants_timeline else []
+        console.print_sections(sections(result, lines))
+    if request.method != "auto" and kept is None and result.streams == 1 and result.status != "optimal":
+        console.note(f"That is by --method {request.method} alone; leave it out to search further.")
     console.note(f"Wrote {output}." if output else "Add -o plan.json to keep the plan.")
     if output and not as_json and os.path.isfile(output):  # noqa: PTH113
-        pair = shlex.join([graph_output if graph_output and plan.graph is not None else source, output])
+        pair = shlex.join([derived_path or source, output])
         console.note(f"Next: `streamplan explain {pair}`; report, export and check take the same two.")
     if report_path:
         with console.progress_bar() as show:
             show(0, f"drawing {report_path}")
-            showing.report(graph, plan, report_path, resolve=False)  # The time limit is spent.
+            streamplan.report(graph, plan, report_path, resolve=False)  # The time limit is spent.
         console.note(f"Wrote {report_path}.")
     if result.interrupted:
         raise KeyboardInterrupt
 
 
-def _print_timeline(graph: "Graph", plan: "Plan") -> None:
-    from streamplan.analysis.playback import Playback
-    from streamplan.cli import console
-    from streamplan.reporting.terminal import timeline_lines
+def _best_plan(graph: "Graph", kept: "Plan | None", options: dict[str, Any], as_json: bool) -> "Plan":
+    """Solve under a progress bar. After Ctrl-C, return the best plan so far."""
+    import streamplan
+    from streamplan.cli import console, inputs
+    from streamplan.formats.result_json import result_to_json
+    from streamplan.reporting.result import progress_line
 
-    assert plan.hardware is not None
-    width = shutil.get_terminal_size().columns
-    for line in (*timeline_lines(Playback(graph, plan.hardware, plan), width, sys.stdout.encoding), ""):
-        console.say(line)
+    inputs.announce_compiling()
+    try:
+        with console.progress_bar() as show:
+            return streamplan.solve(
+                graph,
+                graph.hardware,
+                keep_streams=kept,
+                progress=lambda now: show(now.done, progress_line(now)),
+                **options,
+            )
+    except streamplan.Interrupted as interruption:
+        return interruption.plan
+    except streamplan.NoPlanError as error:
+        if as_json:
+            console.print_json(result_to_json(error.result))
+        raise
+
+
+def _save(outputs: "Outputs", graph: "Graph", graph_path: str | None, plan: "Plan", path: str | None) -> str | None:
+    """Write the plan and its graph where asked. Return the graph's path if the solve changed the graph."""
+    from streamplan.api.save import claim_companion, save_pair
+    from streamplan.cli import console
+
+    if plan.graph is None:
+        save_pair(outputs, graph, graph_path, plan, path)
+        if graph_path:
+            console.note(f"Wrote {graph_path}.")
+        return None
+    graph_path = graph_path or claim_companion(outputs, path)
+    save_pair(outputs, plan.graph, graph_path, plan, path)
+    if graph_path:
+        fusion = plan.result and plan.result.fusion
+        change = "fused ops" if fusion and fusion.merged else "split or compressed tensors"
+        console.note(f"Wrote {graph_path}: the plan is for this graph, which has {change}.")
+    elif path:
+        console.note("The plan is for a changed graph; add --graph-output FILE to keep that.")
+    return graph_path

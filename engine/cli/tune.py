@@ -56,10 +56,7 @@ def tune(model: str, output: str | None, reading: Reading, as_json: bool, **opti
     if as_json:
         console.print_json(text.to_json(tuning))
     else:
-        console.print_table(*text.trials_table(tuning))
-        console.say("")
-        for line in text.findings(tuning):
-            console.say(line)
+        console.print_sections(text.sections(tuning))
     if output:
         console.note(f"Wrote {output}{'' if tuning.winner.plan else '; its plan.json is the one-stream plan'}.")
     elif not tuning.winner.is_baseline:

@@ -16,8 +16,8 @@ from streamplan.models.values import show_us
 from streamplan.pipelines import text
 from streamplan.pipelines.answer import Question
 from streamplan.pipelines.periodic import Periodic, plan_pipeline
-from streamplan.reporting.sections import Section
-from streamplan.reporting.text import Table, in_us, times
+from streamplan.reporting.sections import Section, Table
+from streamplan.reporting.text import in_us, times
 
 DEPTHS, ORDINALS = (1, 2, 3, 4), {2: "second", 3: "third", 4: "fourth"}
 WORK_PER_OP = 0.05

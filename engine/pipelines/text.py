@@ -5,7 +5,8 @@ from typing import Any
 
 from streamplan.models.values import show_us, to_us
 from streamplan.pipelines.periodic import Periodic
-from streamplan.reporting.text import Table, counted, in_us, percent
+from streamplan.reporting.sections import Table
+from streamplan.reporting.text import counted, in_us, percent
 
 
 def shown(period_ns: Fraction) -> str:

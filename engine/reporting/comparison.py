@@ -4,7 +4,8 @@ from typing import Any
 
 from streamplan.driver.comparison import Comparison, MethodRow
 from streamplan.models.values import show_us, to_us
-from streamplan.reporting.text import Table, in_bytes, in_us, percent, times
+from streamplan.reporting.sections import Section, Table, untitled
+from streamplan.reporting.text import in_bytes, in_us, percent, times
 
 COLUMNS = (
     "method",
@@ -21,6 +22,10 @@ COLUMNS = (
     "seconds",
     "reason",
 )
+
+
+def sections(comparison: Comparison) -> list[Section]:
+    return [untitled(table(comparison), *summary(comparison))]
 
 
 def table(comparison: Comparison) -> Table:
@@ -76,7 +81,7 @@ def records(comparison: Comparison) -> list[dict[str, Any]]:
     return [{column: _value(row, column) for column in COLUMNS} for row in comparison.methods]
 
 
-def document(comparison: Comparison) -> dict[str, Any]:
+def to_json(comparison: Comparison) -> dict[str, Any]:
     return {
         "lower_bound_us": to_us(comparison.lower_bound_ns),
         "single_stream_us": to_us(comparison.single_stream_ns),

@@ -5,7 +5,8 @@ from itertools import groupby
 
 from streamplan.models.result import DeviceUse, Result, SweepRow
 from streamplan.models.values import show_us
-from streamplan.reporting.text import Table, counted, in_bytes, in_us, percent
+from streamplan.reporting.sections import Table
+from streamplan.reporting.text import counted, in_bytes, in_us, percent
 
 
 def _widest(result: Result) -> list[SweepRow]:

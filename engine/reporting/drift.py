@@ -9,8 +9,8 @@ from streamplan.analysis.drift_account import MAX_NAMED
 from streamplan.analysis.drift_adherence import Breach
 from streamplan.models.errors import listing, quote
 from streamplan.models.values import show_us, to_us
-from streamplan.reporting.sections import Section
-from streamplan.reporting.text import Table, counted, in_us
+from streamplan.reporting.sections import Section, Table
+from streamplan.reporting.text import counted, in_us, signed_us
 
 _TERMS = {
     "durations_ns": ("op durations", "the plan simulated again with the measured ones"),
@@ -49,12 +49,8 @@ def verdict(drift: Drift) -> str:
         share = f" ({abs(difference_ns) / drift.predicted_ns:.1%})" if drift.predicted_ns else ""
         term, size_ns = max(drift.account._asdict().items(), key=lambda entry: entry[1] * difference_ns)
         text += f": {show_us(abs(difference_ns))}{share} {'slower' if difference_ns > 0 else 'faster'}"
-        text += f". The largest part is {_TERMS[term][0]}, {_signed(size_ns)} us"
+        text += f". The largest part is {_TERMS[term][0]}, {signed_us(size_ns)} us"
     return text + (". The run did not follow the plan." if drift.adherence.applied is False else ".")
-
-
-def _signed(nanoseconds: int) -> str:
-    return f"{'+' * (nanoseconds > 0)}{in_us(nanoseconds)}"
 
 
 def _basis(drift: Drift) -> Iterator[str]:
@@ -87,7 +83,7 @@ def _account(drift: Drift) -> Table:
     rows = [
         ["term", "us", "method"],
         ["predicted", in_us(drift.predicted_ns), "simulated"],
-        *([title, _signed(size_ns), method] for title, method, size_ns in terms),
+        *([title, signed_us(size_ns), method] for title, method, size_ns in terms),
         ["measured", in_us(drift.makespan_ns), "the sum, and the length of the step"],
     ]
     return Table(rows, ["us"])
@@ -107,7 +103,7 @@ def _adherence(drift: Drift) -> Iterator[str | Table]:
     if kept.moved:
         yield f"{counted(len(kept.moved), 'op')} ran on another stream than planned."
         rows = [[playback.name(op), playback.lanes[playback.lane_of[op]].title, on] for op, on in kept.moved.items()]
-        yield Table([["op", "planned", "profile's stream"], *rows[:MAX_NAMED]], [])
+        yield Table([["op", "planned", "profile's stream"], *rows[:MAX_NAMED]])
     if kept.reordered:
         names = listing([playback.name(op) for op in kept.reordered], most=MAX_NAMED)
         yield f"{counted(len(kept.reordered), 'op')} ran out of the plan's order: {names}."
@@ -124,7 +120,7 @@ def _adherence(drift: Drift) -> Iterator[str | Table]:
 def _ops(drift: Drift) -> list[str | Table]:
     header = ["op", "predicted us", "measured us", "effect on the end us"]
     rows = [
-        [drift.playback.name(op.task), in_us(op.predicted_ns), in_us(op.measured_ns), _signed(op.effect_ns)]
+        [drift.playback.name(op.task), in_us(op.predicted_ns), in_us(op.measured_ns), signed_us(op.effect_ns)]
         for op in drift.ops
     ]
     note = "The effect is how much sooner the plan ends, in simulation, if that op alone takes its predicted time."
@@ -140,12 +136,12 @@ def _waits(drift: Drift) -> list[str | Table]:
         [
             *(name(wait.task), "(the start)" if wait.after is None else name(wait.after)),
             *(_WAITS.get(wait.kind, wait.kind), in_us(wait.predicted_ns), in_us(wait.measured_ns)),
-            _signed(wait.effect_ns),
+            signed_us(wait.effect_ns),
         ]
         for wait in drift.waits[:MAX_NAMED]
     ]
     rest = drift.waits[MAX_NAMED:]
-    more = f"{len(rest):,} more on the measured critical path add {_signed(sum(one.effect_ns for one in rest))} us."
+    more = f"{len(rest):,} more on the measured critical path add {signed_us(sum(one.effect_ns for one in rest))} us."
     return [Table([header, *rows], header[3:]), *([more] if rest else [])]
 
 

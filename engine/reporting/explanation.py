@@ -7,11 +7,9 @@ from streamplan.analysis.explanation.account import Account
 from streamplan.analysis.explanation.finding import Finding
 from streamplan.analysis.explanation.speedups import Speedup
 from streamplan.models.values import show_us
-from streamplan.reporting.explanation_json import to_json
-from streamplan.reporting.sections import Section
-from streamplan.reporting.text import Table, counted, in_us, percent, times
-
-__all__ = ["sections", "to_json", "verdict"]
+from streamplan.reporting import drift
+from streamplan.reporting.sections import Section, Table, untitled
+from streamplan.reporting.text import counted, in_us, percent, share, signed_us, times
 
 RUNGS = {
     "overlap": ("overlap", "the plan's streams, every cost off"),
@@ -46,6 +44,14 @@ def sections(explanation: Explanation) -> list[Section]:
         _what_ifs(explanation),
         _checks(explanation.findings),
     ]
+
+
+def terminal_sections(explanation: Explanation, timeline: Sequence[str]) -> list[Section]:
+    """What `explain` prints: the verdict, the lines of a timeline, any measured run, and then the details."""
+    first, *details = sections(explanation)
+    caption = ["One item's way through the plan:"] if timeline and explanation.verdict.period_ns is not None else []
+    measured = drift.sections(explanation.drift) if explanation.drift else []
+    return [untitled(*first.parts), untitled(*caption, *timeline), *measured, *details]
 
 
 def verdict(explanation: Explanation) -> list[str]:
@@ -93,11 +99,11 @@ def _account(account: Account) -> Section:
     header = ["term", "gain us", "time us", "re-simulated with"]
     rows = [["one stream", "", in_us(account.single_stream_ns), "all ops in a row"]]
     rows += [
-        [RUNGS[rung.id][0], _signed(-rung.cost_ns), in_us(rung.value_ns), RUNGS[rung.id][1]]
+        [RUNGS[rung.id][0], signed_us(-rung.cost_ns), in_us(rung.value_ns), RUNGS[rung.id][1]]
         for rung in account.rungs
         if rung.cost_ns or not RUNGS[rung.id][0].startswith("contention")
     ]
-    rows.append(["net gain", _signed(account.net_gain_ns), in_us(account.rungs[-1].value_ns), "the plan"])
+    rows.append(["net gain", signed_us(account.net_gain_ns), in_us(account.rungs[-1].value_ns), "the plan"])
     parts: list[str | Table] = [
         f"Net gain {show_us(account.net_gain_ns)} = overlap {show_us(account.overlap_ns)}{costs}.",
         Table([header, *rows], header[1:3], len(rows) - 1),
@@ -110,11 +116,11 @@ def _account(account: Account) -> Section:
 def _limits(explanation: Explanation) -> Section:
     value_ns, path = explanation.value_ns, explanation.critical_path
     header = ["floor" if path else "load", "us", "share"]
-    rows = [[floor.subject, in_us(floor.floor_ns), _share(floor.floor_ns, value_ns)] for floor in explanation.floors]
+    rows = [[floor.subject, in_us(floor.floor_ns), share(floor.floor_ns, value_ns)] for floor in explanation.floors]
     parts: list[str | Table] = [Table([header, *rows[:MAX_FLOORS]], header[1:])]
     if path and path.parts:
         header = ["critical path", "count", "us", "share"]
-        rows = [[PARTS[p.cause], f"{p.count:,}", in_us(p.time_ns), _share(p.time_ns, value_ns)] for p in path.parts]
+        rows = [[PARTS[p.cause], f"{p.count:,}", in_us(p.time_ns), share(p.time_ns, value_ns)] for p in path.parts]
         longest = ", ".join(f"{name} ({show_us(ns)})" for name, ns in path.longest[:3])
         parts += [Table([header, *rows], header[1:]), f"The longest on it: {longest}."]
     if bound_ns := explanation.recorded_bound_ns:
@@ -131,7 +137,7 @@ def _speedups(explanation: Explanation) -> Section:
                 one.name if title == "op" else f"{one.name} ({counted(one.ops, 'op')})",
                 in_us(one.duration_ns),
                 in_us(one.saved_ns),
-                _share(one.saved_ns, explanation.value_ns),
+                share(one.saved_ns, explanation.value_ns),
             ]
             for one in speedups
         ]
@@ -150,8 +156,8 @@ def _what_ifs(explanation: Explanation) -> Section:
     header = ["change", "same plan us", "re-solved us", "buys us", "share"]
     rows = [["none (control)", in_us(explanation.value_ns), in_us(tried.control_ns), "", ""]]
     for one in tried.what_ifs:
-        share = "-" if one.gain_ns is None else _share(one.gain_ns, explanation.value_ns)
-        rows.append([one.change, in_us(one.same_plan_ns), in_us(one.resolved_ns), in_us(one.gain_ns), share])
+        gained = "-" if one.gain_ns is None else share(one.gain_ns, explanation.value_ns)
+        rows.append([one.change, in_us(one.same_plan_ns), in_us(one.resolved_ns), in_us(one.gain_ns), gained])
     note = (
         "Simulated, with each op's duration unchanged. A change buys what it gains over the better of this plan and "
         "the control. The solves are short, so a longer one may find more."
@@ -172,12 +178,4 @@ def _checks(findings: Sequence[Finding]) -> Section:
         if one.status == "found"
     ]
     rows = [[one.id, one.status, one.evidence] for one in findings if one.status != "found"]
-    return Section("Checklist and symptoms", [*parts, Table([["other checks", "status", "evidence"], *rows], [])])
-
-
-def _signed(nanoseconds: int) -> str:
-    return f"{'+' * (nanoseconds > 0)}{in_us(nanoseconds)}"
-
-
-def _share(part_ns: int, whole_ns: int) -> str:
-    return f"{part_ns / whole_ns:.1%}" if whole_ns else "-"
+    return Section("Checklist and symptoms", [*parts, Table([["other checks", "status", "evidence"], *rows])])

@@ -5,6 +5,7 @@ from typing import Any
 
 from streamplan.analysis.explanation import Explanation
 from streamplan.formats.result_json import verdict_to_json
+from streamplan.reporting import drift
 
 TERMS = ("overlap", "device_speeds", "transfers", "synchronisation", "stream_management", "contention", "net_gain")
 
@@ -45,7 +46,7 @@ def to_json(explanation: Explanation) -> dict[str, Any]:
         },
         "findings": findings,
     }
-    return document | dict(_in_us(rest))
+    return document | dict(_in_us(rest)) | ({"drift": drift.to_json(explanation.drift)} if explanation.drift else {})
 
 
 def _in_us(value: Any) -> Any:

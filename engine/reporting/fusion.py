@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from streamplan.models.result import Merge, Result
-from streamplan.reporting.text import Table, counted, in_us
+from streamplan.models.result import Fusion, Merge, Result
+from streamplan.models.values import show_us
+from streamplan.reporting.sections import Table
+from streamplan.reporting.text import counted, in_us
 
 MAX_ROWS = 8
 """Of the merged, and again of the declined."""
@@ -30,6 +32,18 @@ def left_out(result: Result) -> list[str]:
     lists = (result.fusion.merged, result.fusion.declined) if result.fusion else ()
     hidden = sum(max(0, len(merges) - MAX_ROWS) for merges in lists)
     return [f"The table leaves out {counted(hidden, 'merge')}; --json and the plan file list all."] if hidden else []
+
+
+def summary(fusion: Fusion) -> str:
+    if not (fusion.merged or fusion.declined):
+        return "Fusion: no two neighbours have the types to merge (element-wise, dispatch, combine)."
+    members = sum(len(merge.members) for merge in fusion.merged)
+    done = f"{counted(members, 'op')} merged into {len(fusion.merged):,}" if members else "nothing merged"
+    unfused = f"; the best plan found with no merge takes {show_us(fusion.unfused_ns)}" if fusion.unfused_ns else ""
+    return (
+        f"Fusion: {done}, {counted(len(fusion.declined), 'merge')} declined{unfused if members else ''}. "
+        f"Fused durations are estimated, at {show_us(fusion.launch_ns)} a launch and {fusion.memory_gb_s:g} GB/s."
+    )
 
 
 def _saved_ns(merge: Merge) -> int:

@@ -1,4 +1,4 @@
-"""Hardware as tables. The first row is the header."""
+"""Describes hardware in tables: the presets, one chip's figures with their sources, and its links."""
 
 import json
 from collections.abc import Mapping
@@ -7,27 +7,31 @@ from streamplan.formats.hardware_json import figures
 from streamplan.models.hardware import Hardware
 from streamplan.models.request import MAX_DEVICES
 from streamplan.models.values import show_us
+from streamplan.reporting.sections import Table
 
 
-def presets_table(presets: Mapping[str, Hardware]) -> list[list[str]]:
+def presets_table(presets: Mapping[str, Hardware]) -> Table:
     rows = [["preset", "pools", "hand-over", "description"]]
     for name, hardware in presets.items():
         pools = ", ".join(f"{size} {pool}" for pool, size in hardware.resources.items())
         about = hardware.description if name == hardware.name else f"the same as {hardware.name}"
         rows.append([name, pools, show_us(hardware.event_latency_ns + hardware.event_wait_ns), about])
-    return rows
+    return Table(rows)
 
 
-def figures_table(hardware: Hardware) -> list[list[str]]:
+def figures_table(hardware: Hardware) -> Table:
     rows = [["figure", "value", "kind", "source"]]
     for path, value, source in figures(hardware):
         shown = value if isinstance(value, str) else json.dumps(value)
         rows.append([path, shown, *((source.kind, source.note) if source else ("given", ""))])
-    return rows
+    return Table(rows, caption=f"{hardware.name}: {hardware.description}" if hardware.description else hardware.name)
 
 
-def links_table(hardware: Hardware) -> list[list[str]]:
-    """Senders down, receivers across. Neighbouring devices with the same links share a row and a column."""
+def links_table(hardware: Hardware) -> Table:
+    """Tabulate bandwidth and latency, with senders down and receivers across.
+
+    Neighbouring devices with the same links share a row and a column.
+    """
     count, links = hardware.device_count, hardware.link_between
     devices = range(count) if count and count <= MAX_DEVICES else sorted({at for ends in hardware.links for at in ends})
 
@@ -49,4 +53,4 @@ def links_table(hardware: Hardware) -> list[list[str]]:
 
     names = [f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs]
     rows = [[f"from {name}", *(cell(run[0], to[-1]) for to in runs)] for name, run in zip(names, runs, strict=True)]
-    return [["GB/s (latency us)", *(f"to {name}" for name in names)], *rows]
+    return Table([["GB/s (latency us)", *(f"to {name}" for name in names)], *rows])

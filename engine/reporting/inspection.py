@@ -8,15 +8,20 @@ from streamplan.analysis.inspection import Inspection, Share
 from streamplan.formats.result_json import in_us
 from streamplan.models.values import show_us, to_us
 from streamplan.reporting import text
+from streamplan.reporting.sections import Section, Table, untitled
 
 MAX_ROWS = 10
+
+
+def sections(inspection: Inspection) -> list[Section]:
+    return [untitled(*_tables(inspection), *_findings(inspection))]
 
 
 def _breakdowns(inspection: Inspection) -> dict[str, Mapping[str, Share]]:
     return {"core type": inspection.by_unit, "op type": inspection.by_type, "stream": inspection.by_stream}
 
 
-def tables(inspection: Inspection) -> list[text.Table]:
+def _tables(inspection: Inspection) -> list[Table]:
     made = []
     for title, shares in _breakdowns(inspection).items():
         total_ns, listed = sum(share.total_ns for share in shares.values()), list(shares.items())
@@ -26,11 +31,11 @@ def tables(inspection: Inspection) -> list[text.Table]:
             ]
         header = [title, "tasks", "time us", "share"]
         rows = [[name[:60], str(n), text.in_us(ns), f"{ns / (total_ns or 1):.1%}"] for name, (n, ns) in listed]
-        made.append(text.Table([header, *rows], header[1:]))
+        made.append(Table([header, *rows], header[1:]))
     return made
 
 
-def findings(inspection: Inspection) -> list[str]:
+def _findings(inspection: Inspection) -> list[str]:
     size = f"{text.counted(inspection.steps, 'step')} on {text.counted(inspection.ranks, 'rank')}"
     lines = [
         f"{text.counted(inspection.tasks, 'task')} of {inspection.total_us:.3f} us in all; "
@@ -57,7 +62,7 @@ def findings(inspection: Inspection) -> list[str]:
     return lines
 
 
-def document(inspection: Inspection) -> dict[str, Any]:
+def to_json(inspection: Inspection) -> dict[str, Any]:
     plain: dict[str, Any] = in_us(replace(inspection, by_unit={}, by_type={}, by_stream={}, fullness={}))
     for key, shares in zip(("by_unit", "by_type", "by_stream"), _breakdowns(inspection).values(), strict=True):
         plain[key] = [{"name": name, "tasks": tasks, "total_us": to_us(ns)} for name, (tasks, ns) in shares.items()]

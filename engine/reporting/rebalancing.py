@@ -9,10 +9,15 @@ from streamplan.driver.rebalancing.rebalance import Rebalancing
 from streamplan.formats import result_json
 from streamplan.models.errors import listing
 from streamplan.models.values import show_bytes, show_us
-from streamplan.reporting.text import Table, counted, in_bytes, in_us
+from streamplan.reporting.sections import Section, Table, untitled
+from streamplan.reporting.text import counted, in_bytes, in_us
 
 
-def loads_table(outcome: Rebalancing) -> Table:
+def sections(outcome: Rebalancing) -> list[Section]:
+    return [untitled(_loads_table(outcome), *_findings(outcome))]
+
+
+def _loads_table(outcome: Rebalancing) -> Table:
     header = ["device", "busy us", "weights and state"]
     rows = [[str(use.device), in_us(use.busy_ns), in_bytes(use.resident_bytes)] for use in outcome.usage_before]
     if outcome.proposed:
@@ -24,7 +29,7 @@ def loads_table(outcome: Rebalancing) -> Table:
     return Table([header, *rows], header)
 
 
-def findings(outcome: Rebalancing) -> list[str]:
+def _findings(outcome: Rebalancing) -> list[str]:
     ratio = f"The busiest device works {outcome.ratio:.3f} times as long as the idlest"
     if math.isinf(outcome.ratio):
         ratio = "The idlest device does no work"

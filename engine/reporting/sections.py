@@ -1,12 +1,27 @@
-"""Findings in a form that the terminal and a page can both show. All text is plain."""
+"""Sections of sentences and tables: the one form in which results reach the terminal and the HTML page."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from streamplan.reporting.text import Table
+
+class Table(NamedTuple):
+    """Cells of plain text, never markup. The first row is the header."""
+
+    rows: list[list[str]]
+    numeric: Sequence[str] = ()
+    """The titles of the columns that are aligned right."""
+    marked: int | None = None
+    """The row to highlight, counted from the one under the header."""
+    caption: str = ""
+    """A line that the terminal prints right above the table."""
 
 
 class Section(NamedTuple):
     title: str
+    """Empty for a section with no heading."""
     parts: Sequence[str | Table]
     """Paragraphs and tables, in order."""
+
+
+def untitled(*parts: str | Table) -> Section:
+    return Section("", parts)

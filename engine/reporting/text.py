@@ -1,25 +1,8 @@
-"""A solve and a check, in words and as a table."""
+"""Formats counts, times, sizes and ratios for sentences and table cells. A missing figure is a dash."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
 
-from streamplan.costs.describe import describe_durations
-from streamplan.models.checker import Verdict
-from streamplan.models.graph import Graph
-from streamplan.models.request import MAX_CAP
-from streamplan.models.result import Fusion, Result, Score
-from streamplan.models.usage import overflow
-from streamplan.models.values import show_bytes, show_us
-
-if TYPE_CHECKING:
-    from streamplan.driver.solve import Progress
-
-
-class Table(NamedTuple):
-    rows: list[list[str]]
-    """The first is the header."""
-    numeric: list[str]
-    marked: int | None = None
+from streamplan.models.values import show_bytes
 
 
 def counted(number: int, noun: str) -> str:
@@ -39,106 +22,13 @@ def times(ratio: float | None) -> str:
 
 
 def percent(gap: float | None) -> str:
-    """Rounded up, because it is a promise: a gap that is not 0 never reads as 0."""
+    """Format an optimality gap. It is rounded up, so that a gap above 0 never reads as 0."""
     return "-" if gap is None else f"{math.ceil(round(gap * 1000, 9)) / 10:.1f}%"
 
 
-def introduce(graph: Graph) -> str:
-    assert graph.hardware is not None
-    pools = ", ".join(f"{size} {pool}" for pool, size in graph.hardware.resources.items())
-    size = f"{counted(len(graph.ops), 'op')}, {counted(len(graph.edges), 'edge')}"
-    return f"{graph.name}: {size}; hardware {graph.hardware.name}{f' ({pools})' if pools else ''}"
+def share(part: float, whole: float) -> str:
+    return f"{part / whole:.1%}" if whole else "-"
 
 
-def progress(now: "Progress") -> str:
-    if now.starting:
-        return "loading the planners"
-    return "" if now.best_ns is None else f"{now.method}: best {show_us(now.best_ns)}, bound {show_us(now.bound_ns)}"
-
-
-def sweep_table(result: Result) -> Table:
-    value = "makespan us" if result.period_ns is None else "period us"
-    header = ["max streams", "used", value, "speed-up", "events", "bound us", "gap", "status"]
-    rows = [
-        [
-            "any" if row.streams == MAX_CAP else str(row.streams),
-            str(row.streams_used or "-"),
-            in_us(row.value_ns),
-            times(result.speedup_of(row)),
-            "-" if row.events is None else str(row.events),
-            in_us(row.lower_bound_ns),
-            percent(row.gap),
-            row.status,
-        ]
-        for row in result.sweep
-    ]
-    best = next((at for at, row in enumerate(result.sweep) if row.value_ns == result.value_ns), None)
-    return Table([header, *rows], header[:-1], best)
-
-
-def notes(result: Result) -> list[str]:
-    lines = [f"Durations: {result.durations}."]
-    if result.fusion:
-        lines.append(_fusion_note(result.fusion))
-    if spread := result.spread:
-        lines.append(
-            f"With {spread.noise:.0%} noise on each: mean {show_us(spread.mean_ns)}, and 9 in 10 of "
-            f"{spread.samples} simulated runs from {show_us(spread.p5_ns)} to {show_us(spread.p95_ns)}."
-        )
-    if result.sweep and (fastest := result.sweep[-1].value_ns) is not None and fastest != result.value_ns:
-        lines.append(f"The robust plan is not the fastest without noise, which takes {show_us(fastest)}.")
-    return lines
-
-
-def _fusion_note(fusion: Fusion) -> str:
-    if not (fusion.merged or fusion.declined):
-        return "Fusion: no two neighbours have the types to merge (element-wise, dispatch, combine)."
-    members = sum(len(merge.members) for merge in fusion.merged)
-    done = f"{counted(members, 'op')} merged into {len(fusion.merged):,}" if members else "nothing merged"
-    unfused = f"; the best plan found with no merge takes {show_us(fusion.unfused_ns)}" if fusion.unfused_ns else ""
-    return (
-        f"Fusion: {done}, {counted(len(fusion.declined), 'merge')} declined{unfused if members else ''}. "
-        f"Fused durations are estimated, at {show_us(fusion.launch_ns)} a launch and {fusion.memory_gb_s:g} GB/s."
-    )
-
-
-def verdict(result: Result) -> str:
-    """The answer in one line."""
-    assert result.makespan_ns is not None
-    time = f"{show_us(result.makespan_ns)} simulated"
-    if result.period_ns is not None:
-        time = f"a period of {show_us(result.period_ns)} simulated"
-    if result.devices_worth_having is not None:
-        size = f"{counted(result.devices or 0, 'device')} with {counted(result.streams or 0, 'stream')} at most on each"
-        gain = f"{times(result.speedup)} as fast as one stream of one device"
-        return f"Verdict{' so far' if result.interrupted else ''}: use {size}; {time}, {gain}, {_distance(result)}."
-    if result.interrupted and result.streams == 1 and result.status != "optimal":
-        return f"No verdict: interrupted before any plan on more streams beat one stream's {time}."
-    if result.streams_kept:
-        events, speedup = counted(result.events or 0, "event"), times(result.speedup)
-        return f"Verdict: use {events}. {time}, {speedup} as fast as one stream, {_distance(result)} for these streams."
-    if result.streams == 1:
-        return f"Verdict: keep one stream, as {result.reason}. {time}, {_distance(result)}."
-    plan = f"{counted(result.streams or 0, 'stream')} and {counted(result.events or 0, 'event')}"
-    gain = f"{times(result.speedup)} as fast as one stream ({show_us(result.single_stream_ns or 0)})"
-    if (result.speedup or 1) < 1:
-        plan += ", as the stream labels demand"
-    return f"Verdict{' so far' if result.interrupted else ''}: use {plan}. {time}, {gain}, {_distance(result)}."
-
-
-def _distance(score: Score) -> str:
-    if score.status == "optimal":
-        return "optimal"
-    return "with no bound proved" if score.gap is None else f"at most {percent(score.gap)} above the best possible"
-
-
-def check_report(checked: Verdict, graph: Graph) -> list[str]:
-    if not checked.valid:
-        return [f"Not valid: {checked.reason}."]
-    period = "" if checked.period_ns is None else f", period {show_us(checked.period_ns)}"
-    size = ", ".join(map(counted, (checked.devices, checked.streams, checked.events), ("device", "stream", "event")))
-    return [
-        f"Durations: {describe_durations(graph)}.",
-        *(f"Warning: {message}." for message in filter(None, [overflow(checked.usage)])),
-        f"Valid: {show_us(checked.makespan_ns)} simulated{period}, {show_us(checked.queued_ns)} queued; {size}.",
-    ]
+def signed_us(nanoseconds: int) -> str:
+    return f"{'+' * (nanoseconds > 0)}{in_us(nanoseconds)}"

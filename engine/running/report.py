@@ -4,10 +4,15 @@ from typing import Any
 
 from streamplan.models.errors import listing, quote
 from streamplan.models.values import to_us
-from streamplan.reporting.text import Table, counted, times
+from streamplan.reporting.sections import Section, Table, untitled
+from streamplan.reporting.text import counted, times
 from streamplan.running.outputs import Agreement, describe_mismatch
 from streamplan.running.result import PLANNED, Run
 from streamplan.running.timing import Timing
+
+
+def sections(run: Run) -> list[Section]:
+    return [untitled(timing_table(run), *findings(run))]
 
 
 def timing_table(run: Run) -> Table:

@@ -3,8 +3,13 @@
 from typing import Any
 
 from streamplan.models.values import show_us, to_us
-from streamplan.reporting.text import Table, in_us, times
+from streamplan.reporting.sections import Section, Table, untitled
+from streamplan.reporting.text import in_us, times
 from streamplan.tuning.results import Trial, Tuning
+
+
+def sections(tuning: Tuning) -> list[Section]:
+    return [untitled(trials_table(tuning), *findings(tuning))]
 
 
 def trials_table(tuning: Tuning) -> Table:

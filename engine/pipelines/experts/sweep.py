@@ -16,8 +16,8 @@ from streamplan.pipelines.experts.chunking import Chunking
 from streamplan.pipelines.experts.file import read_layer
 from streamplan.pipelines.experts.layer import MAX_CHUNKS, Layer
 from streamplan.pipelines.text import distance
-from streamplan.reporting.sections import Section
-from streamplan.reporting.text import Table, counted, in_us, times
+from streamplan.reporting.sections import Section, Table
+from streamplan.reporting.text import counted, in_us, times
 
 WORK_PER_OP, WORK_PER_DURATION, MAX_RANKS_SHOWN = 0.05, 0.001, 16
 

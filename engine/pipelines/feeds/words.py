@@ -12,7 +12,8 @@ from streamplan.pipelines.feeds.designs import Design
 from streamplan.pipelines.feeds.spread import Spread
 from streamplan.pipelines.feeds.steady import Steady
 from streamplan.pipelines.feeds.stress import Trial, ageing_ns
-from streamplan.reporting.text import Table, counted
+from streamplan.reporting.sections import Table
+from streamplan.reporting.text import counted
 
 _DESIGN = ["batch", "merged", "worst ms", "busiest"]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from streamplan.pipelines.kernel.flags import CROSS_CORE, Flag, flags
 from streamplan.pipelines.kernel.run import Run
-from streamplan.reporting.text import Table
+from streamplan.reporting.sections import Table
 
 
 def program(run: Run) -> list[dict[str, Any]]:

@@ -15,8 +15,8 @@ from streamplan.pipelines.kernel.program import in_words, program
 from streamplan.pipelines.kernel.run import Run
 from streamplan.pipelines.kernel.tiling import Misfit, Tiling
 from streamplan.pipelines.periodic import MAX_WRITTEN_OPS
-from streamplan.reporting.sections import Section
-from streamplan.reporting.text import Table, counted, in_us, times
+from streamplan.reporting.sections import Section, Table
+from streamplan.reporting.text import counted, in_us, times
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,9 +14,9 @@ from streamplan.models.values import show_us, to_us
 from streamplan.pipelines.answer import scored
 from streamplan.pipelines.micro_batches.runs import Bubble, Row, Run
 from streamplan.pipelines.text import distance, shown
-from streamplan.reporting.sections import Section
+from streamplan.reporting.sections import Section, Table
 from streamplan.reporting.terminal import timeline_lines
-from streamplan.reporting.text import Table, in_bytes, in_us
+from streamplan.reporting.text import in_bytes, in_us
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,12 +9,12 @@ from streamplan.driver.comparison import Comparison
 from streamplan.models.graph import Graph
 from streamplan.models.result import Result
 from streamplan.models.values import show_us
-from streamplan.reporting import comparison as comparing
-from streamplan.reporting import devices, drift, explanation, text
+from streamplan.reporting import comparison, devices, drift, explanation, text
 from streamplan.reporting.html import data
 from streamplan.reporting.html.page import Figure, Summary, fill, section
 from streamplan.reporting.html.summary import standing_result, summarise
-from streamplan.reporting.sections import Section
+from streamplan.reporting.result import introduce, sweep_table
+from streamplan.reporting.sections import Section, Table
 
 
 def plan_page(playback: Playback, explained: Explanation, measured: Drift | None = None) -> bytes:
@@ -43,7 +43,7 @@ def plan_page(playback: Playback, explained: Explanation, measured: Drift | None
     )
 
 
-def comparison_page(graph: Graph, comparison: Comparison, playbacks: Mapping[str, Playback]) -> bytes:
+def comparison_page(graph: Graph, compared: Comparison, playbacks: Mapping[str, Playback]) -> bytes:
     """`playbacks` are those of the rows that have a plan, the fastest first."""
     graphs = {id(playback.graph): playback.graph for playback in playbacks.values()}  # Sharding makes its own.
     runs = [
@@ -53,14 +53,14 @@ def comparison_page(graph: Graph, comparison: Comparison, playbacks: Mapping[str
     ranking = {
         "names": list(playbacks),
         "values": [playback.value_ns for playback in playbacks.values()],
-        "bound": comparison.lower_bound_ns,
+        "bound": compared.lower_bound_ns,
     }
     return fill(
         "report.html",
         title=graph.name,
         subtitle=_subtitle(graph),
-        summary=_winner(comparison, playbacks),
-        methods=section("Methods", comparing.table(comparison)),
+        summary=_winner(compared, playbacks),
+        methods=section("Methods", comparison.table(compared)),
         drift=(),
         explanation=(),
         sweep=None,
@@ -69,13 +69,13 @@ def comparison_page(graph: Graph, comparison: Comparison, playbacks: Mapping[str
     )
 
 
-def index_page(title: str, table: text.Table, links: Sequence[str | None]) -> bytes:
+def index_page(title: str, table: Table, links: Sequence[str | None]) -> bytes:
     """`links` has a relative path, or None, for each row after the header."""
     return fill("index.html", title=title, table=table, links=links)
 
 
 def _subtitle(graph: Graph) -> str:
-    return text.introduce(graph).removeprefix(f"{graph.name}: ")
+    return introduce(graph).removeprefix(f"{graph.name}: ")
 
 
 def _score(playback: Playback) -> str:
@@ -86,15 +86,15 @@ def _sweep(result: Result | None) -> Section:
     if result is None or not result.sweep:
         return section("Sweep", "There is no sweep for this plan. `streamplan solve` makes one, with a proven bound.")
     if result.devices_worth_having is None:
-        return section("Sweep", text.sweep_table(result))
+        return section("Sweep", sweep_table(result))
     return section("Sweep", devices.sweep_table(result), *devices.findings(result))
 
 
-def _winner(comparison: Comparison, playbacks: Mapping[str, Playback]) -> Summary:
-    notes = comparing.summary(comparison) + ["Interrupted: some methods did not run."] * comparison.interrupted
+def _winner(compared: Comparison, playbacks: Mapping[str, Playback]) -> Summary:
+    notes = comparison.summary(compared) + ["Interrupted: some methods did not run."] * compared.interrupted
     if not playbacks:
         return Summary("No method has a plan.", [], notes)
-    best = comparison[next(iter(playbacks))]
+    best = compared[next(iter(playbacks))]
     first = playbacks[best.method]
     ties = sum(playback.value_ns == first.value_ns for playback in playbacks.values()) - 1
     tied = f", level with {text.counted(ties, 'other')}" if ties else ""
@@ -102,7 +102,7 @@ def _winner(comparison: Comparison, playbacks: Mapping[str, Playback]) -> Summar
     figures = [
         Figure("Fastest", best.method, f"of {text.counted(len(playbacks), 'plan')}{tied}"),
         Figure("Makespan" if best.period_ns is None else "Period", show_us(first.value_ns), "simulated"),
-        Figure("Speed-up", text.times(best.speedup), f"one stream takes {show_us(comparison.single_stream_ns)}"),
-        Figure("Gap", text.percent(best.gap), f"the bound is {show_us(comparison.lower_bound_ns)}"),
+        Figure("Speed-up", text.times(best.speedup), f"one stream takes {show_us(compared.single_stream_ns)}"),
+        Figure("Gap", text.percent(best.gap), f"the bound is {show_us(compared.lower_bound_ns)}"),
     ]
     return Summary(f"Verdict: {best.method} is the fastest{tied}: {_score(first)} simulated, {gain}.", figures, notes)

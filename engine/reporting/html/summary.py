@@ -12,6 +12,7 @@ from streamplan.models.usage import overflow
 from streamplan.models.values import show_us
 from streamplan.reporting import drift, text
 from streamplan.reporting.html.page import Figure, Summary
+from streamplan.reporting.result import notes, verdict
 
 
 def standing_result(playback: Playback) -> Result | None:
@@ -32,30 +33,30 @@ def standing_result(playback: Playback) -> Result | None:
 
 def summarise(playback: Playback, standing: Result | None, measured: Drift | None) -> Summary:
     result = standing or _simulated(playback)
-    notes = text.notes(result) + ([drift.verdict(measured)] if measured else [])
+    lines = notes(result) + ([drift.verdict(measured)] if measured else [])
     if result.period_ns is not None:
-        notes.append("The timeline shows one pass. Passes overlap, and the busiest device or link sets their period.")
+        lines.append("The timeline shows one pass. Passes overlap, and the busiest device or link sets their period.")
     if standing is None and playback.plan.result is not None:
-        notes.append(
+        lines.append(
             "The bound and the sweep that the plan stores are left out: they are for another graph, "
             "other durations, other hardware, or the plan before an edit."
         )
-    notes += [f"Warning: {message}." for message in filter(None, [overflow(playback.verdict.usage)])]
-    verdict = text.verdict(standing) if standing and (standing.reason or standing.streams != 1) else _verdict(result)
+    lines += [f"Warning: {message}." for message in filter(None, [overflow(playback.verdict.usage)])]
+    headline = verdict(standing) if standing and (standing.reason or standing.streams != 1) else _verdict(result)
     if playback.broken_promise:
-        verdict = f"Verdict: the plan runs, but breaks its own promise: {playback.broken_promise}."
-    return Summary(verdict, _figures(result, playback.verdict.queued_ns), notes)
+        headline = f"Verdict: the plan runs, but breaks its own promise: {playback.broken_promise}."
+    return Summary(headline, _figures(result, playback.verdict.queued_ns), lines)
 
 
 def _simulated(playback: Playback) -> Result:
-    verdict, request = playback.verdict, playback.plan.request or Request()
+    checked, request = playback.verdict, playback.plan.request or Request()
     return Result(
         status="feasible",
-        makespan_ns=verdict.makespan_ns,
-        period_ns=verdict.period_ns,
-        devices=verdict.devices,
-        streams=verdict.streams,
-        events=verdict.events,
+        makespan_ns=checked.makespan_ns,
+        period_ns=checked.period_ns,
+        devices=checked.devices,
+        streams=checked.streams,
+        events=checked.events,
         durations=describe_durations(playback.graph),
         single_stream_ns=Scoreboard(playback.graph, playback.hardware, request).single_stream_ns,
     )
@@ -63,7 +64,7 @@ def _simulated(playback: Playback) -> Result:
 
 def _verdict(result: Result) -> str:
     if result.devices_worth_having is not None:
-        return text.verdict(result)
+        return verdict(result)
     time = f"{'has a period of' if result.period_ns is not None else 'takes'} {show_us(result.value_ns or 0)} simulated"
     gain = f"{text.times(result.speedup)} as fast as one stream ({show_us(result.single_stream_ns or 0)})"
     return f"Verdict: the plan is valid and {time}, {gain}."

@@ -22,7 +22,8 @@ from streamplan.models.checker import check_plan
 from streamplan.models.graph import Edge
 from streamplan.models.hardware import Device, Hardware, Link
 from streamplan.models.op import Mode
-from streamplan.reporting.explanation import sections, to_json
+from streamplan.reporting.explanation import sections
+from streamplan.reporting.explanation_json import to_json
 
 CHIP = Hardware("chip", {"aic": 4}, event_latency_ns=2, event_wait_ns=1, stream_overhead_ns=5, link=Link(1))
 DIAMOND = graph(["a", op("b", 30), op("c", 20), "d"], "ab ac bd cd"), plan("abd c", "ac cd")

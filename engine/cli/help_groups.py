@@ -1,9 +1,9 @@
-"""Help in sections, for the commands that have dozens of options."""
+"""Lists options under headings in `--help`, for the commands that have dozens."""
 
 import click
 
 # An option that is in none of these is listed first.
-_SECTIONS = {
+_GROUPS = {
     "Reading the graph": "--hardware --profile --dim --force --estimate-modes --duration-from",
     "What a plan may use": "--for --streams --capacity --order --core-limits --keep-streams --ignore-activations",
     "Searching": "--method --solver --time-limit --work-limit --workers --seed --robust --noise",
@@ -14,10 +14,10 @@ _SECTIONS = {
 }
 
 
-class Sectioned(click.Command):
+class GroupedHelpCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        title_of = {flag: title for title, flags in _SECTIONS.items() for flag in flags.split()}
-        rows: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Options", *_SECTIONS)}
+        title_of = {flag: title for title, flags in _GROUPS.items() for flag in flags.split()}
+        rows: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Options", *_GROUPS)}
         for option in self.get_params(ctx):
             if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
                 rows[title_of.get(option.opts[0], "Options")].append(row)
