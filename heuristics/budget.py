@@ -45,7 +45,7 @@ _CLOCK = _Clock()
 
 @dataclass(eq=False)
 class Budget:
-    """One of `seconds` and `work` is set. A unit of work is roughly a millisecond of one core, but is counted."""
+    """A limit in `seconds` or in `work`. A unit of work is roughly a millisecond of one core, but is counted."""
 
     seconds: float | None = None
     work: float | None = None
@@ -54,6 +54,8 @@ class Budget:
     target_ns: int = 0
     """A makespan that is known to be unbeatable, so a planner that reaches it can stop."""
     parent: "Budget | None" = None
+    faults: list[Warning] | None = None
+    """On a solve's whole budget: the crashes and overruns under it, which are warned of when it ends."""
     _began: float = field(default_factory=_CLOCK.now, init=False)
     _spent: float = field(default=0.0, init=False)
     _cancelled: bool = field(default=False, init=False)
@@ -66,6 +68,15 @@ class Budget:
     @property
     def is_paused(self) -> bool:
         return _CLOCK.is_stopped
+
+    @property
+    def is_timed(self) -> bool:
+        return self.work is None
+
+    @property
+    def whole(self) -> "Budget":
+        """The budget that this one is a portion of, at any depth."""
+        return self.parent.whole if self.parent else self
 
     def spend(self, work: float) -> None:
         self._spent += work
@@ -103,12 +114,20 @@ class Budget:
         """Take back the work that a finished portion did not use."""
         self._spent -= max(0.0, (portion.work or 0) - portion._spent)
 
-    def portion(self, amount: float) -> "Budget":
-        """A budget of at most `amount` of what is `left`, which starts now. Work counts as spent here at once."""
+    def portion(self, amount: float, **changes: int) -> "Budget":
+        """A budget of at most `amount` of what is `left`, which starts now. Work counts as spent here at once.
+
+        `changes` give it another `seed`, `workers` or `target_ns`.
+        """
         amount = max(0.0, min(amount, self.left))
         seconds, work = (amount / 1000, None) if self.work is None else (None, amount)
         self.spend(amount)
-        return Budget(seconds, work, self.seed, self.workers, self.target_ns, parent=self)
+        settings = {"seed": self.seed, "workers": self.workers, "target_ns": self.target_ns} | changes
+        return Budget(seconds, work, settings["seed"], settings["workers"], settings["target_ns"], parent=self)
+
+    def part(self, share: float) -> "Budget":
+        """A portion that is this share of what is left."""
+        return self.portion(self.left * share)
 
     def lend(self, share: float, work: float, charged: float) -> "Budget":
         """A budget for a direct method that `auto` includes, and that usually ends long before its limit.
@@ -117,6 +136,6 @@ class Budget:
         would get alone, so that it gives the very same plans, and only the share `charged` counts as spent here.
         """
         if self.work is None:
-            return self.portion(self.left * share)
+            return self.part(share)
         self.spend(self.left * charged)
         return Budget(None, work, self.seed, self.workers, self.target_ns, parent=self)

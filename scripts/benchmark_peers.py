@@ -1,7 +1,7 @@
 """Peers that the benchmark runs beside us, on the same cores and time limit."""
 
 import streamplan
-from streamplan.driver.threads import usable_cores
+from streamplan.driver.execution.threads import usable_cores
 
 
 def pyjobshop_us(graph: streamplan.Graph, time_limit_s: float) -> float:

@@ -8,6 +8,7 @@ from typing import Unpack, cast
 from streamplan.api.check import warn_if_for_another_graph
 from streamplan.api.options import Options, request_of, supported_by_target
 from streamplan.driver.errors import Interrupted
+from streamplan.driver.execution.recovery import Recovery
 from streamplan.driver.solve import Progress, solve_graph
 from streamplan.loading.recall import as_plan, load_for, recalled_reading, recalled_rules, record_reading
 from streamplan.loading.sources import FilePath
@@ -34,6 +35,20 @@ def solve(
     settings are then the defaults.
     Raises `NoPlanError` if there is none, and on Ctrl-C `Interrupted`, which holds the best plan so far.
     """
+    return solve_with_recovery(None, graph, hardware, request, keep_streams=keep_streams, progress=progress, **options)
+
+
+def solve_with_recovery(
+    recovery: Recovery | None,
+    graph: Graph | FilePath,
+    hardware: Hardware | FilePath | None = None,
+    request: Request | None = None,
+    *,
+    keep_streams: Plan | FilePath | None = None,
+    progress: Callable[[Progress], None] | None = None,
+    **options: Unpack[Options],
+) -> Plan:
+    """`solve` in a supervised process, whose checkpoints survive a solver's native crash."""
     if request is not None and options:
         raise InputError(f"solve was given both a request and {', '.join(options)}; put them all in the request")
     kept = None if keep_streams is None else as_plan(keep_streams)
@@ -50,7 +65,7 @@ def solve(
         warn_if_for_another_graph(graph, kept)
     request = supported_by_target(request, hardware, options)
     try:
-        plan = solve_graph(graph, hardware, request, progress, kept)
+        plan = solve_graph(graph, hardware, request, progress, kept, recovery)
     except Interrupted as interruption:
         stage(interruption.plan, graph, hardware)
         raise

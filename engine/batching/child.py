@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from streamplan.batching.messages import STARTED, STARTING, Task
-from streamplan.driver.lifeline import LIFELINE, Lifeline
+from streamplan.driver.execution.recovery import Recovery
 
 _LAST_RESORT_S = 10
 
@@ -49,8 +49,8 @@ def main(scratch: str) -> None:
             send(STARTED)
             # This timer needs no GIL, so it ends even a process that is too stuck to notice the batch's death.
             faulthandler.dump_traceback_later(task.timeout_s + _LAST_RESORT_S, exit=True)
-            LIFELINE.set(Lifeline(None, *task.left) if task.left else Lifeline(send))
-            outcome = solving.solve_task(task, Path(scratch, "job"))
+            recovery = Recovery(None, *task.left) if task.left else Recovery(send)
+            outcome = solving.solve_task(task, Path(scratch, "job"), recovery)
             faulthandler.cancel_dump_traceback_later()
             send(outcome)
     except BaseException:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from streamplan.batching.messages import Outcome, Task
 from streamplan.batching.process import ProcessPool
-from streamplan.driver.threads import usable_cores
+from streamplan.driver.execution.threads import usable_cores
 
 Report = Callable[[Callable[[], Outcome]], None]
 """Is called on any thread when a task has ended, with a function that fetches its outcome."""

@@ -10,9 +10,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from streamplan.api.solve import solve
+from streamplan.api.solve import solve_with_recovery
 from streamplan.batching.messages import GRAPH, PLAN, Outcome, Task, failure
 from streamplan.driver.errors import NoPlanError
+from streamplan.driver.execution.recovery import Recovery
 from streamplan.driver.methods import adapted
 from streamplan.formats.graph_json import graph_to_json
 from streamplan.formats.json_text import dump_json
@@ -47,7 +48,7 @@ def _warm_up(request: Request) -> None:
         mappers.warm_up(request.objective)
 
 
-def solve_task(task: Task, folder: Path) -> Outcome:
+def solve_task(task: Task, folder: Path, recovery: Recovery | None = None) -> Outcome:
     """Any error becomes the outcome. The task's files lie in `folder` meanwhile, which messages do not mention."""
 
     def plain(text: object) -> str:
@@ -58,7 +59,7 @@ def solve_task(task: Task, folder: Path) -> Outcome:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", StreamplanWarning)
         try:
-            outcome = _solve(task, folder, known)
+            outcome = _solve(task, folder, known, recovery)
         except NoPlanError as error:
             outcome = Outcome(_figures(error.result))
         except StreamplanError as error:
@@ -76,7 +77,7 @@ def solve_task(task: Task, folder: Path) -> Outcome:
     return replace(outcome, figures={**known, **outcome.figures, "warnings": notes})
 
 
-def _solve(task: Task, folder: Path, known: dict[str, Any]) -> Outcome:
+def _solve(task: Task, folder: Path, known: dict[str, Any], recovery: Recovery | None) -> Outcome:
     for name, data in task.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
@@ -86,7 +87,7 @@ def _solve(task: Task, folder: Path, known: dict[str, Any]) -> Outcome:
     assert graph.hardware is not None
     known.update(ops=len(graph.ops), hardware=graph.hardware.name)
     options: Any = {"workers": task.threads, **task.options}
-    plan = solve(graph, **options)
+    plan = solve_with_recovery(recovery, graph, **options)
     assert plan.request is not None and plan.result is not None
     # How the cores were shared out must not show in the files.
     workers = task.options.get("workers") if plan.request.work_limit is None else None

@@ -110,13 +110,12 @@ def _status(call: Callable[[], object], process: Process) -> int:
     return status
 
 
-def _guarded(call: Callable[[], object], process: Process) -> int:
+def _guarded(call: Callable[..., object], process: Process) -> int:
     from streamplan.cli import guardian
-    from streamplan.driver.lifeline import LIFELINE, Lifeline
+    from streamplan.driver.execution.recovery import Recovery
 
     def run(send: Callable[[bytes], None] | None = None, left: bytes | None = None, cause: str = "") -> int:
-        LIFELINE.set(Lifeline(send, left, cause))
-        return _status(call, process)
+        return _status(partial(call, obj=Recovery(send, left, cause)), process)
 
     end = guardian.guard(run) if guardian.is_possible() and not os.environ.get(DEBUG) else None
     if not isinstance(end, guardian.Death):

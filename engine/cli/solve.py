@@ -114,14 +114,17 @@ def solve(
 def _best_plan(graph: "Graph", kept: "Plan | None", options: dict[str, Any], as_json: bool) -> "Plan":
     """Solve under a progress bar. After Ctrl-C, return the best plan so far."""
     import streamplan
+    from streamplan.api.solve import solve_with_recovery
     from streamplan.cli import console, inputs
+    from streamplan.driver.execution.recovery import Recovery
     from streamplan.formats.result_json import result_to_json
     from streamplan.reporting.result import progress_line
 
     inputs.announce_compiling()
     try:
         with console.progress_bar() as show:
-            return streamplan.solve(
+            return solve_with_recovery(
+                click.get_current_context().find_object(Recovery),
                 graph,
                 graph.hardware,
                 keep_streams=kept,

@@ -1,1 +1,1 @@
-"""Runs planners over the sweep within one budget, and keeps the best plan that the checker passes."""
+"""Runs a solve: chooses the methods for each count of devices and streams, and keeps the best checked plan."""

@@ -6,13 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from streamplan.costs.describe import describe_durations
-from streamplan.driver.devices.sweep import load_mappers
 from streamplan.driver.errors import NoPlanError
+from streamplan.driver.execution.start_up import load_mappers, load_planners
 from streamplan.driver.methods import AUTO, MAPPERS, METHODS, TENSOR_PARALLEL, is_baseline, require_known
-from streamplan.driver.one_device import load_planners
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.driver.solve import Progress, solve_graph
-from streamplan.heuristics.budget import Budget
 from streamplan.models.checker import Verdict, check_plan
 from streamplan.models.errors import StreamplanError, StreamplanWarning
 from streamplan.models.fit import require_fit
@@ -154,16 +152,16 @@ def _solved_row(graph: Graph, hardware: Hardware, request: Request, progress: Ca
         with warnings.catch_warnings(record=True) as notes:
             warnings.simplefilter("always", StreamplanWarning)
             warnings.simplefilter("error", SolverCrashWarning)  # Another method's plan must not stand in its row.
-            load_planners(method, request.order, Budget(work=0))
+            load_planners(method, request.order)
             if request.devices[-1] > 1:
-                load_mappers(request, Budget(work=0))
+                load_mappers(request)
             began = time.monotonic()
             plan = solve_graph(graph, hardware, request, progress)
     except NoPlanError as error:
         return MethodRow(method=method, status=error.result.status, reason=error.result.reason)
     except StreamplanError as error:
         return MethodRow(method=method, status="skipped", reason=str(error))
-    except Exception as error:  # A user's own method, or a solver, broke; the other rows still stand.
+    except Exception as error:  # noqa: BLE001 - A user's own method, or a solver, broke; the other rows still stand.
         return MethodRow(method=method, status="failed", reason=f"{type(error).__name__}: {error}")
     assert plan.result is not None
     reason = next((str(note.message) for note in notes if note.category in (StreamplanWarning, SolverWarning)), None)

@@ -99,7 +99,7 @@ METHODS = {
 }
 
 STAGES = {
-    "search-hasty": Method("local search with few decodings", "streamplan.heuristics.streams.search.hasty:plan"),
+    "search-large": Method("local search with few decodings", "streamplan.heuristics.streams.search.hasty:plan"),
     "energetic": Method("bounds alone", "streamplan.heuristics.bounds.energetic:prove"),
     "cpsat-pieces": Method("CP-SAT on small pieces", "streamplan.solvers.cpsat.streams.pieces:plan_pieces"),
 }

@@ -37,7 +37,7 @@ def _fewest_events(problem: Problem) -> int:
 def why_one_stream(board: Scoreboard, score: SweepRow, device: int) -> str:
     if 1 in (score.streams, board.hardware.max_streams):
         return "no more are allowed"
-    problem = board.problems.get(device) or Problem.of(board.graph, board.hardware, board.request, device)
+    problem = board.problem_on(device)
     total_ns = sum(problem.least_ns)
     if len(cut_ops(problem)) == problem.size:
         return "the graph is a chain, so no two ops can overlap"

@@ -1,8 +1,5 @@
 """The spread of a plan's value under noise, and the choice of the plan that holds up best."""
 
-from dataclasses import replace
-
-from streamplan.driver.rounds import Rounds
 from streamplan.driver.scoreboard import Entry, Scoreboard
 from streamplan.heuristics.budget import Budget
 from streamplan.models.noise import spread_of
@@ -17,7 +14,7 @@ MS_PER_OP = 0.004
 
 
 def samples_for(request: Request, op_count: int) -> int:
-    """For the reported spread; 0 if there is to be none."""
+    """The number of noisy runs behind the reported spread; 0 if there is to be none."""
     asked = request.robust or request.noise is not None
     if request.noise == 0 or not op_count or (op_count > MAX_OPS_UNASKED and not asked):
         return 0
@@ -25,28 +22,9 @@ def samples_for(request: Request, op_count: int) -> int:
 
 
 def reported_spread(board: Scoreboard, entry: Entry) -> Spread | None:
-    """On other noise than the plan was chosen on, so that the choice does not flatter it."""
+    """The plan's spread, on other noise than it was chosen on, so that the choice does not flatter it."""
     samples = samples_for(board.request, len(entry.graph.ops))
     return _spread(board, entry, samples, 2 * board.request.seed + 1) if samples else None
-
-
-def add_slack_plans(rounds: Rounds, cap: int, budget: Budget) -> None:
-    """Search as if events were slower. That leaves slack wherever a stream waits for another, and has fewer do so."""
-    from streamplan.heuristics.streams import search
-    from streamplan.heuristics.streams.draft import Draft
-
-    problem, best = rounds.problem, rounds.best_within(cap)
-    for left, factor in zip((3, 2, 1), (0.5, 1.5, 4), strict=True):
-        if best is None or problem.order != "free" or budget.exhausted:
-            return
-        slack_ns = round(factor * (rounds.board.request.noise or DEFAULT_NOISE) * problem.typical_ns)
-        slower = replace(problem.hardware, event_latency_ns=problem.hardware.event_latency_ns + slack_ns)
-        share = budget.portion(budget.left / left - rounds.check_ms)
-        share.target_ns = 0
-        if schedule := search.plan(replace(problem, hardware=slower), cap, best.schedule, share).schedule:
-            draft = Draft(problem, cap, share)
-            draft.adopt(schedule)
-            rounds.offer(draft.schedule(), "search", cap)
 
 
 def most_robust(board: Scoreboard, budget: Budget) -> Entry | None:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from streamplan.driver.claims import Cell as Cell
-from streamplan.driver.claims import Claims
+from streamplan.driver.bound_table import BoundTable
+from streamplan.driver.bound_table import Cell as Cell
 from streamplan.heuristics.structure.direct_events import with_direct_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import Verdict, check_plan
@@ -50,7 +50,7 @@ class Entry:
 
 
 class Scoreboard:
-    """Safe to use from several threads."""
+    """Checks and simulates each plan, and keeps the best plan and bound of each cell. Any thread may use it."""
 
     def __init__(
         self,
@@ -60,7 +60,6 @@ class Scoreboard:
         parent: "Scoreboard | None" = None,
         merges: frozenset[int] = frozenset(),
     ) -> None:
-        """A `parent` is given every plan too, but no claim."""
         self.graph, self.request = graph, request
         self.given_hardware: Hardware = parent.given_hardware if parent else hardware
         self.hardware = self.given_hardware.with_reserve(request.reserve_bytes)
@@ -70,15 +69,14 @@ class Scoreboard:
         """By method, why its last plan that was not valid was not."""
         self.fastest_overflow_ns: int | None = None
         """The best value of a plan that was refused only for its activations."""
-        self.problems: dict[int, Problem] = {}
-        """By device, the whole graph as it was planned there."""
+        self._problems: dict[int, Problem] = {}
         self._entries: dict[Cell, Entry] = {}
-        self._bounds = Claims()
+        self._bounds = BoundTable()
         self._impossible: dict[Cell, str] = {}
         self.baselines: dict[str, dict[Cell, int]] = {}
         """By method: its values, by the devices that it was given and the streams that it used."""
         self._contenders: list[Entry] = []
-        self._above: tuple[Scoreboard, ...] = (parent, *parent._above) if parent else ()
+        self._parent = parent
         self._merges: frozenset[int] = merges or (parent._merges if parent else merges)
         self._turns: Iterator[int] = parent._turns if parent else itertools.count()
         self._lock = threading.RLock()
@@ -94,10 +92,32 @@ class Scoreboard:
 
     @cached_property
     def _needs_usage(self) -> bool:
-        """It costs time, and on one device it tells nothing if all payloads together would fit."""
+        """Whether to simulate memory. That costs time, and tells nothing if all payloads together fit one device."""
         room, payloads = self.given_hardware.memory_bytes, sum(edge.size_bytes for edge in self.graph.edges)
         crowded = room is not None and payloads > 0 and resident_bytes(self.graph.ops) + payloads > room
         return self.request.devices[-1] > 1 or bool(self.hardware.devices) or crowded
+
+    def child(
+        self, graph: Graph | None = None, request: Request | None = None, merges: frozenset[int] = frozenset()
+    ) -> "Scoreboard":
+        """A scoreboard for a variant of the problem, whose plans count here too and whose bounds do not."""
+        return Scoreboard(graph or self.graph, self.hardware, request or self.request, self, merges)
+
+    def adopt_notes(self, other: "Scoreboard") -> None:
+        """Take another's rows, refusals and baselines."""
+        self.end_sweep_at(other.cells[-1].devices)
+        self.refusals, self.baselines = other.refusals, other.baselines
+
+    def problem_on(self, device: int) -> Problem:
+        """The whole graph as the problem of one device."""
+        if device not in self._problems:
+            self._problems[device] = Problem.of(self.graph, self.hardware, self.request, device)
+        return self._problems[device]
+
+    def usable_streams(self, cap: int | None = None) -> int:
+        """The cap, by default the request's largest, within the hardware's limit."""
+        cap = cap or self.request.streams[-1]
+        return min(cap, self.hardware.max_streams or cap)
 
     def end_sweep_at(self, devices: int) -> None:
         self.cells = [cell for cell in self.cells if cell.devices <= max(devices, self.cells[0].devices)]
@@ -136,21 +156,33 @@ class Scoreboard:
             return None
         finish_ns = verdict.timeline.finish_ns if verdict.timeline and plan.transfers else ()
         entry = Entry(plan, replace(verdict, timeline=None), method, turn, graph, finish_ns, self._merges)
-        for board in (self, *self._above):
-            used = Cell(verdict.devices, verdict.streams)
-            with board._lock:
-                board._entries[used] = min(entry, board._entries.get(used, entry), key=lambda kept: kept.rank)
-                if request.robust:
-                    board._contenders.append(entry)
+        self.keep(entry)
         return entry
 
+    def keep(self, entry: Entry) -> None:
+        used = Cell(entry.verdict.devices, entry.verdict.streams)
+        with self._lock:
+            self._entries[used] = min(entry, self._entries.get(used, entry), key=lambda kept: kept.rank)
+            if self.request.robust:
+                self._contenders.append(entry)
+        if self._parent:
+            self._parent.keep(entry)
+
+    def forget_refusal(self, method: str) -> None:
+        self.refusals.pop(method, None)
+
+    def note_baseline(self, method: str, cell: Cell, value_ns: int) -> None:
+        with self._lock:
+            values = self.baselines.setdefault(method, {})
+            values[cell] = min(value_ns, values.get(cell, value_ns))
+
     def claim_bound(self, cell: Cell, bound_ns: int) -> None:
-        """No plan within `cell` is faster."""
+        """Record that no plan within `cell` is faster."""
         with self._lock:
             self._bounds.add(cell, bound_ns)
 
     def claim_impossible(self, cell: Cell, reason: str) -> None:
-        """No plan within `cell` exists."""
+        """Record that no plan within `cell` exists."""
         with self._lock:
             self._impossible.setdefault(cell, reason)
 
@@ -175,7 +207,7 @@ class Scoreboard:
         return sorted(close, key=lambda entry: entry.rank)[:32]
 
     def bound_ns(self, cell: Cell | None = None) -> int:
-        """A claim that a simulated plan refutes is a solver's mistake, and is left out."""
+        """The best bound of the cell. One that a simulated plan refutes is a solver's mistake, and is left out."""
         cell = cell or self.cells[-1]
         with self._lock:
             claims = self._bounds.covering(cell)

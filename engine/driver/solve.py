@@ -2,20 +2,25 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 
-from streamplan.driver.devices.sweep import plan_devices
 from streamplan.driver.errors import Interrupted, NoPlanError
-from streamplan.driver.fusing.account import account_of
-from streamplan.driver.fusing.search import plan_fused
-from streamplan.driver.fusing.trials import Trials
-from streamplan.driver.kept_streams import place_events, request_to_keep
+from streamplan.driver.execution.monitor import Monitor
+from streamplan.driver.execution.recovery import Recovery
+from streamplan.driver.execution.runner import JobRunner, Strategy
+from streamplan.driver.execution.threads import supervise, usable_cores
 from streamplan.driver.methods import adapted, is_anytime
 from streamplan.driver.results import result_of
 from streamplan.driver.robust import MS_PER_OP, most_robust, samples_for
 from streamplan.driver.scoreboard import Entry, Scoreboard
-from streamplan.driver.threads import supervise, usable_cores
-from streamplan.driver.watch import Watch, running
+from streamplan.driver.strategy import shares
+from streamplan.driver.strategy.fusion.account import account_of
+from streamplan.driver.strategy.fusion.search import plan_fused
+from streamplan.driver.strategy.fusion.trials import Trials
+from streamplan.driver.strategy.streams.kept import place_events, request_to_keep
+from streamplan.driver.strategy.sweep import sweep
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.event_ids import with_event_ids
 from streamplan.models.errors import StreamplanWarning
@@ -48,88 +53,92 @@ def solve_graph(
     request: Request,
     progress: Callable[[Progress], None] | None = None,
     kept: Plan | None = None,
+    recovery: Recovery | None = None,
 ) -> Plan:
-    with collector_relaxed(len(graph.ops)):
-        return _solve(graph, hardware, request, progress, kept)
-
-
-def _solve(
-    graph: Graph, hardware: Hardware, request: Request, progress: Callable[[Progress], None] | None, kept: Plan | None
-) -> Plan:
+    """Run the request's strategy under supervision, and return the scoreboard's best plan with its result."""
     request = adapted(request, len(graph.ops)) if kept is None else request_to_keep(request, kept)
-    require_fit(graph, hardware)
-    budget = Budget(request.time_limit_s, request.work_limit, request.seed, request.workers or usable_cores())
-    labelled = labelled_for(request.target, graph, request.streams[-1])
-    board = Scoreboard(_grouped(labelled, request), hardware, request)
-    trials = Trials(board) if request.fuse else None
+    with collector_relaxed(len(graph.ops)):
+        require_fit(graph, hardware)
+        faults: list[Warning] = []
+        workers = request.workers or usable_cores()
+        budget = Budget(request.time_limit_s, request.work_limit, request.seed, workers, faults=faults)
+        labelled = labelled_for(request.target, graph, request.streams[-1])
+        solve = _Solve(Scoreboard(_grouped(labelled, request), hardware, request), budget, kept, recovery)
+        with closing(solve.monitor):
+            interrupted = supervise(solve.run, budget, partial(solve.tick, progress))
+        for fault in faults.copy():
+            warnings.warn(fault, stacklevel=4)
+        return solve.best_plan(graph, interrupted)
 
-    watch = Watch(board, budget)
 
-    def tick() -> bool:
-        if progress:
-            best = board.best()
-            best_ns = best.value_ns if best else None
-            progress(Progress(budget.used, best_ns, board.bound_ns(), budget.is_paused, request.method))
-        return watch.look()
+class _Solve:
+    def __init__(self, board: Scoreboard, budget: Budget, kept: Plan | None, recovery: Recovery | None) -> None:
+        self.board, self.budget, self.kept, self.request = board, budget, kept, board.request
+        self.monitor = Monitor(board, budget, recovery)
+        self.trials = Trials(board) if board.request.fuse else None
+        self.most_robust: Entry | None = None
 
-    chosen: list[Entry | None] = []
-
-    def work() -> None:
-        """What is not the planners' is for choosing under noise, and for the figures that follow."""
-        after_ms = len(graph.ops) * MS_PER_OP * (samples_for(request, len(graph.ops)) + 4) if budget.work is None else 0
-        usable = budget.left - min(after_ms, budget.left / 3)
-        planning = budget.portion(usable * (0.7 if request.robust else 1))
-        if not watch.restore():
-            with running(request.method, is_job=False):
-                if trials:
-                    plan_fused(trials, planning)
-                elif kept is None:
-                    plan_devices(board, planning)
-                else:
-                    place_events(board, planning, kept)
-        if watch.has_crash and kept is None and is_anytime(request.method) and not budget.cancelled:
-            with running("greedy", is_job=False):
-                _fall_back(board, budget)
+    def run(self) -> None:
+        """Run the planners, keeping part of the budget for the noise samples."""
+        board, budget, request, runner = self.board, self.budget, self.request, JobRunner(self.monitor)
+        size = len(board.graph.ops)
+        after_ms = size * MS_PER_OP * (samples_for(request, size) + 4) if budget.is_timed else 0
+        usable = budget.left - min(after_ms, budget.left * shares.AFTERWARDS)
+        planning = budget.portion(usable * (shares.ROBUST_PLANNING if request.robust else 1))
+        if not self.monitor.restore():
+            with self.monitor.containing(request.method):
+                runner.run(self._strategy(planning))
+        if self.monitor.has_crash and self.kept is None and is_anytime(request.method) and not budget.cancelled:
+            with self.monitor.containing("greedy"):
+                runner.run(_greedy_after_crash(board, budget))
         if request.robust:
-            chosen.append(most_robust(board, budget.portion(usable * 0.3)))
+            self.most_robust = most_robust(board, budget.portion(usable * shares.ROBUST_CHOICE))
 
-    with watch.keeping() as faults:
-        interrupted = supervise(work, budget, tick)
-    for fault in faults.copy():
-        warnings.warn(fault, stacklevel=4)
-    best = chosen[0] if chosen else board.best()
-    try:
-        result = result_of(board, best, interrupted, streams_kept=kept is not None)
-    except KeyboardInterrupt:  # Its figures can take seconds, and an interrupted result does without those.
-        result = result_of(board, best, interrupted := True, streams_kept=kept is not None)
-    if best is None:
-        raise KeyboardInterrupt if interrupted else NoPlanError(result)
-    result = replace(result, fusion=account_of(trials, best) if trials else None)
-    refusal = board.refusals.get(request.method) if best.method == "single" else None
-    for message in filter(None, (refusal, overflow(result.usage))):
-        warnings.warn(message, StreamplanWarning, stacklevel=4)
-    derived = None if best.graph is board.graph else best.graph
-    plan = replace(
-        with_event_ids(best.plan),
-        result=result,
-        hardware=hardware,
-        request=request,
-        graph_digest=(derived or graph).digest,
-        graph=derived,
-    )
-    if interrupted:
-        raise Interrupted(plan)
-    return plan
+    def _strategy(self, budget: Budget) -> Strategy:
+        if self.trials:
+            return plan_fused(self.trials, budget)
+        return sweep(self.board, budget) if self.kept is None else place_events(self.board, budget, self.kept)
+
+    def tick(self, progress: Callable[[Progress], None] | None) -> bool:
+        """Report progress. Returns whether to give the planners up."""
+        if progress:
+            best, budget = self.board.best(), self.budget
+            best_ns = best.value_ns if best else None
+            progress(Progress(budget.used, best_ns, self.board.bound_ns(), budget.is_paused, self.request.method))
+        return self.monitor.should_give_up()
+
+    def best_plan(self, given: Graph, interrupted: bool) -> Plan:
+        board, best = self.board, self.most_robust or self.board.best()
+        try:
+            result = result_of(board, best, interrupted, streams_kept=self.kept is not None)
+        except KeyboardInterrupt:  # Its figures can take seconds, and an interrupted result does without those.
+            result = result_of(board, best, interrupted := True, streams_kept=self.kept is not None)
+        if best is None:
+            raise KeyboardInterrupt if interrupted else NoPlanError(result)
+        refusal = board.refusals.get(self.request.method) if best.method == "single" else None
+        for message in filter(None, (refusal, overflow(result.usage))):
+            warnings.warn(message, StreamplanWarning, stacklevel=5)
+        derived = None if best.graph is board.graph else best.graph
+        plan = replace(
+            with_event_ids(best.plan),
+            result=replace(result, fusion=account_of(self.trials, best) if self.trials else None),
+            hardware=board.given_hardware,
+            request=self.request,
+            graph_digest=(derived or given).digest,
+            graph=derived,
+        )
+        if interrupted:
+            raise Interrupted(plan)
+        return plan
 
 
-def _fall_back(board: Scoreboard, budget: Budget) -> None:
-    """A method that crashed may have taken with it the greedy plan that it started from."""
-    request = replace(board.request, method="greedy", solver=None, robust=False)
-    request = replace(request, devices=tuple(sorted({cell.devices for cell in board.cells})))
-    seconds, work = budget.seconds and budget.seconds / 20, budget.work and budget.work / 20
-    own = Scoreboard(board.graph, board.hardware, request, board)
-    plan_devices(own, Budget(seconds, work, budget.seed, budget.workers, parent=budget))
-    for cell in own.cells if not request.may_derive else ():
+def _greedy_after_crash(board: Scoreboard, budget: Budget) -> Strategy:
+    """Sweep with `greedy`, since a method that crashed may have taken with it the plan that it started from."""
+    devices, share = tuple(sorted({cell.devices for cell in board.cells})), shares.AFTER_CRASH
+    own = board.child(request=replace(board.request, method="greedy", solver=None, robust=False, devices=devices))
+    seconds, work = budget.seconds and budget.seconds * share, budget.work and budget.work * share
+    yield from sweep(own, Budget(seconds, work, budget.seed, budget.workers, parent=budget))
+    for cell in own.cells if not own.request.may_derive else ():
         board.claim_bound(cell, own.bound_ns(cell))
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamplan.costs.describe import describe_durations
-from streamplan.driver.threads import usable_cores
+from streamplan.driver.execution.threads import usable_cores
 from streamplan.formats.json_text import dump_json
 from streamplan.loading.input_files import input_files
 from streamplan.loading.measured import is_runtime_profile

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from streamplan.driver.threads import usable_cores
+from streamplan.driver.execution.threads import usable_cores
 from streamplan.models.errors import StreamplanError, listing
 from streamplan.running.backend import Kernel, Model, RunError, Tensors, completed
 from streamplan.running.gates import Gate, shut_gate

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from streamplan.driver.threads import usable_cores
+from streamplan.driver.execution.threads import usable_cores
 from streamplan.loading.input_files import input_files
 from streamplan.loading.sources import FilePath, load_graph
 from streamplan.models.errors import InputError

@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
+from streamplan.heuristics.budget import Budget
 from streamplan.models.errors import StreamplanError, StreamplanWarning
 
 
@@ -16,39 +16,27 @@ class SolverCrashWarning(SolverWarning):
     """A method crashed. If it raised an exception, that is the `__cause__`."""
 
 
-_COLLECTED: ContextVar[list[SolverWarning] | None] = ContextVar("faults", default=None)
-
-
 @contextmanager
-def collected() -> Iterator[list[SolverWarning]]:
-    """Collect the block's faults in a list instead of warning of them, also from threads that copy the context."""
-    faults: list[SolverWarning] = []
-    token = _COLLECTED.set(faults)
-    try:
-        yield faults
-    finally:
-        _COLLECTED.reset(token)
-
-
-@contextmanager
-def contained(name: str) -> Iterator[None]:
+def contained(name: str, budget: Budget) -> Iterator[None]:
     """End the block at an unexpected exception, and report that as a crash of the method `name`."""
     try:
         yield
     except (StreamplanError, SolverWarning):
         raise
     except Exception as error:  # A method may raise anything.
-        report_crash(name, describe(error), error)
+        report_crash(name, describe(error), budget, error)
 
 
-def report_crash(name: str, cause: str, error: BaseException | None = None) -> None:
+def report_crash(name: str, cause: str, budget: Budget, error: BaseException | None = None) -> None:
     fault = SolverCrashWarning(f"{name} crashed ({cause}); the result is the best found without it")
     fault.__cause__ = error
-    _report(fault)
+    _report(fault, budget)
 
 
-def report_overrun(name: str) -> None:
-    _report(SolverWarning(f"{name} did not stop in time and was given up; the result is the best found until then"))
+def report_overrun(name: str, budget: Budget) -> None:
+    _report(
+        SolverWarning(f"{name} did not stop in time and was given up; the result is the best found until then"), budget
+    )
 
 
 def describe(error: BaseException) -> str:
@@ -57,8 +45,8 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}".rstrip(": ")
 
 
-def _report(fault: SolverWarning) -> None:
-    if (faults := _COLLECTED.get()) is None:
+def _report(fault: SolverWarning, budget: Budget) -> None:
+    if (faults := budget.whole.faults) is None:
         warnings.warn(fault, stacklevel=3)
     elif all(known.args != fault.args for known in faults):
         faults.append(fault)

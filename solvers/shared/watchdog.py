@@ -45,9 +45,7 @@ def watched(
     `stop` is called repeatedly once the budget is cancelled or the whole solve is out of time.
     """
     answer: Future[Answer] = Future()
-    done, whole = threading.Event(), budget
-    while whole.parent:
-        whole = whole.parent
+    done, whole = threading.Event(), budget.whole
 
     def run() -> None:
         try:
@@ -65,7 +63,7 @@ def watched(
             if (overdue := is_overdue(whole)) or budget.cancelled:
                 stop()
             if late.seconds(overdue) > grace_s or stopping.seconds(budget.cancelled) > STOPPING_S:
-                report_overrun(name)
+                report_overrun(name, budget)
                 return None
     except KeyboardInterrupt:
         budget.cancel()
@@ -73,6 +71,6 @@ def watched(
         done.wait(STOPPING_S)
         raise
     thread.join()
-    with contained(name):
+    with contained(name, budget):
         return answer.result()
     return None

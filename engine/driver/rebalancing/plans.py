@@ -25,7 +25,7 @@ def offer(board: Scoreboard, changes: Changes, place: Sequence[int], budget: Bud
 
 def _with_streams(board: Scoreboard, single: Plan, budget: Budget) -> Iterator[Plan]:
     yield single
-    cap = min(board.request.streams[-1], board.hardware.max_streams or board.request.streams[-1])
+    cap = board.usable_streams()
     if cap == 1:
         return
     with budget.paused():

@@ -47,7 +47,7 @@ def run(lp: pulp.LpProblem, budget: Budget, start: Values, good_enough: float) -
         limit_ms = budget.left - seconds_for(budget) * 1000 if budget.work is None else -1
         status = run_solver("CBC", command, folder, budget)
         if status:
-            report_crash("CBC", f"exit status {status}")
+            report_crash("CBC", f"exit status {status}", budget)
         nodes = re.search(r"Enumerated nodes:\s+(\d+)", (folder / "log").read_text(errors="replace"))
         budget.spend((ROOT_NODES + (int(nodes[1]) if nodes else 0)) * node_work)
         if status != 0 or not (folder / "answer").exists():

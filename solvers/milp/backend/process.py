@@ -27,9 +27,9 @@ def run_solver(name: str, command: Sequence[str], folder: Path, budget: Budget) 
     is_notable = budget.left / 1000 >= NOTABLE_S
     status = run_program(command, folder, budget)
     if status is None and is_notable and not budget.cancelled:
-        report_overrun(name)
+        report_overrun(name, budget)
     if status is not None and status < 0:
-        report_crash(name, signal.strsignal(-status) or f"signal {-status}")
+        report_crash(name, signal.strsignal(-status) or f"signal {-status}", budget)
         return None
     return status
 

@@ -139,7 +139,7 @@ def test_ctrl_c_writes_the_best_plan_and_exits_130(cli, demo, monkeypatch):
 
 
 def test_ctrl_c_before_any_planner_gives_no_verdict(cli, demo, monkeypatch):
-    monkeypatch.setattr("streamplan.driver.one_device.sweep", lambda *_: None)
+    monkeypatch.setattr("streamplan.driver.strategy.streams.caps._run_method", lambda *_: ())
     monkeypatch.setattr("streamplan.driver.solve.supervise", lambda task, *_: task() or True)
     assert cli("solve", "demo.json", *QUICK).stdout.splitlines()[-1].startswith("No verdict: interrupted")
 

@@ -10,9 +10,9 @@ from random_graphs import random_case
 from random_requests import losses, random_request, value_ns
 
 import streamplan
-from streamplan.driver import baselines, strategy
 from streamplan.driver.methods import METHODS, is_users
-from streamplan.driver.rounds import Rounds
+from streamplan.driver.strategy.streams import baselines, large_graphs
+from streamplan.driver.strategy.streams.search import StreamSearch
 
 TESTS = Path(__file__).parents[2]
 
@@ -56,15 +56,15 @@ def test_more_work_under_strict_capacity_is_not_trapped_at_a_narrow_cap(work_lim
 
 
 def test_on_a_large_graph_auto_runs_all_of_greedy_and_searches_on_from_its_best(monkeypatch):
-    monkeypatch.setattr(strategy, "is_large", lambda _, method: method in ("auto", "greedy"))
-    jobs, work = [], Rounds.work
-    monkeypatch.setattr(Rounds, "work", lambda self, job, *rest: (jobs.append(job), work(self, job, *rest)))
+    monkeypatch.setattr(large_graphs, "has_few_checks", lambda _, __, method: method in ("auto", "greedy"))
+    jobs, job = [], StreamSearch.job
+    monkeypatch.setattr(StreamSearch, "job", lambda self, *given: jobs.append(given) or job(self, *given))
     case = random_case(3, 60)
     streamplan.solve(*case, method="greedy", workers=1, work_limit=50)
     alone, jobs[:] = jobs.copy(), []
     streamplan.solve(*case, workers=1, work_limit=50)
     assert len(alone) > 1 and jobs[: len(alone)] == alone
-    assert jobs[-1].method == "search-hasty" and jobs[-1].start is not None
+    assert jobs[-1][0] == "search-large" and jobs[-1][2] is not None
 
 
 def test_the_cards_of_a_large_model_get_their_streams_however_little_work_there_is(cli):

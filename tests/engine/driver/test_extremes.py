@@ -8,7 +8,7 @@ import pytest
 
 import streamplan
 from streamplan import Edge, Graph, Hardware, Op, Request
-from streamplan.driver.claims import Cell, Claims
+from streamplan.driver.bound_table import BoundTable, Cell
 from streamplan.heuristics import budget as budgets
 from streamplan.heuristics.baselines.article import capacity, method
 from streamplan.heuristics.budget import Budget
@@ -161,7 +161,7 @@ def test_past_the_time_limit_a_large_graph_gets_one_plan_beyond_the_single_strea
 
 
 def test_equal_bounds_keep_only_their_widest_cells():
-    claims = Claims()
+    claims = BoundTable()
     for streams in range(1, 1000):
         claims.add(Cell(1, streams), max(5, 8 - streams))
     claims.add(Cell(2, 1), 5)

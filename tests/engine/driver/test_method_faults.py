@@ -8,9 +8,10 @@ import pytest
 from ortools.sat.python import cp_model
 
 import streamplan
-from streamplan.driver import watch
-from streamplan.driver.checkpoint import Checkpoints, restore
-from streamplan.driver.lifeline import LIFELINE, Lifeline
+from streamplan.api.solve import solve_with_recovery
+from streamplan.driver.execution import monitor
+from streamplan.driver.execution.checkpoint import Checkpoints, restore
+from streamplan.driver.execution.recovery import Recovery
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.heuristics.budget import Budget
 from streamplan.solvers.milp.backend.process import run_solver
@@ -32,9 +33,9 @@ def release():
     event.set()
 
 
-def solved_despite(name, crashes, **options):
+def solved_despite(name, crashes, recovery=None, **options):
     with pytest.warns(SolverCrashWarning, match=f"^{name} crashed"):
-        plan = streamplan.solve(TOWERS, **options)
+        plan = solve_with_recovery(recovery, TOWERS, **options)
     crashes.clear()
     assert streamplan.check(plan.graph or TOWERS, plan).makespan_ns == plan.result.makespan_ns
     return plan
@@ -83,7 +84,7 @@ def test_a_program_that_hangs_is_ended_and_named(tmp_path, monkeypatch):
 def hanging(monkeypatch, release):
     """A call that makes the time limit pass, and does not return. Until then the clock plays no part."""
     late = threading.Event()
-    for module in (watch, watchdog):
+    for module in (monitor, watchdog):
         monkeypatch.setattr(module, "is_overdue", lambda _: late.is_set())
     return lambda *_: (late.set(), release.wait())
 
@@ -97,7 +98,7 @@ def test_a_solver_that_overruns_is_left_and_its_planner_hands_in_its_best(
 ):
     monkeypatch.setattr(solver, call, hanging(monkeypatch, release))
     monkeypatch.setattr(watchdog, "GRACE_S", 0)
-    monkeypatch.setattr(watch, "GRACE_S", 600)
+    monkeypatch.setattr(monitor, "GRACE_S", 600)
     with pytest.warns(SolverWarning, match=f"{name} did not stop"):
         plan = streamplan.solve(TOWERS, method=method, **WORK | {"work_limit": 3000})
     assert plan.result.makespan_ns < 0.7 * SINGLE_NS
@@ -106,7 +107,7 @@ def test_a_solver_that_overruns_is_left_and_its_planner_hands_in_its_best(
 
 def test_a_planner_that_overruns_is_left_and_the_board_stands(monkeypatch, release):
     monkeypatch.setattr("streamplan.solvers.cpsat.streams.planner.plan", hanging(monkeypatch, release))
-    monkeypatch.setattr(watch, "GRACE_S", 0)
+    monkeypatch.setattr(monitor, "GRACE_S", 0)
     with pytest.warns(SolverWarning, match="cpsat did not stop"):
         assert streamplan.solve(TOWERS, **WORK).result.makespan_ns < 0.7 * SINGLE_NS
 
@@ -126,14 +127,9 @@ def test_only_a_time_limit_that_has_passed_is_overdue_and_not_while_compiling():
 def test_checkpoints_change_no_result_and_another_solve_takes_over_from_them(crashes, options):
     sent, options = [], WORK | options
     plain = streamplan.solve(TOWERS, **options)
-    token = LIFELINE.set(Lifeline(sent.append))
-    try:
-        assert streamplan.solve(TOWERS, **options) == plain
-        assert sent.pop() == b""
-        LIFELINE.set(Lifeline(left=sent[-1], cause="Aborted"))
-        rescued = solved_despite(r"[\w -]+", crashes, **options)
-    finally:
-        LIFELINE.reset(token)
+    assert solve_with_recovery(Recovery(sent.append), TOWERS, **options) == plain
+    assert sent.pop() == b""
+    rescued = solved_despite(r"[\w -]+", crashes, Recovery(checkpoint=sent[-1], cause="Aborted"), **options)
     assert rescued.result.lower_bound_ns <= plain.result.makespan_ns <= rescued.result.makespan_ns * 1.05
 
 

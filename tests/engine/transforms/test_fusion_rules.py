@@ -7,9 +7,9 @@ from itertools import combinations
 import pytest
 from brute_force import best_makespan_ns
 
-from streamplan.driver.fusing.claims import claim_relaxed
-from streamplan.driver.fusing.trials import Trials
 from streamplan.driver.scoreboard import Scoreboard
+from streamplan.driver.strategy.fusion.claims import claim_relaxed
+from streamplan.driver.strategy.fusion.trials import Trials
 from streamplan.heuristics.budget import Budget
 from streamplan.models.costs import Roofline, Work
 from streamplan.models.graph import Edge, Graph

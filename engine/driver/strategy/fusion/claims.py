@@ -1,10 +1,10 @@
 """Bounds and obstacles that hold for every choice of merges."""
 
-from streamplan.driver.fusing.trials import Trials
+from streamplan.driver.execution.start_up import load_planners
 from streamplan.driver.methods import AUTO
-from streamplan.driver.one_device import load_planners
 from streamplan.driver.reasons import claim_obstacles
 from streamplan.driver.scoreboard import Cell, Scoreboard
+from streamplan.driver.strategy.fusion.trials import Trials
 from streamplan.heuristics.bounds.plain import Bounds
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.bounds import PlainBounds
@@ -30,7 +30,7 @@ def claim_relaxed(trials: Trials, budget: Budget | None) -> None:
     # On a device of another speed each member's duration is rounded up, and a fused op's only once.
     rounding_ns = len(trials.all) if hardware.devices else 0
     for cell in board.cells:
-        streams = min(cell.streams, hardware.max_streams or cell.streams)
+        streams = board.usable_streams(cell.streams)
         if one and cell.devices == 1:
             board.claim_bound(cell, one.within(streams))
         elif several and (cell.devices == 1 or not request.split_tensors):
@@ -38,7 +38,7 @@ def claim_relaxed(trials: Trials, budget: Budget | None) -> None:
 
 
 def _claim_energetic(board: Scoreboard, problem: Problem, budget: Budget) -> None:
-    load_planners(AUTO, problem.order, budget)
+    load_planners(AUTO, problem.order)
     from streamplan.heuristics.bounds.energetic import ledger_of, prove
 
     caps = board.request.streams

@@ -15,8 +15,8 @@ class Cell(NamedTuple):
         return other.devices <= self.devices and other.streams <= self.streams
 
 
-class Claims:
-    """Each value keeps only its widest cells. Most rows of a long sweep share their values, so it stays short."""
+class BoundTable:
+    """Keeps the widest cells of each bound. Most rows of a long sweep share their bounds, so it stays short."""
 
     def __init__(self) -> None:
         self._values: list[int] = []
@@ -30,7 +30,7 @@ class Claims:
             self._widest[value] = [cell, *(other for other in known if not cell.covers(other))]
 
     def covering(self, cell: Cell) -> Iterator[tuple[int, Cell]]:
-        """The greatest value first."""
+        """The bounds that hold for the cell, each with the cell that it was claimed for, the greatest first."""
         for value in reversed(self._values):
             for wider in self._widest[value]:
                 if wider.covers(cell):

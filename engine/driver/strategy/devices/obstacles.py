@@ -3,6 +3,7 @@
 from collections import defaultdict
 from itertools import accumulate
 
+from streamplan.driver.scoreboard import Scoreboard
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.errors import listing, quote
 from streamplan.models.op import resident_bytes
@@ -84,3 +85,25 @@ def _short_of_memory(problem: MappingProblem, count: int) -> str | None:
         f"which is {show_bytes(needed - held)} more than {devices}{reserve}"
         + (f"; at least {enough} devices are needed{short}" if enough else "")
     )
+
+
+def oversized_op(board: Scoreboard, problem: MappingProblem) -> str | None:
+    """Why no mapping fits, if one op's inputs, outputs and own weights are too much for every device."""
+    rooms = [board.given_hardware.memory_on(device) for device in problem.device_ids]
+    if None in rooms or board.request.ignore_activations or board.request.may_derive:
+        return None
+    touched = [0] * problem.size
+    for source, size, targets in problem.payloads:
+        for op in (source, *targets):
+            touched[op] += size
+    for unit, allowed in zip(problem.units, problem.allowed, strict=True):
+        room_bytes = max((rooms[device] or 0 for device in allowed), default=0)
+        kept_bytes = resident_bytes(problem.ops[op] for op in unit)
+        for op in unit:
+            if touched[op] + kept_bytes > room_bytes and all(problem.duration_ns[device][op] for device in allowed):
+                return (
+                    f"op {quote(problem.ops[op].name)} reads and writes {show_bytes(touched[op])} beside "
+                    f"{show_bytes(kept_bytes)} of weights and state, and a device has {show_bytes(room_bytes)}; "
+                    "give it a smaller batch, or plan with --split-tensors or --ignore-activations"
+                )
+    return None

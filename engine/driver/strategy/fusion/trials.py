@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from streamplan.driver.devices.sweep import plan_devices
+from streamplan.driver.execution.runner import Strategy
 from streamplan.driver.scoreboard import Scoreboard
+from streamplan.driver.strategy.sweep import sweep
 from streamplan.heuristics.budget import Budget
 from streamplan.models.errors import MethodUnavailableError
 from streamplan.models.request import Request
@@ -17,7 +18,7 @@ NONE: Choice = frozenset()
 
 
 class Trials:
-    """Every plan goes to `board` too. Claims do not, since each speaks of one choice alone."""
+    """Solves the graph under choices of merges. Plans go to `board` too. Bounds do not: each is for one choice."""
 
     def __init__(self, board: Scoreboard) -> None:
         self.board = board
@@ -30,22 +31,21 @@ class Trials:
         self.plain: Scoreboard | None = None
         """Of the last solve of the graph as it was given."""
 
-    def run(self, choice: Choice, request: Request, budget: Budget) -> None:
+    def run(self, choice: Choice, request: Request, budget: Budget) -> Strategy:
         board = self.board
         graph = fused_graph(self.prices, self.chains.runs(choice)) if choice else board.graph
         if choice and request.min_devices:  # Merges free no memory, so the unfused graph has settled the number.
             counts = tuple(count for count in request.devices if count <= board.cells[-1].devices)
             request = replace(request, min_devices=False, devices=counts)
-        own = Scoreboard(graph, board.hardware, request, board, choice)
+        own = board.child(graph, request, choice)
         try:
-            plan_devices(own, budget)
+            yield from sweep(own, budget)
         except MethodUnavailableError:
             if not choice:
                 raise
         if not choice:
             self.plain = own
-            board.end_sweep_at(own.cells[-1].devices)
-            board.refusals, board.baselines = own.refusals, own.baselines
+            board.adopt_notes(own)
         best = own.best()
         values = (best.value_ns if best else None, self.values_ns.get(choice))
         self.values_ns[choice] = min((value for value in values if value is not None), default=None)

@@ -3,7 +3,6 @@
 They are daemons, so that a solver that will not stop cannot keep the process alive.
 """
 
-import contextvars
 import os
 import threading
 import time
@@ -23,14 +22,13 @@ class _Worker(threading.Thread):
     def __init__(self, task: Callable[[], None]) -> None:
         super().__init__(name="streamplan solver", daemon=True)
         self._task, self.done = task, threading.Event()
-        self._variables = contextvars.copy_context()
         self.error: BaseException | None = None
         self.start()
 
     def run(self) -> None:
         try:
-            self._variables.run(self._task)
-        except BaseException as error:
+            self._task()
+        except BaseException as error:  # noqa: BLE001 - `finish` raises it in the thread that waits.
             self.error = error
         finally:
             self.done.set()
@@ -42,7 +40,7 @@ class _Worker(threading.Thread):
 
 
 def run_all(tasks: Iterator[Callable[[], None]], workers: int) -> None:
-    """Run the tasks, each drawn from the iterator only when a worker is free."""
+    """Run the tasks, each drawn from the iterator only when a worker is free. This thread is one of the workers."""
     lock = threading.Lock()
 
     def work() -> None:
@@ -53,7 +51,9 @@ def run_all(tasks: Iterator[Callable[[], None]], workers: int) -> None:
                 return
             task()
 
-    for worker in [_Worker(work) for _ in range(workers)]:
+    others = [_Worker(work) for _ in range(workers - 1)]
+    work()
+    for worker in others:
         worker.finish()
 
 

@@ -1,22 +1,33 @@
 """The graphs and device sets to map for each number of devices, with what is plain about each number."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
-from streamplan.driver.devices.choices import device_choices
-from streamplan.driver.devices.obstacles import label_obstacle, obstacle
-from streamplan.driver.devices.rounds import MappingRounds, Site
-from streamplan.driver.memory import oversized_op
 from streamplan.driver.methods import TENSOR_PARALLEL
-from streamplan.driver.scoreboard import Cell
+from streamplan.driver.scoreboard import Cell, Scoreboard
+from streamplan.driver.strategy.devices.choices import device_choices
+from streamplan.driver.strategy.devices.obstacles import label_obstacle, obstacle, oversized_op
 from streamplan.heuristics.mapping.bounds import PlainBounds
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.errors import MethodUnavailableError
+from streamplan.models.graph import Graph
 from streamplan.transforms.derived import Derived
 
 
+class Site(NamedTuple):
+    """A graph on one set of devices."""
+
+    graph: Graph
+    problem: MappingProblem
+    devices: int
+    """The cap on devices that it serves."""
+    layout: Mapping | None = None
+    """The mapping that a derived graph was made for."""
+
+
 def _labels_apart(problem: MappingProblem, streams: int) -> list[MappingProblem]:
-    """Mappers know nothing of labels. If they outnumber a device's streams, also try pinning each to a device."""
+    """The problem with each label pinned to a device, if they outnumber its streams. Mappers know nothing of labels."""
     labels = list(dict.fromkeys(op.stream for op in problem.ops if op.stream is not None))
     if len(labels) <= streams:
         return []
@@ -31,9 +42,10 @@ def _labels_apart(problem: MappingProblem, streams: int) -> list[MappingProblem]
 
 
 class Sites:
-    def __init__(self, rounds: MappingRounds) -> None:
-        self.rounds, self.board = rounds, rounds.board
-        board = self.board
+    def __init__(self, board: Scoreboard) -> None:
+        self.board = board
+        self.complete: dict[int, list[MappingProblem]] = {}
+        """For a cap whose sites cover every plan that the request allows: their problems."""
         self.whole = MappingProblem.of(board.graph, board.hardware, board.request)
         self._oversized = oversized_op(board, self.whole)
         self._bounds = [PlainBounds(self.whole)]
@@ -48,28 +60,23 @@ class Sites:
         choices, complete = device_choices(self.whole, usable)
         sites = [Site(board.graph, self.whole.on(chosen), count) for chosen in choices]
         if complete and not (request.split_tensors or request.compression):
-            self.rounds.complete[count] = [site.problem for site in sites]
-        if usable > 1 and (apart := _labels_apart(sites[0].problem, self._most_streams(request.streams[0]))):
+            self.complete[count] = [site.problem for site in sites]
+        if usable > 1 and (apart := _labels_apart(sites[0].problem, board.usable_streams(request.streams[0]))):
             sites += [Site(board.graph, problem, count) for problem in apart]
         if request.split_tensors and usable > 1:
             sites = [*([] if request.method == TENSOR_PARALLEL else sites), *self._split(count, choices[0])]
         for streams in request.streams:
-            most = self._most_streams(streams)
+            most = board.usable_streams(streams)
             if count > 1 and (reason := label_obstacle(self.whole, usable, most)):
                 board.claim_impossible(Cell(count, streams), reason)
             board.claim_bound(Cell(count, streams), min(bounds.within(usable, most) for bounds in self._bounds))
         return sites
 
-    def _most_streams(self, cap: int) -> int:
-        return min(cap, self.board.hardware.max_streams or cap)
-
-    def derive(self, derived: Derived, method: str, count: int, device_ids: tuple[int, ...]) -> Site:
-        """The site of a derived graph, whose own mapping is offered at once."""
+    def derive(self, derived: Derived, count: int, device_ids: tuple[int, ...]) -> Site:
+        """The site of a sharded or compressed graph."""
         problem = MappingProblem.of(derived.graph, self.board.hardware, self.board.request, device_ids)
-        site = Site(derived.graph, problem, count)
         device = [device_ids.index(derived.device_of[op.name]) for op in problem.ops]
-        self.rounds.offer(Mapping(range(problem.size), device), method, site)
-        return site
+        return Site(derived.graph, problem, count, Mapping(range(problem.size), device))
 
     def _split(self, count: int, device_ids: tuple[int, ...]) -> list[Site]:
         from streamplan.transforms.sharding import shard
@@ -80,6 +87,6 @@ class Sites:
                     "tensor-parallel needs a large MatMul or attention op, and a link between every two devices"
                 )
             return []
-        site = self.derive(sharded, TENSOR_PARALLEL, count, device_ids)
+        site = self.derive(sharded, count, device_ids)
         self._bounds.append(PlainBounds(site.problem.on(self.whole.device_ids)))
         return [site]

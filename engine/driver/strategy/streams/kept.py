@@ -1,14 +1,17 @@
 """Places the events for streams that the user has chosen."""
 
 import pkgutil
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from streamplan.driver.memory import MemoryPlanner
+from streamplan.driver.execution.runner import Job, Round, Strategy
+from streamplan.driver.execution.start_up import load_planners
 from streamplan.driver.methods import AUTO, EVENT_PLACERS
-from streamplan.driver.one_device import load_planners
-from streamplan.driver.rounds import Rounds
 from streamplan.driver.scoreboard import Scoreboard
-from streamplan.driver.watch import running
+from streamplan.driver.strategy import shares
+from streamplan.driver.strategy.streams.memory import within_memory
+from streamplan.driver.strategy.streams.search import StreamSearch
 from streamplan.heuristics.bounds.plain import Bounds
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.events import with_data_events
@@ -22,7 +25,7 @@ from streamplan.models.request import Request
 
 
 def request_to_keep(request: Request, kept: Plan) -> Request:
-    """The sweep has one row: the plan's own number of streams."""
+    """The request with one row, at the plan's own number of streams."""
     if request.method not in (AUTO, *EVENT_PLACERS):
         raise InputError(f"--keep-streams needs a method that places events: {listing([AUTO, *EVENT_PLACERS])}")
     if request.fuse:
@@ -32,7 +35,7 @@ def request_to_keep(request: Request, kept: Plan) -> Request:
     return replace(request, streams=(max(1, sum(bool(stream.ops) for stream in kept.streams)),))
 
 
-def place_events(board: Scoreboard, budget: Budget, kept: Plan) -> None:
+def place_events(board: Scoreboard, budget: Budget, kept: Plan) -> Strategy:
     device = next((stream.device for stream in kept.streams if stream.ops), 0)
     problem = Problem.of(board.graph, board.hardware, board.request, device)
     cell, method = board.cells[-1], board.request.method
@@ -46,35 +49,35 @@ def place_events(board: Scoreboard, budget: Budget, kept: Plan) -> None:
     if not (verdict := check_plan(board.graph, unlimited, plain.to_plan(problem, device))):
         board.claim_impossible(cell, f"the streams cannot be kept: {verdict.reason}")
         return
-    rounds = Rounds(problem, board, budget, device)
-    rounds.offer(given, "given", cell.streams)
-    rounds.offer(plain, "greedy", cell.streams)
+    search = StreamSearch(problem, board, device)
+    search.offer(given, "given", cell.streams)
+    search.offer(plain, "greedy", cell.streams)
     if problem.order == "fixed":  # The runtime derives the events, so there is only this one plan.
         board.claim_bound(cell, verdict.makespan_ns)
         if board.best() is None:
             board.claim_impossible(cell, f"the streams cannot be kept: {board.refusals['greedy']}")
         return
-    narrow = pinned(problem, given)[0]
-    board.claim_bound(cell, Bounds(narrow).on_exactly(cell.streams))
-    memory = MemoryPlanner.of(Rounds(narrow, board, budget, device), method, cell.streams)
-    if board.obstacle(cell):
-        return
-    load_planners(AUTO, problem.order, budget)
-    if memory is None:
-        _run_placers(rounds, given)
-        return
-    rounds.budget = budget.portion(budget.left * memory.unrestricted_share)
-    streams_only = replace(kept, events=(), core_limits={})
-    _run_placers(rounds, given)
-    memory.plan(budget, lambda restricted: _run_placers(restricted, schedule_of(restricted.problem, streams_only)))
+    narrow = StreamSearch(pinned(problem, given)[0], board, device)
+    board.claim_bound(cell, Bounds(narrow.problem).on_exactly(cell.streams))
+
+    def plan(asked: StreamSearch, budget: Budget, _caps: Sequence[int]) -> Strategy:
+        if asked is narrow:
+            return _run_placers(search, budget, given)
+        return _run_placers(asked, budget, schedule_of(asked.problem, replace(kept, events=(), core_limits={})))
+
+    yield from within_memory(narrow, budget, method, plan)
 
 
-def _run_placers(rounds: Rounds, given: Schedule) -> None:
-    problem, budget, method, cell = rounds.problem, rounds.budget, rounds.board.request.method, rounds.board.cells[-1]
-    exact = {AUTO: "cpsat", "greedy": None}.get(method, method)
-    for name, share in [("greedy", 0.3 if exact else 0.9), *([(exact, 0.95)] if exact else [])]:
+def _run_placers(search: StreamSearch, budget: Budget, given: Schedule) -> Strategy:
+    """Place the events greedily, and then with the exact method that was asked for."""
+    method, cell = search.board.request.method, search.board.cells[-1]
+    load_planners(AUTO, search.problem.order)
+
+    def place(name: str, budget: Budget, _turn: int | None) -> None:
         placer: EventPlacer = pkgutil.resolve_name(EVENT_PLACERS[name])
-        found = rounds.best_within(cell.streams)
-        with running(name):
-            proposal = placer(problem, found.schedule if found else given, budget.portion(budget.left * share))
-            rounds.accept(proposal, name, cell.streams)
+        found = search.best_within(cell.streams)
+        search.accept(placer(search.problem, found.schedule if found else given, budget), name, cell.streams)
+
+    steps = [("greedy", shares.GREEDY_PLACER), ("cpsat" if method == AUTO else method, shares.EXACT_PLACER)]
+    for name, share in [("greedy", shares.GREEDY_PLACER_ALONE)] if method == "greedy" else steps:
+        yield Round(search, [Job(name, cell, partial(place, name))], budget.part(share))

@@ -4,11 +4,14 @@ The mappers score a mapping with one stream on each device. The best of those is
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
-from streamplan.driver.devices.rounds import Site, mapping_on
-from streamplan.driver.devices.stream_rounds import Job, StreamRounds
+from streamplan.driver.execution.runner import Job, Round, Strategy
 from streamplan.driver.scoreboard import Cell
-from streamplan.driver.watch import running
+from streamplan.driver.strategy import shares
+from streamplan.driver.strategy.devices.search import mapping_on
+from streamplan.driver.strategy.devices.sites import Site
+from streamplan.driver.strategy.devices.streams import DeviceStreamSearch
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
@@ -20,7 +23,7 @@ PATIENCE = 4
 WORK_PER_OP = 0.25
 
 
-def improve_small(streams: StreamRounds, sites: Sequence[Site], top: int) -> None:
+def improve_small(streams: DeviceStreamSearch, budget: Budget, sites: Sequence[Site]) -> Strategy:
     """Search the streams of every mapping, and then move ops between devices.
 
     The sites come from the fewest devices up, so that each goes on from the best plans of those before it.
@@ -28,22 +31,24 @@ def improve_small(streams: StreamRounds, sites: Sequence[Site], top: int) -> Non
     if not (sites := [site for site in sites if site.problem.size <= MAX_OPS]):
         return
     best: dict[tuple[int, ...], Job] = {}
-    for job in streams.ranked():
-        ids = job.mapped.site.problem.device_ids
-        best.setdefault(tuple(ids[device] for device in job.mapped.mapping.device), job._replace(method="search"))
-    streams.run(list(best.values()), 0.3)
-    budget = streams.budget.portion(streams.budget.left * 0.7)
+    for mapped, cap in streams.ranked():
+        ids = mapped.site.problem.device_ids
+        best.setdefault(tuple(ids[device] for device in mapped.mapping.device), streams.job("search", mapped, cap))
+    yield Round(streams, list(best.values()), budget, shares.DEVICE_STREAM_SEARCH)
+    for_moves = budget.part(shares.MOVES)
     for at, site in enumerate(sites):
-        share = budget.portion(budget.left / (len(sites) - at))
-        with running("search"):
-            _search(streams, site, top, share)
-        budget.refund(share)
-    streams.budget.refund(budget)
+        portion, cell = (
+            for_moves.portion(for_moves.left / (len(sites) - at)),
+            Cell(site.devices, streams.board.usable_streams()),
+        )
+        yield Round(streams, [Job("search", cell, partial(_move_units, streams, site, cell))], portion)
+        for_moves.refund(portion)
+    budget.refund(for_moves)
 
 
-def _search(streams: StreamRounds, site: Site, top: int, budget: Budget) -> None:
+def _move_units(streams: DeviceStreamSearch, site: Site, cell: Cell, budget: Budget, _turn: int | None) -> None:
     """Best-first search: plan all neighbours of the best mapping that has not had its turn."""
-    board, cell = streams.board, Cell(site.devices, top)
+    board = streams.board
     tried = {tuple(mapping.device) for mapping, _ in _starts(streams, site)}
     expanded: set[tuple[int, ...]] = set()
     failures = 0
@@ -60,14 +65,14 @@ def _search(streams: StreamRounds, site: Site, top: int, budget: Budget) -> None
                 tried.add(device)
                 budget.spend(1 + site.problem.size * WORK_PER_OP)
                 if mapped := streams.mappings.offer(Mapping(mapping.order, device), "search", site):
-                    streams.work(Job("greedy", mapped, cap), budget, board.next_turn())
+                    streams.plan("greedy", mapped, cap, budget, board.next_turn())
         after = board.best(cell)
         failures = 0 if after and (before is None or after.value_ns < before.value_ns) else failures + 1
 
 
-def _starts(streams: StreamRounds, site: Site) -> Iterator[tuple[Mapping, int]]:
+def _starts(streams: DeviceStreamSearch, site: Site) -> Iterator[tuple[Mapping, int]]:
     """The planned mappings that the site can hold, with their caps on streams, the best first."""
-    return ((mapping, job.cap) for job in streams.ranked() if (mapping := mapping_on(job.mapped, site)))
+    return ((mapping, cap) for mapped, cap in streams.ranked() if (mapping := mapping_on(mapped, site)))
 
 
 def _neighbours(problem: MappingProblem, device: Sequence[int]) -> Iterator[tuple[int, ...]]:

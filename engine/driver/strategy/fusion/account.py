@@ -1,7 +1,7 @@
 """What was merged and what was declined, with the figures."""
 
-from streamplan.driver.fusing.trials import NONE, Trials
 from streamplan.driver.scoreboard import Entry
+from streamplan.driver.strategy.fusion.trials import NONE, Trials
 from streamplan.models.result import Fusion, Merge
 from streamplan.transforms.fusion.build import fused_names
 from streamplan.transforms.fusion.chains import Run

@@ -1,21 +1,22 @@
-"""Runs device mappers in rounds, and hands what they find to the scoreboard."""
+"""Calls the device mappers, and hands what they find to the scoreboard."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from streamplan.driver.dealer import Dealer
-from streamplan.driver.devices.memory import MappingRepair
-from streamplan.driver.methods import AUTO, MAPPERS, is_baseline
-from streamplan.driver.scoreboard import Cell, Entry, Scoreboard
+from streamplan.driver.execution.runner import Job, Search
+from streamplan.driver.methods import AUTO, MAPPERS, TENSOR_PARALLEL, is_baseline
+from streamplan.driver.scoreboard import Cell, Entry
+from streamplan.driver.strategy.devices.memory import MappingRepair
+from streamplan.driver.strategy.devices.sites import Site, Sites
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.fusing import fused_variants
 from streamplan.heuristics.mapping.mapping import Mapping, MappingProposal
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.errors import MethodUnavailableError
-from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
 from streamplan.models.usage import overflow
 
@@ -23,21 +24,6 @@ MAPPING_STEPS, STREAM_STEPS = 2.0, 2.5
 """What a mapper, and the planning of a mapping's streams, take with no budget at all. Each includes its check."""
 REMAP_WORK = 50
 """The work that a mapper gets to map again with room for activations."""
-
-
-class Site(NamedTuple):
-    """A graph on one set of devices."""
-
-    graph: Graph
-    problem: MappingProblem
-    devices: int
-    """The cap on devices that it serves."""
-
-
-class Job(NamedTuple):
-    method: str
-    site: Site
-    start: Mapping | None = None
 
 
 class Mapped(NamedTuple):
@@ -61,53 +47,61 @@ def mapping_on(found: Mapped, site: Site) -> Mapping | None:
     return replace(mapping, device=devices, sends=sends) if site.problem.fits(devices) else None
 
 
-class MappingRounds(Dealer[Job]):
-    def __init__(self, board: Scoreboard, budget: Budget) -> None:
-        super().__init__(board, budget)
-        self.whole_budget = budget
-        """`budget` may be narrowed to the mappers' part of it."""
+class MappingSearch(Search):
+    """Makes the jobs that map the graph, and remembers the mappings that they find."""
+
+    def __init__(self, sites: Sites, budget: Budget, step_ms: float) -> None:
+        super().__init__(sites.board)
+        self.sites, self.budget = sites, budget
         self.found: dict[tuple[int, str], Mapped] = {}
-        """By cap on devices and method."""
+        """The best for each cap on devices and method."""
         self.met: dict[Hashable, Mapped] = {}
         """Every distinct mapping. One that is no better with one stream on each device may be with several."""
-        self.complete: dict[int, list[MappingProblem]] = {}
-        """For a cap whose sites cover every plan that the request allows: their problems."""
-        self.step_ms = 0.0
+        self.step_ms = step_ms
         """On a large graph, the longest that checking a mapping has taken, or is expected to. Else 0."""
-        self.kept_steps = 0.0
-        """What the mappers leave for the streams, once there is a mapping."""
+        self._steps_for_streams = STREAM_STEPS if self.board.usable_streams() > 1 else 0
         self._proved: dict[MappingProblem, tuple[float, str | None]] = {}
 
-    def cell_of(self, job: Job) -> Cell:
-        return Cell(job.site.devices, self.board.request.streams[-1])
+    def open(self, counts: Sequence[int]) -> list[Site]:
+        """The sites of these counts. A sharded graph's own layout is offered at once."""
+        sites = []
+        for count in counts:
+            for site in self.sites.open(count):
+                self.offer_layout(site, TENSOR_PARALLEL)
+                sites.append(site)
+        return sites
+
+    def job(self, method: str, site: Site, start: Mapping | None = None) -> Job:
+        return Job(method, Cell(site.devices, self.board.request.streams[-1]), partial(self._map, method, site, start))
 
     def has_time(self, steps: float) -> bool:
         """Whether to begin work that cannot be cut short. Until there is a plan, there is always time."""
         if not self.step_ms or self.board.best() is None:
             return True
-        return self.whole_budget.left > steps * self.step_ms and not all(map(self.board.is_settled, self.board.cells))
+        return self.budget.left > steps * self.step_ms and not all(map(self.board.is_settled, self.board.cells))
 
-    def work(self, job: Job, budget: Budget, turn: int) -> None:
-        if not self.has_time(MAPPING_STEPS + (self.kept_steps if self.found else 0)):
+    def _map(self, method: str, site: Site, start: Mapping | None, budget: Budget, turn: int | None) -> None:
+        if not self.has_time(MAPPING_STEPS + (self._steps_for_streams if self.found else 0)):
             return
-        budget.target_ns = self.board.bound_ns(Cell(job.site.devices, 1))
-        if MAPPERS[job.method].kind == "direct":  # It answers alike inside `auto`, and whatever the other counts.
-            budget.seed = self.budget.seed
+        # A direct mapper answers alike inside `auto`, and whatever the other counts are.
+        seed = self.budget.seed if MAPPERS[method].kind == "direct" else budget.seed
+        budget = budget.portion(budget.left, seed=seed, target_ns=self.board.bound_ns(Cell(site.devices, 1)))
         try:
-            proposal = MAPPERS[job.method].load()(job.site.problem, job.start, budget)
+            proposal = MAPPERS[method].load()(site.problem, start, budget)
         except MethodUnavailableError:
-            if job.method == self.board.request.method:
+            if method == self.board.request.method:
                 raise
             return
-        if proposal.mapping is not None and not self.offer(proposal.mapping, job.method, job.site, turn):
-            self._mend(proposal.mapping, job, budget, turn)
-        self._note_proof(job.site, proposal)
+        is_refused = proposal.mapping is not None and not self.offer(proposal.mapping, method, site, turn)
+        if proposal.mapping and is_refused and (mended := self._mended(proposal.mapping, method, site, budget)):
+            self.offer(mended, method, site, turn)
+        self._note_proof(site, proposal)
 
-    def _mend(self, mapping: Mapping, job: Job, budget: Budget, turn: int) -> None:
-        """Offer a mapping near one that was refused, if that was for its activations. A baseline stays as it is."""
-        if self.board.fastest_overflow_ns is None or is_baseline(job.method):
-            return
-        mapper = MAPPERS["greedy" if job.method == "greedy" else "dp"].load()
+    def _mended(self, mapping: Mapping, method: str, site: Site, budget: Budget) -> Mapping | None:
+        """A mapping near one that was refused, if that was for its activations. A baseline stays as it is."""
+        if self.board.fastest_overflow_ns is None or is_baseline(method):
+            return None
+        mapper = MAPPERS["greedy" if method == "greedy" else "dp"].load()
 
         def remap(problem: MappingProblem) -> Mapping | None:
             with suppress(MethodUnavailableError):
@@ -117,14 +111,16 @@ class MappingRounds(Dealer[Job]):
         def has_time() -> bool:
             return not budget.cancelled and self.has_time(2 * MAPPING_STEPS)
 
-        if mended := MappingRepair(self.board, job.site.graph, job.site.problem, has_time).mend(mapping, remap):
-            self.offer(mended, job.method, job.site, turn)
+        return MappingRepair(self.board, site.graph, site.problem, has_time).mend(mapping, remap)
+
+    def offer_layout(self, site: Site, method: str) -> None:
+        if site.layout:
+            self.offer(site.layout, method, site)
 
     def offer(self, mapping: Mapping, method: str, site: Site, turn: int | None = None) -> Mapped | None:
         turn = self.board.next_turn() if turn is None else turn
         plan = mapping.to_plan(site.problem)
-        entry = self.submit_fused(plan, method, turn, site.graph)
-        self.note_baseline(method, site.devices, entry)
+        entry = self.submit_fused(plan, method, site, turn, self._steps_for_streams)
         if entry is None and len({op.stream for op in site.graph.ops} - {None}) > 1:
             unlabelled = replace(site.graph, ops=tuple(replace(op, stream=None) for op in site.graph.ops))
             verdict = self.board.check(plan, unlabelled)
@@ -141,23 +137,22 @@ class MappingRounds(Dealer[Job]):
                 self.found[site.devices, method] = mapped
         return mapped
 
-    def note_baseline(self, method: str, count: int, entry: Entry | None) -> None:
-        if entry and is_baseline(method) and self.board.request.method == AUTO:
-            with self.lock:
-                values, cell = self.board.baselines.setdefault(method, {}), Cell(count, entry.verdict.streams)
-                values[cell] = min(entry.value_ns, values.get(cell, entry.value_ns))
-
-    def submit_fused(self, plan: Plan, method: str, turn: int, graph: Graph) -> Entry | None:
-        """The best of the plan as it is and with sends fused."""
-        best = self.submit(plan, method, turn, graph)
-        self.step_ms = self.step_ms and max(self.step_ms, self.check_ms)
-        steps = 2 + self.kept_steps
-        if best and best.finish_ns and self.board.request.objective == "latency" and self.has_time(steps):
-            for fused in fused_variants(graph, self.board.hardware, plan, best.finish_ns):
-                if (self.timed and self.whole_budget.left <= 2 * self.check_ms) or not self.has_time(steps):
+    def submit_fused(
+        self, plan: Plan, method: str, site: Site, turn: int | None, steps_kept: float = 0
+    ) -> Entry | None:
+        """Offer the plan as it is and with sends fused, while that leaves `steps_kept`. Returns the best."""
+        board, turn = self.board, self.board.next_turn() if turn is None else turn
+        best = self.submit(plan, method, turn, site.graph)
+        self.step_ms = self.step_ms and max(self.step_ms, self.checks.ms)
+        if best and best.finish_ns and board.request.objective == "latency" and self.has_time(2 + steps_kept):
+            for fused in fused_variants(site.graph, board.hardware, plan, best.finish_ns):
+                is_late = self.budget.is_timed and self.budget.left <= 2 * self.checks.ms
+                if is_late or not self.has_time(2 + steps_kept):
                     break
-                if (entry := self.submit(fused, method, turn, graph)) and entry.rank < best.rank:
+                if (entry := self.submit(fused, method, turn, site.graph)) and entry.rank < best.rank:
                     best = entry
+        if best and is_baseline(method) and board.request.method == AUTO:
+            board.note_baseline(method, Cell(site.devices, best.verdict.streams), best.value_ns)
         return best
 
     def best_for(self, count: int) -> Mapped | None:
@@ -171,12 +166,12 @@ class MappingRounds(Dealer[Job]):
         return next(filter(None, (mapping_on(found, site) for found in ranked)), None)
 
     def _note_proof(self, site: Site, proposal: MappingProposal) -> None:
-        """A cap's bound is the least over its sites."""
+        """Claim for a cap the least that is proved over its sites."""
         with self.lock:
             bound = math.inf if proposal.impossible else proposal.bound_ns
             if bound > self._proved.get(site.problem, (0, None))[0]:
                 self._proved[site.problem] = bound, proposal.impossible
-            proofs = [self._proved.get(problem, (0, None)) for problem in self.complete.get(site.devices, ())]
+            proofs = [self._proved.get(problem, (0, None)) for problem in self.sites.complete.get(site.devices, ())]
         bound, reason = min(proofs, key=lambda proof: proof[0], default=(0, None))
         if reason:  # Streams change neither memory nor links.
             self.board.claim_impossible(Cell(site.devices, self.board.request.streams[-1]), reason)

@@ -1,4 +1,4 @@
-"""What a scoreboard holds, as bytes, so that another process can take over when this one dies."""
+"""Saves and restores a scoreboard, so that another process can take over when this one dies."""
 
 import pickle
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ class Checkpoints:
         return self._last is not None
 
     def withdraw(self) -> None:
-        """The solve is over. After a later crash, an older plan must not replace the one that it wrote."""
+        """Take the checkpoint back once the solve is over, so that a later crash cannot bring back an older plan."""
         if self.has_begun:
             self._send(b"")
 
@@ -37,11 +37,11 @@ class Checkpoints:
 
 
 def restore(board: Scoreboard, checkpoint: bytes) -> list[str]:
-    """Every plan is checked again. Returns the methods that may have crashed."""
+    """Check the saved plans again, and claim the saved bounds. Returns the methods that may have crashed."""
     suspects, packed, bounds_ns = pickle.loads(checkpoint)
     board.end_sweep_at(max(bounds_ns).devices)
     for plan, method, derived, merges in map(pickle.loads, packed):
-        own = Scoreboard(derived or board.graph, board.hardware, board.request, board, merges)
+        own = board.child(derived, merges=merges)
         own.offer(plan, method, board.next_turn())
     for cell, bound_ns in bounds_ns.items():
         board.claim_bound(cell, bound_ns)

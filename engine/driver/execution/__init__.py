@@ -1,0 +1,1 @@
+"""Runs the jobs of a solve on threads, and survives their crashes and overruns."""

@@ -1,1 +1,0 @@
-"""Chooses which ops to fuse, by planning the graphs that the choices give."""

@@ -1,0 +1,62 @@
+"""The share of the budget that each step of a solve gets. Each is a share of what is left when the step begins."""
+
+from typing import NamedTuple
+
+
+class Included(NamedTuple):
+    """The budget of a direct method inside `auto`, which usually ends long before it. See `Budget.lend`."""
+
+    of_time: float
+    charged_work: float
+
+
+# The whole solve
+AFTERWARDS = 1 / 3  # at most, kept back for the figures under noise
+ROBUST_PLANNING, ROBUST_CHOICE = 0.7, 0.3
+ROBUST_SWEEP = 0.7  # The rest is for plans with slack.
+AFTER_CRASH = 0.05  # of the whole limit, for `greedy`
+
+# One device: the direct methods inside `auto`
+GREEDY = Included(1, 0.08)
+DP, DP_FEW_CHECKS = Included(0.5, 0.08), Included(0.25, 0.08)
+QUICK_BASELINES, QUICK_BASELINES_FEW_CHECKS = Included(0.5, 0), Included(0.1, 0)
+SLOW_BASELINES = Included(0.04, 0)
+
+# One device: the race between the caps, in order. SMALL is for a graph that CP-SAT may prove.
+SEEDS, SEEDS_LARGE, SEED_CHECKS = 0.08, 0.25, 0.15
+BOUNDS = 0.12
+ALL_CAPS, ALL_CAPS_SMALL = 0.25, 0.06
+PIECES, PIECES_AT_LEAST = 0.4, 0.02  # times the small pieces' part of the gap
+FIRST_PROOF, FIRST_PROOF_SMALL = 0.15, 0.3
+BEST_CAPS = 0.35
+WIDENING, WIDENING_SMALL = 0.7, 0.15
+BEST_CAP = 0.9
+POLISH = 0.85
+LOWER_CAP_PROOFS = 0.3
+LAST = 0.97  # of any step that has only bookkeeping after it
+ROUND_CHECKS = 0.25  # the most of a round that checking its plans may take
+
+# One device: other methods and steps
+WIDEST_PROOF = 0.75  # an exact method at the largest cap, if smaller ones are open
+EVENT_REPAIR = 1 / 30  # for each plan with more than `max_events`
+GREEDY_PLACER, GREEDY_PLACER_ALONE, EXACT_PLACER = 0.3, 0.9, 0.95
+UNRESTRICTED, UNRESTRICTED_TIGHT, RESTRICTED = 0.9, 0.4, 0.9  # where activations may overflow
+ONE_PASS = 0.1  # the most that list scheduling may take at one cap of a large graph
+LARGE_GREEDY_CHECKS, LARGE_SEARCH_CHECKS = 0.6, 0.3
+
+# Several devices, in order
+ONE_DEVICE_AT_LEAST = 0.15
+MAPPING = 0.7  # The rest is for the streams of each device.
+MAPPING_SEEDS, MAPPING_SEEDS_UNASKED, EACH_MINIMUM = 0.45, 0.1, 0.3
+SEED_DP, SEED_OTHER = 2 / 3, 1 / 9  # of the seeds' share
+SEED_GREEDY_TIME, SEED_BASELINE_TIME = 1, 0.5
+SMALL_MAPPING_ROUNDS = (("search", 0.05), ("cpsat", 0.9), ("search", 0.9))
+MAPPING_SEARCH, MAPPING_PROOF, MAPPING_LAST = 0.3, 0.6, 0.95
+DEVICE_STREAMS, DEVICE_STREAMS_COUNTED = 0.6, 0.05  # Under a work limit these jobs have a budget of their own.
+DEVICE_STREAM_SEARCH, MOVES, DEVICE_STREAMS_LAST = 0.3, 0.7, 0.95
+
+# Fusion
+FUSION_ACCOUNT = 0.2  # at most, kept back for listing the merges
+FUSION_BOUNDS = 0.08
+FUSION_TRIALS, EVERY_CHOICE, UNFUSED_OF_TWO = 0.25, 0.5, 0.48
+FUSED, FUSED_CLEAR_GAIN = 0.45, 0.7

@@ -1,0 +1,89 @@
+"""Makes the jobs that plan one device's streams, and remembers the best schedule at each cap."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from streamplan.driver.execution.runner import CheckTimer, Job, Search
+from streamplan.driver.methods import METHODS, STAGES
+from streamplan.driver.scoreboard import Cell, Entry, Scoreboard
+from streamplan.driver.strategy import shares
+from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
+
+
+class Found(NamedTuple):
+    entry: Entry
+    schedule: Schedule
+
+
+class StreamSearch(Search):
+    def __init__(self, problem: Problem, board: Scoreboard, device: int, checks: CheckTimer | None = None) -> None:
+        super().__init__(board, checks)
+        self.problem, self.device = problem, device
+        self.found: dict[int, Found] = {}
+        """For each cap, the best that the jobs with that very cap found."""
+
+    def job(self, method: str, cap: int, start: Schedule | None = None) -> Job:
+        return Job(method, Cell(1, cap), partial(self._plan, method, cap, start))
+
+    def job_from_best(self, method: str, cap: int) -> Job:
+        found = self.best_within(cap)
+        return self.job(method, cap, found.schedule if found else None)
+
+    def _plan(self, name: str, cap: int, start: Schedule | None, budget: Budget, turn: int | None) -> None:
+        method = STAGES.get(name) or METHODS[name]
+        proposal = method.load(name, self.board.graph)(self.problem, cap, start, budget)
+        if proposal.schedule and not method.queues:
+            proposal = replace(proposal, schedule=self.within_max_events(proposal.schedule, budget.parent or budget))
+        self.accept(proposal, name.removesuffix("-large"), cap, turn)
+
+    def within_max_events(self, schedule: Schedule, budget: Budget) -> Schedule | None:
+        """The schedule, with its events placed anew if they are too many."""
+        most = self.problem.hardware.max_events
+        if most is None or len(schedule.events) <= most or self.problem.order != "free":
+            return schedule
+        from streamplan.heuristics.streams.event_placer import place_events
+
+        spare = budget.part(shares.EVENT_REPAIR) if budget.is_timed else Budget(work=0, parent=budget)
+        return place_events(self.problem, schedule, spare).schedule
+
+    def accept(self, proposal: Proposal, method: str, cap: int, turn: int | None = None) -> None:
+        """Hand a planner's bound, proof of impossibility and schedule to the scoreboard."""
+        if proposal.bound_ns:
+            self.board.claim_bound(Cell(1, cap), proposal.bound_ns)
+        if proposal.impossible:
+            self.board.claim_impossible(Cell(1, cap), proposal.impossible)
+        if proposal.schedule is not None:
+            self.offer(proposal.schedule, method, cap, turn)
+
+    def offer(self, schedule: Schedule, method: str, cap: int, turn: int | None = None) -> None:
+        if entry := self.submit(schedule.to_plan(self.problem, self.device), method, turn):
+            self.keep(Found(entry, schedule), cap)
+
+    def keep(self, found: Found, cap: int) -> None:
+        with self.lock:
+            if cap not in self.found or found.entry.rank < self.found[cap].entry.rank:
+                self.found[cap] = found
+
+    def best_within(self, cap: int) -> Found | None:
+        within = (found for found in self.found.values() if found.entry.verdict.streams <= cap)
+        return min(within, key=lambda found: found.entry.rank, default=None)
+
+    def is_settled(self, cap: int) -> bool:
+        return self.board.is_settled(Cell(1, cap))
+
+    def open_caps(self, asked: Sequence[int]) -> list[int]:
+        """The caps to plan for: the largest, then powers of two. Where streams cost time, fewer may be best."""
+        problem = self.problem
+        fewest, most = max(1, problem.label_count), min(asked[-1], max(1, problem.size))
+        sample = asked if len(asked) <= 16 else [*asked[:8], *asked[8 :: len(asked) // 8], most]
+        wanted = {min(cap, most) for cap in sample}
+        if problem.hand_over_ns or problem.hardware.stream_overhead_ns or problem.hardware.max_events is not None:
+            wanted.update((fewest, *range(2, 9), 12, 16, 24, 32))
+        if min(problem.labels, default=-1) >= 0:
+            wanted = {fewest}
+        caps = [cap for cap in wanted if fewest <= cap <= most and not self.is_settled(cap)]
+        return sorted(caps, key=lambda cap: (cap != most, -(cap & -cap), -cap))
