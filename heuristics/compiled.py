@@ -5,11 +5,11 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,27 +17,28 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy"}
 
 
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """What `numba.njit` returns, except that a full disk does not fail the call that compiles."""
+
+    def compile(self, signature: object) -> object:
+        try:
+            return super().compile(signature)
+        except OSError:  # The machine code could not be cached. It is in memory, where a second call finds it.
+            return super().compile(signature)
+
+
 def kernel(function: Function) -> Function:
-    """A compiled function that Python calls. It releases the GIL."""
-    folder = cache_folder(Path(function.__code__.co_filename).parent)
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder or ""
-    try:
-        compiled = numba.njit(cache=folder is not None, **_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = previous
-    if cache := getattr(compiled, "_cache", None):
-        cache.save_overload = _if_there_is_room(cache.save_overload)
+    """Compile a function that Python calls. It releases the GIL."""
+    if numba.config.DISABLE_JIT:
+        return function
+    compiled = _Kernel(function, targetoptions={"nopython": True, "boundscheck": None, **_OPTIONS})
+    if folder := cache_folder(Path(function.__code__.co_filename).parent):
+        previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+        try:
+            compiled.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = previous
     return cast(Function, compiled)
-
-
-def _if_there_is_room(save: Callable[..., None]) -> Callable[..., None]:
-    """numba would let a full disk fail the call that compiled. It need only cost the next run a compilation."""
-
-    def attempt(*arguments: object) -> None:
-        with suppress(OSError):
-            save(*arguments)
-
-    return attempt
 
 
 def step(function: Function) -> Function:

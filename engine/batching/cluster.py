@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from streamplan.batching.messages import Outcome, Task, failure, version
-from streamplan.batching.process import ProcessPool
+from streamplan.batching.pool import WorkerPool
 from streamplan.batching.runners import Report
 from streamplan.models.errors import InputError, StreamplanError, quote
 from streamplan.system import extras
@@ -18,7 +18,7 @@ CONNECT_S = 10
 NO_WORKERS_S = 120
 _IDLE_S = 5
 _CLIENT_LOG = logging.getLogger("distributed.client")
-_POOL = ProcessPool()
+_POOL = WorkerPool()
 _TIMER: list[threading.Timer] = []
 _TIMER_LOCK = threading.Lock()
 

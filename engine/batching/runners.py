@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
 from streamplan.batching.messages import Outcome, Task
-from streamplan.batching.process import ProcessPool
+from streamplan.batching.pool import WorkerPool
 from streamplan.driver.execution.threads import usable_cores
 
 Report = Callable[[Callable[[], Outcome]], None]
@@ -31,7 +31,7 @@ class LocalRunner:
         """The cores go to jobs first, which scale better than a solver's threads; those left over go to threads."""
         self._slots = min(jobs or max(1, usable_cores() // workers), task_count)
         self.threads = max(1, usable_cores() // self._slots)
-        self._waiters, self._pool, self._closed = ThreadPoolExecutor(self._slots), ProcessPool(), threading.Event()
+        self._waiters, self._pool, self._closed = ThreadPoolExecutor(self._slots), WorkerPool(), threading.Event()
 
     def slots(self) -> int:
         return self._slots

@@ -52,7 +52,7 @@ class _Commands(click.Group):
             return call()  # Another program is calling, and the process is its own.
         self._process = process = Process()
         try:
-            status = (_guarded if sys.argv[1:2] == ["solve"] else _status)(call, process)
+            status = (_supervised if sys.argv[1:2] == ["solve"] else _status)(call, process)
         except KeyboardInterrupt:
             status = _fail("interrupted", 130)
         leave_now_if_busy(status)
@@ -110,15 +110,16 @@ def _status(call: Callable[[], object], process: Process) -> int:
     return status
 
 
-def _guarded(call: Callable[..., object], process: Process) -> int:
-    from streamplan.cli import guardian
+def _supervised(call: Callable[..., object], process: Process) -> int:
+    """Run `solve` in a forked child. If a solver crashes that, run it again here to hand over the last checkpoint."""
     from streamplan.driver.execution.recovery import Recovery
+    from streamplan.system import supervisor
 
     def run(send: Callable[[bytes], None] | None = None, left: bytes | None = None, cause: str = "") -> int:
         return _status(partial(call, obj=Recovery(send, left, cause)), process)
 
-    end = guardian.guard(run) if guardian.is_possible() and not os.environ.get(DEBUG) else None
-    if not isinstance(end, guardian.Death):
+    end = supervisor.run_forked(run) if supervisor.can_fork() and not os.environ.get(DEBUG) else None
+    if not isinstance(end, supervisor.Crash):
         return _status(call, process) if end is None else end
     if not end.checkpoint:
         return _fail(f"error: the command died ({end.cause}); check that it has enough memory, and run it again", 1)

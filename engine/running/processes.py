@@ -2,11 +2,7 @@
 
 import os
 import selectors
-import signal
 import socket
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -17,34 +13,21 @@ from streamplan.running.channels import encode, receive, socket_pair, write
 from streamplan.running.threads import Stamp, describe
 from streamplan.running.wiring import Wiring
 from streamplan.running.worker import STAMPS
+from streamplan.system.supervisor import Worker
 
-_PROGRAM = "import sys; sys.path[:] = sys.argv[2:]; from streamplan.running.worker import main; main(sys.argv[1])"
 _CHECK_S = 1.0
 
 
 class _Worker:
+    """The process of one device, and the socket that carries its requests and its outputs."""
+
     def __init__(self, device: int, channel_ends: Sequence[int], stack: ExitStack) -> None:
         self.device = device
-        self._log = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self.control, theirs = socket_pair()
         stack.enter_context(self.control)
         with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *(path or os.curdir for path in sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=self._log,
-                stderr=self._log,
-                pass_fds=[theirs.fileno(), *channel_ends],
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
-                process_group=0,  # Ctrl-C is for the parent alone.
-            )
-        stack.callback(self.end)
-
-    def end(self) -> None:
-        self._process.kill()
-        assert self._process.stdin is not None
-        self._process.stdin.close()
-        self._process.wait()
+            self._worker = stack.enter_context(Worker("streamplan.running.worker", [theirs.fileno(), *channel_ends]))
+            self._worker.channel.send(theirs.fileno())
 
     def tell(self, parts: list[bytes | memoryview]) -> None:
         try:
@@ -64,23 +47,11 @@ class _Worker:
 
     def require_alive(self) -> None:
         """A program that it started may hold its socket open after its death."""
-        if self._process.poll() is not None:
+        if not self._worker.is_alive:
             raise self._death()
 
     def _death(self) -> RunError:
-        who = f"the process of device {self.device}"
-        try:
-            status = self._process.wait(5)
-        except subprocess.TimeoutExpired:
-            return RunError(f"{who} closed its connection")
-        if status >= 0:
-            self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 500))
-            lines = ["", *self._log.read().decode(errors="replace").strip().splitlines()]
-            return RunError(f"{who} ended with status {status}: {lines[-1]}".rstrip(": "))
-        if status == -signal.SIGKILL:
-            return RunError(f"{who} was killed (SIGKILL), as happens when memory runs out")
-        name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
-        return RunError(f"{who} died of {name} ({signal.strsignal(-status)})")
+        return RunError(f"the process of device {self.device} {self._worker.cause_of_death()}")
 
 
 @contextmanager

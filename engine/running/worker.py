@@ -1,7 +1,6 @@
 """The program of one device's process. It runs its share once for each request, and ends when its input closes."""
 
 import contextlib
-import os
 import socket
 import threading
 from collections.abc import Sequence
@@ -10,15 +9,15 @@ from typing import Any, NoReturn
 from streamplan.running.backend import Kernel, Model
 from streamplan.running.channels import receive, send
 from streamplan.running.threads import Stamp, Threads, describe
+from streamplan.system.supervisor import Channel
 
 STAMPS = "\0stamps"
 """In a traced run, the key of its stamps among the outputs."""
 
 
-def main(descriptor: str) -> NoReturn:
+def main(parent: Channel) -> None:
     """Answers with outputs by name, at first with none to say that it is ready; or with a failure's cause as text."""
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    control = socket.socket(fileno=int(descriptor))
+    control = socket.socket(fileno=parent.receive())
     try:
         model = receive(control)
         program, sending, receiving, stamped = receive(control)
@@ -36,7 +35,6 @@ def main(descriptor: str) -> NoReturn:
     except BaseException as error:
         with contextlib.suppress(EOFError, OSError):
             send(control, describe(error))
-    os._exit(1)
 
 
 def _sender(model: Model, end: socket.socket) -> Kernel:
@@ -65,11 +63,3 @@ def _wait_to_be_ended() -> NoReturn:
     """Another device is gone. The parent learns why from that one; a report from here would hide the cause."""
     while True:
         threading.Event().wait()
-
-
-def _end_with_parent() -> None:
-    """Nothing is ever written to the input, and it closes however the parent ends."""
-    try:
-        os.read(0, 1)
-    finally:
-        os._exit(1)

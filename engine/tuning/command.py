@@ -1,27 +1,23 @@
 """Runs a user's benchmark, and reads the times that it prints."""
 
-import contextlib
 import os
 import re
 import shlex
 import shutil
-import signal
-import subprocess
 import tempfile
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
-
-import psutil
 
 from streamplan.models.errors import InputError, quote
 from streamplan.models.values import MAX_DURATION_NS
 from streamplan.running.backend import RunError
+from streamplan.solvers.shared.child_process import ChildProcess
+from streamplan.system.supervisor import before_termination, last_line
 
 _UNITS = {"ns": 1, "us": 10**3, "\N{MICRO SIGN}s": 10**3, "\N{GREEK SMALL LETTER MU}s": 10**3, "ms": 10**6, "s": 10**9}
 _NUMBER = r"(?:[0-9]{1,18}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?"
 _TIME = re.compile(rf"({_NUMBER}) ?({'|'.join(_UNITS)})?(?:,?\s+|\Z)")
-_TAIL_BYTES = 1 << 20
 
 
 class Command:
@@ -49,19 +45,15 @@ class Command:
         # Files, not pipes: a child that the command leaves behind would hold a pipe open.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             try:
-                child = subprocess.Popen(
-                    words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=environment, start_new_session=True
-                )
+                child = ChildProcess(words, stdout=out, stderr=err, env=environment)
             except OSError as error:
                 raise RunError(f"{quote(words[0])} could not be started: {error.strerror}") from None
-            try:
-                with _ended_with_us(child):
-                    status = child.wait(self.timeout_s)
-            except subprocess.TimeoutExpired:
-                raise RunError(f"it was stopped after {self.timeout_s:g} s; raise --measure-timeout") from None
-            finally:
-                _end(child)
-            printed, complaint = _last_line(out.fileno()), _last_line(err.fileno())
+            deadline = time.monotonic() + self.timeout_s
+            with child, before_termination(child.kill):  # Whatever is left running would hold the device.
+                status = child.wait(lambda: time.monotonic() > deadline)
+            printed, complaint = last_line(out), last_line(err)
+        if status is None:
+            raise RunError(f"it was stopped after {self.timeout_s:g} s; raise --measure-timeout")
         if status:
             how = f"exited with {status}" if status > 0 else f"was killed by signal {-status}"
             raise RunError(f"it {how}" + (f": {quote(complaint or printed)}" if complaint or printed else ""))
@@ -83,39 +75,3 @@ def read_times(line: str) -> list[int]:
         said = f"its last line is {quote(line)}" if line else "it printed nothing"
         raise RunError(f"{said}; end its output with the time, such as `812.5 us`")
     return samples[::-1]
-
-
-def _last_line(descriptor: int) -> str:
-    os.lseek(descriptor, max(0, os.fstat(descriptor).st_size - _TAIL_BYTES), os.SEEK_SET)
-    text = re.sub(r"\x1b\[[0-9;]*m", "", os.read(descriptor, _TAIL_BYTES).decode("utf-8-sig", "replace"))
-    return next(reversed(text.strip().splitlines()), "").strip()
-
-
-@contextlib.contextmanager
-def _ended_with_us(child: "subprocess.Popen[bytes]") -> Iterator[None]:
-    """It has a session of its own, so a `kill` or a closed terminal would leave it running, and holding the device."""
-
-    def end(number: int, _frame: object) -> None:
-        with contextlib.suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL)
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
-
-    can_catch = os.name == "posix" and threading.current_thread() is threading.main_thread()
-    with contextlib.ExitStack() as stack:
-        for number in (signal.SIGTERM, signal.SIGHUP) if can_catch else ():
-            if signal.getsignal(number) == signal.SIG_DFL:
-                stack.callback(signal.signal, number, signal.signal(number, end))
-        yield
-
-
-def _end(child: "subprocess.Popen[bytes]") -> None:
-    """Stop it and all that it started, which would disturb the next measurement."""
-    with contextlib.suppress(psutil.Error):
-        for process in psutil.Process(child.pid).children(recursive=True) if child.poll() is None else ():
-            process.kill()
-    if hasattr(os, "killpg"):
-        with contextlib.suppress(OSError):
-            os.killpg(child.pid, 9)
-    child.kill()
-    child.wait()

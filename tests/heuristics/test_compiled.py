@@ -35,4 +35,9 @@ def test_a_kernel_runs_even_if_a_full_disk_keeps_it_from_being_cached(tmp_path, 
 
     monkeypatch.setattr(IndexDataCacheFile, "save", refuse)
     monkeypatch.setattr(compiled, "cache_folder", lambda home: str(tmp_path))
-    assert compiled.kernel(double)(21) == 42 and tries
+    inner = compiled.kernel(double)
+
+    def quadruple(number):
+        return inner(inner(number))
+
+    assert compiled.kernel(quadruple)(21) == 84 and len(tries) == 2

@@ -1,14 +1,11 @@
 """Runs a solver's own program, and ends it when the budget does."""
 
-import contextlib
-import os
-import signal
-import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from streamplan.heuristics.budget import Budget
+from streamplan.solvers.shared.child_process import ChildProcess, signal_text
 from streamplan.solvers.shared.faults import report_crash, report_overrun
 
 GRACE_S = 0.1
@@ -23,33 +20,21 @@ def seconds_for(budget: Budget) -> float:
 
 
 def run_solver(name: str, command: Sequence[str], folder: Path, budget: Budget) -> int | None:
-    """As `run_program`, but a hang or a death by a signal is reported, and both give None."""
-    is_notable = budget.left / 1000 >= NOTABLE_S
-    status = run_program(command, folder, budget)
-    if status is None and is_notable and not budget.cancelled:
+    """Run the program in `folder`, with its output in the file `log` there, and return its exit status.
+
+    An overrun or a death by a signal is reported, and gives None.
+    """
+    seconds = budget.left / 1000
+    deadline = time.monotonic() + seconds + GRACE_S
+    with (
+        (folder / "log").open("wb") as log,
+        # It stays in our session, so that our supervisor finds it if we die.
+        ChildProcess(command, session=False, cwd=folder, stdout=log, stderr=log) as child,
+    ):
+        status = child.wait(lambda: budget.cancelled or (budget.work is None and time.monotonic() >= deadline))
+    if status is None and seconds >= NOTABLE_S and not budget.cancelled:
         report_overrun(name, budget)
     if status is not None and status < 0:
-        report_crash(name, signal.strsignal(-status) or f"signal {-status}", budget)
+        report_crash(name, signal_text(status), budget)
         return None
     return status
-
-
-def run_program(command: Sequence[str], folder: Path, budget: Budget) -> int | None:
-    """Its exit status, or None if it had to be stopped. Its output goes to `log` in the folder, where it runs."""
-    give_up = time.monotonic() + budget.left / 1000 + GRACE_S
-    with (folder / "log").open("wb") as log:
-        child = subprocess.Popen(
-            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-        )
-    try:
-        while not budget.cancelled and (budget.work is not None or time.monotonic() < give_up):
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                return child.wait(0.02)
-        return None
-    finally:
-        if child.poll() is None:
-            if hasattr(os, "killpg"):
-                os.killpg(child.pid, signal.SIGKILL)  # its own group, with any programs that it started
-            else:
-                child.kill()
-            child.wait()

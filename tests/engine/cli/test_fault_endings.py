@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import streamplan
-from streamplan.batching import process as job_process
+from streamplan.system import supervisor
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and /dev/full")
 
@@ -88,8 +88,8 @@ def test_a_native_crash_in_the_report_leaves_the_plan_that_was_written():
 
 
 def test_a_native_crash_in_a_batch_job_hands_over_its_plan(monkeypatch):
-    planted = "import faulty; faulty.plant('abort:cpsat'); main("
-    monkeypatch.setattr(job_process, "_PROGRAM", job_process._PROGRAM.replace("main(", planted))
+    planted = "import faulty; faulty.plant('abort:cpsat'); serve("
+    monkeypatch.setattr(supervisor, "_PROGRAM", supervisor._PROGRAM.replace("serve(", planted))
     [row] = streamplan.batch("towers.json", "out", work_limit=500, streams=3).rows
     assert row.makespan_ns < 105_000
     assert row.warnings[0].startswith("cpsat crashed (Aborted)")
@@ -126,7 +126,7 @@ def test_ctrl_c_at_a_terminal_keeps_the_plan_of_a_solver_that_will_not_stop():
     [
         ("import:click", QUICK),
         ("import:streamplan.cli.check", ("--help",)),
-        ("import:streamplan.api.solve", QUICK),
+        ("import:streamplan.loading.sources", QUICK),
         ("wait:streamplan.loading.sources.load_graph", QUICK),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 from streamplan.heuristics.budget import Budget
 from streamplan.models.errors import MethodUnavailableError
 from streamplan.solvers.milp.backend import others
-from streamplan.solvers.milp.backend.process import run_program
+from streamplan.solvers.milp.backend.process import run_solver
 from streamplan.solvers.milp.backend.scale import Scale
 from streamplan.solvers.milp.backend.solver import minimise
 
@@ -97,7 +97,8 @@ def test_cancelling_stops_two_solves_that_run_at_once(solver):
 
 
 def test_a_program_that_ignores_its_limit_is_ended(tmp_path):
-    assert run_program([sys.executable, "-c", "import time; time.sleep(600)"], tmp_path, Budget(seconds=0.01)) is None
+    command = [sys.executable, "-c", "import time; time.sleep(600)"]
+    assert run_solver("it", command, tmp_path, Budget(seconds=0.01)) is None
 
 
 def test_a_missing_solver_is_refused_with_those_that_are_installed():
