@@ -92,9 +92,7 @@ def verdict(result: Result) -> str:
         return f"No verdict: interrupted before any plan on more streams beat one stream's {time}."
     if result.streams_kept:
         events, speedup = counted(result.events or 0, "event"), times(result.speedup)
-        return (
-            f"Verdict: use {events}. {time}, {speedup} as fast as one stream, {_distance(result)} for these streams."
-        )
+        return f"Verdict: use {events}. {time}, {speedup} as fast as one stream, {_distance(result)} for these streams."
     if result.streams == 1:
         return f"Verdict: keep one stream, as {result.reason}. {time}, {_distance(result)}."
     plan = f"{counted(result.streams or 0, 'stream')} and {counted(result.events or 0, 'event')}"

@@ -1,4 +1,3 @@
-import importlib
 import subprocess
 import sys
 from importlib import metadata
@@ -31,10 +30,9 @@ def test_a_command_that_does_not_plan_loads_no_heavy_library(cli, line):
     assert not HEAVY & set(done.stdout.splitlines()[-1].split())
 
 
-def test_each_lazy_name_is_the_one_that_type_checkers_see():
-    public = importlib.import_module("streamplan.public")
-    assert streamplan.__all__ == sorted(public.__all__) == dir(streamplan)
-    assert all(getattr(streamplan, name) is getattr(public, name) for name in public.__all__)
+def test_each_public_name_loads():
+    assert streamplan.__all__ == dir(streamplan) and "solve" in streamplan.__all__
+    assert all(getattr(streamplan, name).__name__ == name for name in streamplan.__all__)
     assert not hasattr(streamplan, "nothing")
 
 
