@@ -1,11 +1,6 @@
-"""Optional packages, and the command that installs a missing one."""
+"""Imports optional packages, and says how to install a missing one."""
 
 import importlib
-import importlib.util
-import os
-import re
-import shlex
-import shutil
 import sys
 from typing import Any
 
@@ -13,7 +8,7 @@ from streamplan.models.errors import InputError
 
 
 def require(module: str, extra: str, purpose: str) -> Any:
-    """The module. `purpose` is the subject of the error, such as "running an ONNX model"."""
+    """Import the module, or raise `InputError`. `purpose` is the subject of the error, such as "running an ONNX model"."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -23,39 +18,5 @@ def require(module: str, extra: str, purpose: str) -> Any:
 
 
 def install_advice(extra: str) -> str:
-    return f'install the "{extra}" extra with: {install_command(extra)}'
-
-
-def install_command(extra: str) -> str:
-    """It names this interpreter and the extra's own packages, so it works in any folder and needs no checkout."""
-    python = _quoted(sys.executable)
-    if importlib.util.find_spec("pip"):
-        installer = f"{python} -m pip install"
-    elif _made_by_uv() or shutil.which("uv"):
-        installer = f"uv pip install --python {python}"
-    else:
-        installer = f"{python} -m ensurepip && {python} -m pip install"
-    return " ".join([installer, *map(_quoted, _requirements(extra) or [f".[{extra}]"])])
-
-
-def _requirements(extra: str) -> list[str]:
-    from importlib import metadata
-
-    try:
-        declared = metadata.requires("streamplan") or []
-    except metadata.PackageNotFoundError:
-        return []
-    marked = re.compile(rf"(.+?)\s*;\s*extra == [\"']{re.escape(extra)}[\"']")
-    return [match[1] for line in declared if (match := marked.fullmatch(line))]
-
-
-def _made_by_uv() -> bool:
-    from importlib import metadata
-
-    return any((one.read_text("INSTALLER") or "").strip() == "uv" for one in metadata.distributions(name="streamplan"))
-
-
-def _quoted(word: str) -> str:
-    if os.name != "nt":
-        return shlex.quote(word)
-    return word if re.fullmatch(r"[\w.:\\-]+", word) else f'"{word}"'
+    """Name this interpreter, where streamplan is installed already, so that pip fetches only the extra's packages."""
+    return f'install the "{extra}" extra with: "{sys.executable}" -m pip install "streamplan[{extra}]"'
