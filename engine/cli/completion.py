@@ -1,4 +1,4 @@
-"""`streamplan completion`."""
+"""`streamplan completion`: prints the script that sets up completion in a shell."""
 
 import click
 

@@ -1,29 +1,13 @@
-"""Shell completion. click finds commands, flags and choices; this adds our own names, and files wherever none fits."""
+"""Completes words in a shell. click finds commands, flags and choices; this adds our names, and files if none fits."""
 
-import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 from click import shell_completion
-from click.shell_completion import CompletionItem, split_arg_string
+from click.shell_completion import CompletionItem
 
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
-
-# Bash cuts words at ":" and "=", and click's own script passes on the pieces. This one passes the line.
-_BASH = """\
-%(complete_func)s() {
-    local reply
-    COMPREPLY=()
-    while IFS= read -r reply; do
-        case $reply in
-            plain,*) COMPREPLY+=("${reply#plain,}") ;;
-            file,*) compopt -o default ;;
-        esac
-    done < <(COMP_LINE="${COMP_LINE:0:COMP_POINT}" COMP_TAIL="$2" %(complete_var)s=bash_complete "$1" 2>/dev/null)
-}
-complete -F %(complete_func)s %(prog_name)s
-"""
 
 
 def _among(names: Callable[[], Iterable[str]]) -> Completer:
@@ -60,11 +44,13 @@ def one_of(names: Iterable[str]) -> Completer:
     return _among(lambda: names)
 
 
-class _Ours(shell_completion.ShellComplete):
+class _Completion(shell_completion.ShellComplete):
+    """Adds `--flag=VALUE`, `zoo:NAME` and files to what click completes."""
+
     def get_completions(self, args: list[str], incomplete: str) -> list[Any]:
         flag, equals, value = incomplete.partition("=") if incomplete.startswith("--") else ("", "", "")
         if equals:
-            found = _Ours.get_completions(self, [*args, flag], value)
+            found = _Completion.get_completions(self, [*args, flag], value)
             return [CompletionItem(f"{flag}={one.value}") if one.type == "plain" else one for one in found]
         if args and incomplete.startswith("zoo:"):
             from streamplan.catalog.zoo import zoo_names
@@ -75,29 +61,22 @@ class _Ours(shell_completion.ShellComplete):
         return found if found or not args or incomplete.startswith("-") else [CompletionItem(incomplete, type="file")]
 
 
-class _Bash(_Ours, shell_completion.BashComplete):
-    source_template = _BASH
-
-    def source(self) -> str:
-        """With no warning about the version of Bash, which is for click's script."""
-        return self.source_template % self.source_vars()
-
-    def get_completion_args(self) -> tuple[list[str], str]:
-        # The mark makes a last word of one that is not begun.
-        *args, last = split_arg_string(os.environ.get("COMP_LINE", "") + "\0")
-        return args[1:], last.removesuffix("\0")
-
+class _Bash(_Completion, shell_completion.BashComplete):
     def get_completions(self, args: list[str], incomplete: str) -> list[Any]:
-        """Bash replaces only the tail of the word."""
-        kept = len(incomplete.removesuffix(os.environ.get("COMP_TAIL", incomplete)))
-        return [CompletionItem(one.value[kept:], one.type) for one in super().get_completions(args, incomplete)]
+        """Allow for Bash making words of ":" and "=", and replacing only what follows them."""
+        if incomplete in (":", "="):
+            args, incomplete = [*args, incomplete], ""
+        if args[-2:] == ["zoo", ":"]:
+            found = super().get_completions(args[:-2], f"zoo:{incomplete}")
+            return [CompletionItem(one.value.removeprefix("zoo:")) for one in found]
+        return super().get_completions([word for word in args if word != "="], incomplete)
 
 
-class _Zsh(_Ours, shell_completion.ZshComplete):
+class _Zsh(_Completion, shell_completion.ZshComplete):
     pass
 
 
-class _Fish(_Ours, shell_completion.FishComplete):
+class _Fish(_Completion, shell_completion.FishComplete):
     # A list of methods has commas of its own.
     source_template = shell_completion.FishComplete.source_template.replace('split ","', 'split -m 1 ","')
 

@@ -9,10 +9,8 @@ from streamplan.cli import main
 from streamplan.cli.shells import SHELLS
 
 
-def offered(shell, line, monkeypatch, tail=None):
+def offered(shell, line, monkeypatch):
     word = line.rpartition(" ")[2]
-    monkeypatch.setenv("COMP_LINE", f"streamplan {line}")
-    monkeypatch.setenv("COMP_TAIL", word if tail is None else tail)
     monkeypatch.setenv("COMP_WORDS", f"streamplan {line}")
     monkeypatch.setenv("COMP_CWORD", word if shell == "fish" else str(line.count(" ") + 1))
     completer = SHELLS[shell](main, {}, "streamplan", "_STREAMPLAN_COMPLETE")
@@ -48,15 +46,16 @@ def test_tab_offers_what_can_stand_there(shell, line, expected, monkeypatch):
 
 
 def test_bash_gets_only_the_part_after_a_colon_or_an_equals_sign(monkeypatch):
-    assert offered("bash", "solve zoo:resnet5", monkeypatch, tail="resnet5") == ["resnet50"]
-    assert offered("bash", "solve g --order=", monkeypatch, tail="") == ["free", "fixed"]
-    assert offered("bash", "solve 'my model.onnx' --order 'fi", monkeypatch, tail="fi") == ["fixed"]
+    assert offered("bash", "solve zoo : resnet5", monkeypatch) == ["resnet50"]
+    assert "resnet50" in offered("bash", "solve zoo :", monkeypatch)
+    assert offered("bash", "solve zoo : dlrm --method = he", monkeypatch) == ["heft"]
+    assert offered("bash", "solve g --order =", monkeypatch) == ["free", "fixed"]
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 def test_the_printed_script_completes_in_bash(cli):
     script = cli("completion", "bash").stdout + (
-        'COMP_LINE="streamplan solve zoo:resnet5 --json" COMP_POINT=28\n'
+        "COMP_WORDS=(streamplan solve zoo : resnet5 --json) COMP_CWORD=4\n"
         '_streamplan_completion streamplan resnet5 :; echo "${COMPREPLY[@]}"'
     )
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
