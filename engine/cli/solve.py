@@ -1,6 +1,5 @@
 """`streamplan solve`."""
 
-import gc
 import os
 import shlex
 import sys
@@ -66,7 +65,7 @@ def solve(
     from streamplan.formats.result_json import result_to_json
     from streamplan.loading.recall import record_reading
     from streamplan.reporting.result import sections
-    from streamplan.system.collector import collector_paused
+    from streamplan.system.collector import collector_relaxed
 
     request = streamplan.Request(**options)
     require_known(request.method)
@@ -77,9 +76,9 @@ def solve(
     if not graph_output and (request.may_derive or request.method == TENSOR_PARALLEL):
         claim_companion(outputs, output)
     plans = [] if kept is None else [kept]
-    with collector_paused():
+    with collector_relaxed():
         graph, read = inputs.read_graph(source, reading, *plans)
-        gc.freeze()  # The graph lives as long as the command, so no collection need look at it.
+    click.get_current_context().with_resource(collector_relaxed(len(graph.ops)))  # The graph lives until the end.
     if kept is not None and not any(reading):  # With options of their own, users expect other durations.
         warn_if_for_another_graph(graph, kept)
 

@@ -30,7 +30,7 @@ from streamplan.models.plan import Plan
 from streamplan.profiles.device.table import find_header
 from streamplan.profiles.join import measured_graph
 from streamplan.profiles.registry import read_profile
-from streamplan.system.collector import collector_paused
+from streamplan.system.collector import collector_relaxed
 
 FilePath = str | os.PathLike[str]
 _WITH_PLANS = frozenset({"streamplan.importers.ge.dump"})
@@ -127,7 +127,7 @@ def _read(path: FilePath, where: str, hardware: Hardware | None) -> Source:
     data = read_bytes(path)
     with _blaming(where):
         imported = import_source(data, where)
-    with collector_paused():
+    with collector_relaxed():
         return imported or _from_json(data, where, hardware)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from streamplan.models.errors import InputError
 from streamplan.models.values import count, settle
 from streamplan.running.backend import OpMode, RunError, Runner, Tensors
-from streamplan.system.collector import collector_paused
+from streamplan.system.collector import collector_relaxed
 
 _BLOCK = 10
 _LOOK_S, _MAX_LOOKS = 0.002, 100
@@ -80,7 +80,7 @@ def measure(
     def take(name: str, block: range) -> None:
         run = runners[name]
         wait_for_idle_threads()
-        with collector_paused():
+        with collector_relaxed():
             if warmups:
                 run()
             for repeat in block:

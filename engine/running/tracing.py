@@ -16,7 +16,7 @@ from streamplan.running.segments import Cutting
 from streamplan.running.threads import Stamp
 from streamplan.running.timing import wait_for_idle_threads
 from streamplan.running.wiring import Call, Receive, Send
-from streamplan.system.collector import collector_paused
+from streamplan.system.collector import collector_relaxed
 
 MAX_RUNS = 31
 
@@ -31,7 +31,7 @@ def typical_run(model: Model, plan: Plan, warmups: int, repeats: int, typical_ns
     """Of a few runs, the one nearest `typical_ns`. They have their own threads, so timed repeats read no clock."""
     stamps: list[Stamp] = []
     runs = []
-    with planned(model, plan, stamps)() as run, collector_paused():
+    with planned(model, plan, stamps)() as run, collector_relaxed():
         wait_for_idle_threads()
         for _ in range(warmups + min(repeats, MAX_RUNS)):
             start_ns = time.perf_counter_ns()

@@ -4,17 +4,20 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-FEWEST_OPS = 5000
+MIN_OPS = 5000
 """On smaller graphs the collector costs little."""
 THRESHOLD = 5_000_000
-"""New objects between two collections."""
+"""How many more objects must be made than freed before a collection."""
 
 
 @contextmanager
-def collector_relaxed(op_count: int) -> Iterator[None]:
-    """Collect rarely inside. Of solves that overlap, the one that raised the threshold puts it back."""
+def collector_relaxed(op_count: int = MIN_OPS) -> Iterator[None]:
+    """Collect almost never inside the block, unless it works on a small graph.
+
+    That takes a third off reading a large graph. Of blocks that overlap, the one that raised the threshold restores it.
+    """
     before = gc.get_threshold()
-    if op_count < FEWEST_OPS or not 0 < before[0] < THRESHOLD:
+    if op_count < MIN_OPS or not 0 < before[0] < THRESHOLD:
         yield
         return
     gc.set_threshold(THRESHOLD)
@@ -22,15 +25,3 @@ def collector_relaxed(op_count: int) -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Do not collect inside. That keeps pauses out of a timed run, and takes a third off reading a large graph."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

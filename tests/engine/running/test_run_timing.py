@@ -8,6 +8,7 @@ import pytest
 from streamplan.models.errors import InputError
 from streamplan.running.backend import RunError
 from streamplan.running.timing import Timing, measure
+from streamplan.system.collector import THRESHOLD
 
 
 def logged(names, log):
@@ -55,7 +56,7 @@ def test_a_failure_closes_every_way_and_turns_the_collector_back_on():
     with pytest.raises(ZeroDivisionError):
         measure(logged("ab", log), observe=lambda *_: 1 / 0)
     assert log[-2:] == ["B", "A"]
-    assert gc.isenabled()
+    assert 0 < gc.get_threshold()[0] < THRESHOLD
 
 
 @pytest.mark.parametrize("counts", [{"repeats": 0}, {"warmups": -1}, {"repeats": 1.5}])
