@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from streamplan.cli.process import Process, leave_now_if_busy
+from streamplan.cli.process import CommandProcess, leave_now_if_busy
 from streamplan.models.errors import InputError, StreamplanError, StreamplanWarning, quote, suggestion
 
 DEBUG = "STREAMPLAN_DEBUG"
@@ -26,7 +26,7 @@ COMMANDS = (
 
 
 class _Commands(click.Group):
-    _process: Process | None = None
+    _process: CommandProcess | None = None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -50,7 +50,7 @@ class _Commands(click.Group):
         is_main = threading.current_thread() is threading.main_thread()
         if args is not None or more or not options.get("standalone_mode", True) or not is_main:
             return call()  # Another program is calling, and the process is its own.
-        self._process = process = Process()
+        self._process = process = CommandProcess()
         try:
             status = (_supervised if sys.argv[1:2] == ["solve"] else _status)(call, process)
         except KeyboardInterrupt:
@@ -97,7 +97,7 @@ class _Commands(click.Group):
         return f"error: unexpected {cause}; this is a bug in streamplan, and {DEBUG}=1 shows its traceback", 1
 
 
-def _status(call: Callable[[], object], process: Process) -> int:
+def _status(call: Callable[[], object], process: CommandProcess) -> int:
     status = 0
     try:
         call()
@@ -110,7 +110,7 @@ def _status(call: Callable[[], object], process: Process) -> int:
     return status
 
 
-def _supervised(call: Callable[..., object], process: Process) -> int:
+def _supervised(call: Callable[..., object], process: CommandProcess) -> int:
     """Run `solve` in a forked child. If a solver crashes that, run it again here to hand over the last checkpoint."""
     from streamplan.driver.execution.recovery import Recovery
     from streamplan.system import supervisor

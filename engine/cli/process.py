@@ -1,6 +1,5 @@
-"""What holds when the command is the whole process: its standard streams, Ctrl-C, and its end."""
+"""Sets up the standard streams and Ctrl-C when the command is the whole process, and ends that process."""
 
-import _thread
 import contextlib
 import io
 import os
@@ -14,8 +13,8 @@ _SAME_PRESS_S = 0.3
 """Signals this close are one press, which reached the process both directly and through its parent."""
 
 
-class _Outlet(io.FileIO):
-    """After its first failure it drops what it is given, so that the command still writes its files."""
+class _TolerantStream(io.FileIO):
+    """A standard stream that drops all output after its first error, so that the command still writes its files."""
 
     error: OSError | None = None
 
@@ -28,18 +27,19 @@ class _Outlet(io.FileIO):
         return len(data)
 
 
-class Process:
+class CommandProcess:
+    """Notes what decides the exit status beside the command itself: a Ctrl-C, and output that was lost."""
+
     def __init__(self) -> None:
         self.interrupted_at: float | None = None
         self._stdout = _replace_stream("stdout", 1)
         _replace_stream("stderr", 2)
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, self._interrupt)
-        self._report_unraisable, sys.unraisablehook = sys.unraisablehook, self._unraisable
 
     def lost_output(self) -> str | None:
-        """Why stdout lacks what was printed. A reader that has left, as `head` does, wanted no more."""
-        flush()
+        """Say why stdout lacks what was printed, if it does. A reader that has left, as `head` does, wanted no more."""
+        _flush()
         error = self._stdout.error if self._stdout else None
         return None if error is None or isinstance(error, BrokenPipeError) else str(error.strerror or error).lower()
 
@@ -48,37 +48,28 @@ class Process:
             self.interrupted_at = time.monotonic()
             raise KeyboardInterrupt
 
-    def _unraisable(self, event: "sys.UnraisableHookArgs") -> None:
-        """A Ctrl-C that lands in a finaliser or a callback of a library is dropped there, so it is sent again."""
-        if event.exc_type is not KeyboardInterrupt:
-            self._report_unraisable(event)
-            return
-        again = threading.Timer(_SAME_PRESS_S + 0.05, _thread.interrupt_main)
-        again.daemon = True
-        again.start()
 
-
-def flush() -> None:
+def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()
 
 
 def leave_now_if_busy(status: int) -> None:
-    """A solver or a compiler that is still running in a thread would abort Python's shutdown."""
+    """Exit at once if a solver or the compiler still runs in a thread, which would abort Python's shutdown."""
     if any(thread.name.startswith("streamplan solver") for thread in threading.enumerate()):
-        flush()
+        _flush()
         os._exit(status)
 
 
-def _replace_stream(name: str, descriptor: int) -> _Outlet | None:
+def _replace_stream(name: str, descriptor: int) -> _TolerantStream | None:
     if (old := getattr(sys, name)) is None:  # Closed by the shell. Else the next file opened would take its number.
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     elif old is not getattr(sys, f"__{name}__") or (os.name == "nt" and old.isatty()):
         return None
     else:
         old.flush()
-    outlet = _Outlet(descriptor, "w", closefd=False)
+    stream = _TolerantStream(descriptor, "w", closefd=False)
     encoding, errors = (old.encoding, old.errors) if old else ("utf-8", "replace")
-    setattr(sys, name, io.TextIOWrapper(io.BufferedWriter(outlet), encoding, errors, line_buffering=True))
-    return outlet
+    setattr(sys, name, io.TextIOWrapper(io.BufferedWriter(stream), encoding, errors, line_buffering=True))
+    return stream
