@@ -8,7 +8,7 @@ from streamplan.models.errors import InputError
 
 
 def require(module: str, extra: str, purpose: str) -> Any:
-    """Import the module, or raise `InputError`. `purpose` is the subject of the error, such as "running an ONNX model"."""
+    """Import the module, or raise `InputError`. `purpose` begins its message, as in "running an ONNX model"."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
