@@ -5,7 +5,7 @@ import os
 import threading
 from pathlib import Path
 
-from streamplan.batching.messages import STARTED, STARTING, Task
+from streamplan.batching.messages import STARTED, STARTING, BatchTask
 from streamplan.driver.execution.recovery import Recovery
 from streamplan.system.supervisor import Channel
 
@@ -14,7 +14,7 @@ _LAST_RESORT_S = 10
 
 def main(batch: Channel) -> None:
     while True:
-        task: Task = batch.receive()
+        task: BatchTask = batch.receive()
         ready = threading.Event()
         heartbeat = threading.Thread(target=_beat, args=(batch, ready), daemon=True)
         heartbeat.start()
@@ -26,7 +26,7 @@ def main(batch: Channel) -> None:
         batch.send(STARTED)
         # This timer needs no GIL, so it ends even a process that is too stuck to notice the batch's death.
         faulthandler.dump_traceback_later(task.timeout_s + _LAST_RESORT_S, exit=True)
-        recovery = Recovery(None, *task.left) if task.left else Recovery(batch.send)
+        recovery = Recovery(None, *task.crash) if task.crash else Recovery(batch.send)
         outcome = solving.solve_task(task, Path(os.environ["TMPDIR"], "job"), recovery)
         faulthandler.cancel_dump_traceback_later()
         batch.send(outcome)

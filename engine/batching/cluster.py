@@ -8,14 +8,14 @@ import warnings
 from functools import partial
 from typing import Any
 
-from streamplan.batching.messages import Outcome, Task, failure, version
+from streamplan.batching.messages import BatchTask, JobOutcome, failure, version
 from streamplan.batching.pool import WorkerPool
-from streamplan.batching.runners import Report
+from streamplan.batching.runners import OnTaskEnd
 from streamplan.models.errors import InputError, StreamplanError, quote
 from streamplan.system import extras
 
 CONNECT_S = 10
-NO_WORKERS_S = 120
+MAX_WAIT_S = 120
 _IDLE_S = 5
 _CLIENT_LOG = logging.getLogger("distributed.client")
 _POOL = WorkerPool()
@@ -24,6 +24,8 @@ _TIMER_LOCK = threading.Lock()
 
 
 class ClusterRunner:
+    """Submits tasks to a Dask scheduler. Dask raises errors of many kinds, so any of them counts as its failure."""
+
     threads = 1
     """A Dask thread stands for one core."""
 
@@ -31,13 +33,13 @@ class ClusterRunner:
         distributed = extras.require("distributed", "cluster", "--scheduler")
         self._where, self._jobs = f"the Dask scheduler {quote(address)}", jobs
         self._futures: set[Any] = set()
-        self._slots, self._asked, self._staffed = 0, float("-inf"), time.monotonic()
+        self._slots, self._asked_at, self._had_workers_at = 0, float("-inf"), time.monotonic()
         connect: Any = distributed.Client
         try:
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # a table of every library that differs
+                warnings.simplefilter("ignore")  # Dask lists every library whose version differs.
                 self._client = connect(address, timeout=CONNECT_S, set_as_default=False)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001
             cause = " ".join(str(error).split())[:200]
             raise InputError(f"cannot reach {self._where} ({cause}); give the address that it printed") from None
         try:
@@ -54,26 +56,26 @@ class ClusterRunner:
                 raise InputError(f"the Dask worker {worker} {has}; install {version()} there, with this Python version")
 
     def slots(self) -> int:
-        if (now := time.monotonic()) > self._asked + 1:
+        if (now := time.monotonic()) > self._asked_at + 1:
             try:
                 threads = sum(self._client.nthreads().values()) if self._client.status == "running" else None
-            except Exception:
+            except Exception:  # noqa: BLE001
                 threads = None
             if threads is None:
                 raise self._lost()
             if threads:
-                self._staffed = now
-            elif now > self._staffed + NO_WORKERS_S:
-                raise StreamplanError(f"{self._where} had no worker for {NO_WORKERS_S} s; start one with `dask worker`")
-            self._slots, self._asked = self._jobs or 2 * threads, now
+                self._had_workers_at = now
+            elif now > self._had_workers_at + MAX_WAIT_S:
+                raise StreamplanError(f"{self._where} had no worker for {MAX_WAIT_S} s; start one with `dask worker`")
+            self._slots, self._asked_at = self._jobs or 2 * threads, now
         return self._slots
 
-    def submit(self, task: Task, report: Report) -> None:
+    def submit(self, task: BatchTask, report: OnTaskEnd) -> None:
         try:
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # that a model's bytes are many
+                warnings.simplefilter("ignore")  # Dask warns of large tasks.
                 future = self._client.submit(partial(_run, task, version()), pure=False)
-        except Exception:
+        except Exception:  # noqa: BLE001
             raise self._lost() from None
         self._futures.add(future)
         future.add_done_callback(lambda _: report(partial(self._outcome, future)))
@@ -83,10 +85,10 @@ class ClusterRunner:
             self._client.close(timeout=CONNECT_S)
         _CLIENT_LOG.removeFilter(_never)
 
-    def _outcome(self, future: Any) -> Outcome:
+    def _outcome(self, future: Any) -> JobOutcome:
         try:
-            outcome: Outcome = future.result(timeout=NO_WORKERS_S)
-        except Exception as error:
+            outcome: JobOutcome = future.result(timeout=MAX_WAIT_S)
+        except Exception as error:  # noqa: BLE001
             if self._client.status != "running":
                 raise self._lost() from None
             return failure(f"Dask could not run it: {type(error).__name__}: {error}")
@@ -103,8 +105,8 @@ def _never(_: logging.LogRecord) -> bool:
     return False
 
 
-def _run(task: Task, wanted: str) -> Outcome:
-    """Runs on a Dask worker, which may have joined after the versions were compared."""
+def _run(task: BatchTask, wanted: str) -> JobOutcome:
+    """Run a task on this Dask worker, which may have joined after the versions were compared."""
     from distributed import get_worker
 
     if version() != wanted:
@@ -117,7 +119,7 @@ def _run(task: Task, wanted: str) -> Outcome:
 
 
 def _close_idle_later() -> None:
-    """Job processes end a while after the worker's last job."""
+    """End the job processes a while after this Dask worker's last job."""
     with _TIMER_LOCK:
         if _TIMER:
             _TIMER.pop().cancel()

@@ -1,4 +1,4 @@
-"""The graphs that a folder, a glob or `zoo:all` stands for."""
+"""Finds the graphs that a folder, a glob or `zoo:all` stands for."""
 
 import glob
 import os
@@ -17,21 +17,21 @@ _OUR_FORMAT = re.compile(rb'\s*\{\s*"format"\s*:\s*"streamplan\.(\w+)/')
 
 
 def find_graphs(source: str, base: Path, output: Path, skipped: list[str]) -> list[str]:
-    """In a stable order. A file that is named outright is a graph, whatever it holds."""
+    """List the graphs in a stable order, and add other files to `skipped`. A file named outright is always a graph."""
     if source == f"{ZOO}all":
         from streamplan.catalog.zoo import zoo_names
 
         return [f"{ZOO}{name}" for name in zoo_names()]
     if source.startswith(ZOO):
         return [source]
-    path = beside(base, source)
+    path = path_from(base, source)
     if os.path.isdir(path):  # noqa: PTH112
         matches = [path]
     elif os.path.lexists(path):
         return [path]
     else:
         pattern = os.path.expanduser(source)  # noqa: PTH111
-        found = (beside(base, match) for match in sorted(glob.glob(pattern, root_dir=base, recursive=True)))  # noqa: PTH207
+        found = (path_from(base, match) for match in sorted(glob.glob(pattern, root_dir=base, recursive=True)))  # noqa: PTH207
         ours = output.resolve()
         apart = not base.resolve().is_relative_to(ours)
         matches = [match for match in found if not (apart and Path(match).resolve().is_relative_to(ours))]
@@ -45,7 +45,8 @@ def find_graphs(source: str, base: Path, output: Path, skipped: list[str]) -> li
     return graphs
 
 
-def beside(base: Path, path: str) -> str:
+def path_from(base: Path, path: str) -> str:
+    """Resolve a path that the user gave relative to the folder `base`."""
     if "\0" in path or path.splitlines() != [path]:
         raise InputError(f"{path!r} is not a path; name a file")
     located = base / os.path.expanduser(path)  # noqa: PTH111
@@ -89,7 +90,7 @@ def _files(path: str, output: Path) -> Iterator[str]:
 
 
 def _is_graph(path: str) -> bool:
-    """A file that cannot be read counts if it is named like a graph, so that it gets a row with its reason."""
+    """Tell a graph by its content. An unreadable file counts if it is named like one, so that it gets a failed row."""
     name = path.lower().removesuffix(".gz")
     is_named_so = name.endswith((".json", ".onnx"))
     try:

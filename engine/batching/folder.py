@@ -1,4 +1,4 @@
-"""A batch's folder: its plans, reports and summaries, and the records by which it resumes."""
+"""Reads and writes a batch's folder: its plans, reports and summaries, and the records by which it resumes."""
 
 import contextlib
 import json
@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from streamplan.batching.layout import INDEX, LOCK, PLANS, RECORDS, REPORTS, SUMMARIES, plan_path, report_path
-from streamplan.batching.ledger import Ledger
-from streamplan.batching.messages import GRAPH, PLAN, Outcome
+from streamplan.batching.ledger import FileLedger
+from streamplan.batching.messages import GRAPH, PLAN, JobOutcome
 from streamplan.batching.records import dump_record, read_record
 from streamplan.batching.results import BatchRow, summary, summary_files
 from streamplan.batching.tasks import digest
@@ -25,11 +25,14 @@ _EMPTY = Ownership(lambda path: not path.stat().st_size, _FIX)
 _PAGE_MARK = b"img-src data:; base-uri 'none'"
 
 
-class Folder:
-    """A job's record is written after its files and holds their hashes, so a killed batch never keeps half a job."""
+class BatchFolder:
+    """The output folder of a batch.
+
+    A job's record is written after its files and holds their hashes, so a killed batch never keeps half a job.
+    """
 
     def __init__(self, path: Path, outputs: Outputs) -> None:
-        self.path, self._outputs, self._ledger = path, outputs, Ledger(path)
+        self.path, self._outputs, self._ledger = path, outputs, FileLedger(path)
         self._written = Ownership(self._ledger.is_ours, _FIX)
 
     def claim_job(self, key: str | None, stem: str, with_report: bool) -> None:
@@ -75,8 +78,8 @@ class Folder:
                 raise InputError(f"{path}: cannot use it as a folder ({cause}); choose another path") from None
             yield
 
-    def recall(self, key: str, stem: str) -> Outcome | None:
-        """A finished job, if its files are whole. Those that it had under another name are copied."""
+    def reuse(self, key: str, stem: str) -> JobOutcome | None:
+        """Return a finished job's outcome, if its files are whole. Files that it had under another name are copied."""
         if (found := self._finished(key, stem)) is None:
             return None
         owner, outcome = found
@@ -84,7 +87,7 @@ class Folder:
             self.keep(key, stem, outcome)
         return outcome
 
-    def keep(self, key: str | None, stem: str, outcome: Outcome) -> None:
+    def keep(self, key: str | None, stem: str, outcome: JobOutcome) -> None:
         """Store a job's files. A failure leaves no record, so it is tried again, and no older plan."""
         if outcome.spares_old:
             return
@@ -109,8 +112,8 @@ class Folder:
         with self._ledger.recording(changes):
             self._outputs.write(changes)
 
-    def _finished(self, key: str, stem: str) -> tuple[str | None, Outcome] | None:
-        """The job's outcome, and the name under which its files lie. A proof that no plan exists has no files."""
+    def _finished(self, key: str, stem: str) -> tuple[str | None, JobOutcome] | None:
+        """Find the name under which a finished job's files lie, and its outcome. An infeasible job has no files."""
         if (record := read_record(self.path / RECORDS / key)) is None:
             return None
         for owner in dict.fromkeys((stem, record.stem)):
@@ -120,7 +123,7 @@ class Folder:
                 if {ending: digest(data) for ending, data in files.items()} == record.hashes:
                     if PLAN in files and _overflows(files[PLAN]):
                         return None
-                    return owner if files else None, Outcome(record.figures, files)
+                    return owner if files else None, JobOutcome(record.figures, files)
         return None
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""The page that lists a batch's jobs and links their reports."""
+"""Builds the page that lists a batch's jobs and links their reports."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""From what the user names to a list of checked jobs with distinct names."""
+"""Expands the sources and options that the user gives into a list of checked jobs with distinct names."""
 
 import functools
 import itertools
@@ -12,7 +12,7 @@ from typing import Any, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from streamplan.batching.finding import ZOO, find_graphs, has_attributes, is_model
-from streamplan.batching.manifest import DIM, OPTIONS, READING, Axes, Entry, overridden, read_manifest
+from streamplan.batching.manifest import DIM, OPTIONS, READING, Axes, ManifestEntry, overridden, read_manifest
 from streamplan.batching.names import distinct_names, file_stems
 from streamplan.driver.methods import adapted, is_users, with_own_cap
 from streamplan.importers.source import ReadOptions
@@ -26,7 +26,7 @@ from streamplan.models.values import count
 
 @dataclass(frozen=True, slots=True)
 class Setting:
-    """One point of the cross, for any graph."""
+    """One combination of the crossed hardware, profiles, dimensions and options."""
 
     label: str
     """The values that set it apart from the others."""
@@ -40,7 +40,9 @@ class Setting:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class BatchJob:
+    """One graph under one setting."""
+
     name: str
     stem: str
     """The start of its files' names."""
@@ -48,12 +50,12 @@ class Job:
     setting: Setting
 
 
-def list_jobs(sources: Sequence[str], output: Path, given: Axes, skipped: list[str]) -> list[Job]:
-    """What is `given` holds for every job, also over a manifest's word."""
+def list_jobs(sources: Sequence[str], output: Path, given: Axes, skipped: list[str]) -> list[BatchJob]:
+    """List the jobs of all sources, without duplicates. The values in `given` override a manifest's."""
     found: dict[tuple[str, str | None, str], tuple[str, str | None, Setting]] = {}
     for named in sources:
         is_manifest = named.lower().endswith((".toml", ".toml.gz")) and not Path(named).is_dir()
-        for entry in read_manifest(named) if is_manifest else [Entry(named)]:
+        for entry in read_manifest(named) if is_manifest else [ManifestEntry(named)]:
             try:
                 for source, setting in _crossed(entry, overridden(entry.axes, given), output, skipped, len(found)):
                     place = source if source.startswith(ZOO) else os.path.abspath(source)  # noqa: PTH100
@@ -63,11 +65,16 @@ def list_jobs(sources: Sequence[str], output: Path, given: Axes, skipped: list[s
                 raise InputError(f"{named}: {error}" if is_manifest else str(error)) from None
     names = distinct_names([(source, name, setting.label) for source, name, setting in found.values()])
     rows = zip(names, file_stems(names), found.values(), strict=True)
-    return [Job(name, stem, source, setting) for name, stem, (source, _, setting) in rows]
+    return [BatchJob(name, stem, source, setting) for name, stem, (source, _, setting) in rows]
 
 
-def _crossed(entry: Entry, axes: Axes, output: Path, skipped: list[str], earlier: int) -> Iterator[tuple[str, Setting]]:
-    """Gives each of many graphs only the dimensions that it can have, and only tables and drawings `duration_from`."""
+def _crossed(
+    entry: ManifestEntry, axes: Axes, output: Path, skipped: list[str], earlier: int
+) -> Iterator[tuple[str, Setting]]:
+    """Cross the entry's graphs with its settings.
+
+    Each of many graphs gets only the dimensions that it can have, and only tables and drawings get `duration_from`.
+    """
     sources = find_graphs(entry.source, entry.base, output, skipped)
     dims = tuple(key for key in axes if key.startswith(DIM))
     unused = {source: _unused(source, dims) if dims and len(sources) > 1 else () for source in sources}

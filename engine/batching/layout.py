@@ -1,4 +1,4 @@
-"""The names of the files in a batch's folder, relative to it."""
+"""Names the files in a batch's folder, relative to it."""
 
 from pathlib import Path
 

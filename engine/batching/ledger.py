@@ -1,4 +1,4 @@
-"""Knows which files of a folder a batch wrote, and whether they are unchanged.
+"""Records which files of a folder a batch wrote, and whether they are unchanged.
 
 Each written file has an empty marker, whose name is a hash of the file's name and content. The marker is made before
 the file, so a batch that is killed at any moment still knows its own. Nothing depends on times or absolute paths, so
@@ -21,7 +21,7 @@ from streamplan.system.atomic import blaming
 from streamplan.system.outputs import file_hash, is_plain_file
 
 
-class Ledger:
+class FileLedger:
     def __init__(self, folder: Path) -> None:
         self._folder, self._markers = folder, folder / RECORDS / "written"
         self._started = self._markers / "started"
@@ -55,7 +55,7 @@ class Ledger:
 
     @cached_property
     def _inferred(self) -> set[Path]:
-        """The markers of a folder that has records and no ledger, as release 0.1.0 left it."""
+        """Work out the markers of a folder that has records and no ledger, as release 0.1.0 left it."""
         if os.path.lexists(self._started) or not (self._folder / RECORDS).is_dir():
             return set()
         records = filter(None, map(read_record, (self._folder / RECORDS).iterdir()))
@@ -70,7 +70,7 @@ def _make(marker: Path) -> None:
 
 
 def _summaries_and_index(folder: Path) -> dict[str, bytes]:
-    """What a batch would write for the rows in the folder. An edit to one summary makes it differ from the other."""
+    """Rebuild the summaries and the index from the folder's rows. An edited summary differs from the other one."""
     try:
         found = {name: (folder / name).read_bytes() for name in SUMMARIES if is_plain_file(folder / name)}
         document = json.loads(found["summary.json"])

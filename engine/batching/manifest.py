@@ -1,4 +1,4 @@
-"""The TOML file that crosses models with hardware, methods and options."""
+"""Reads a manifest: the TOML file that crosses models with hardware, methods and options."""
 
 import tomllib
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from streamplan.batching.finding import beside
+from streamplan.batching.finding import path_from
 from streamplan.catalog.presets import is_preset
 from streamplan.formats.content import read_bytes
 from streamplan.formats.text import decode_text
@@ -29,7 +29,7 @@ _KEYS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ManifestEntry:
     """A graph, or many by a folder or a glob, and what to cross them with."""
 
     source: str
@@ -39,12 +39,12 @@ class Entry:
 
 
 def overridden(axes: Axes, by: Axes) -> Axes:
-    """One kind of limit also replaces the other."""
+    """Lay `by` over `axes`. A time limit also replaces a work limit, and the other way round."""
     limits = {"time_limit_s", "work_limit"}
     return {key: values for key, values in axes.items() if not (key in limits and limits & by.keys())} | by
 
 
-def read_manifest(path: str) -> list[Entry]:
+def read_manifest(path: str) -> list[ManifestEntry]:
     text = decode_text(read_bytes(path), path).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     try:
         return _entries(tomllib.loads(text), Path(path).parent)
@@ -55,10 +55,10 @@ def read_manifest(path: str) -> list[Entry]:
         raise InputError(f"{path}: this is not valid TOML: {error}; {advice}") from None
 
 
-def _entries(document: dict[str, Any], base: Path) -> list[Entry]:
+def _entries(document: dict[str, Any], base: Path) -> list[ManifestEntry]:
     models = document.pop("models", [])
     shared = _axes(document, base, "models", "options")
-    entries: list[Entry] = []
+    entries: list[ManifestEntry] = []
     for model in models if isinstance(models, list) else [models]:
         table = dict(model) if isinstance(model, dict) else {"graph": model}
         source, name = table.pop("graph", None), table.pop("name", None)
@@ -67,7 +67,7 @@ def _entries(document: dict[str, Any], base: Path) -> list[Entry]:
             raise InputError(f'model {len(entries) + 1} names no graph; give it one, such as graph = "model.onnx"')
         if name is not None and not (isinstance(name, str) and name):
             raise InputError(f'the name of {quote(source)} is {quote(name)}; give text, such as name = "small"')
-        entries.append(Entry(source, overridden(shared, own), name, base))
+        entries.append(ManifestEntry(source, overridden(shared, own), name, base))
     if not entries:
         raise InputError('it lists no models; add models = ["model.onnx"] above any table, or [[models]] tables')
     return entries
@@ -107,6 +107,6 @@ def as_axis(key: str, value: object) -> list[Any]:
 def _located(key: str, value: object, base: Path) -> str:
     if not isinstance(value, str):
         raise InputError(f"{key} is {quote(value)}; give a name or a path in quotes")
-    path = beside(base, value)
+    path = path_from(base, value)
     is_name = is_preset(value) or not (Path(value).suffix or Path(path).exists())
     return value if key == "hardware" and is_name else path

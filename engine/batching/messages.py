@@ -1,4 +1,4 @@
-"""What passes between a batch and the processes that solve its jobs. Nothing here needs a shared file system."""
+"""The messages between a batch and the processes that solve its jobs. None needs a shared file system."""
 
 import functools
 import importlib.metadata
@@ -21,36 +21,38 @@ def version() -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class BatchTask:
     """One job, with the content of its files."""
 
     graph: str
     """`zoo:NAME`, or a key of `files`."""
     profile: str | None
     files: Mapping[str, bytes]
-    """By `graph/NAME` or `profile/NAME`."""
+    """The inputs, by `graph/NAME` or `profile/NAME`."""
     hardware: Hardware | None
     dims: Mapping[str, int]
     options: Mapping[str, Any]
     timeout_s: float
     threads: int
-    """For a job whose options name no `workers`."""
+    """The solver threads, if the options name no `workers`."""
     reading: Mapping[str, Any] = field(default_factory=dict)
-    left: tuple[bytes, str] | None = None
+    crash: tuple[bytes, str] | None = None
     """The last checkpoint of a process that crashed on this job, and the cause."""
     read_with: Mapping[str, Any] | None = None
-    """That field of the plan's file. Only the batch knows the real paths."""
+    """The `read_with` field for the plan's file, as only the batch knows the real paths."""
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class JobOutcome:
+    """What solving a job gave."""
+
     figures: Mapping[str, Any]
     """The fields of a `BatchRow` that only solving can tell."""
     files: Mapping[str, bytes] = field(default_factory=dict)
-    """By the ending that follows the job's name."""
+    """The plan and any derived graph, by the ending that follows the job's name."""
     spares_old: bool = False
-    """The machine failed it, as a full disk does, so its older files stay."""
+    """Whether the job's older files stay, because the machine was at fault, as with a full disk."""
 
 
-def failure(reason: str, spares_old: bool = False) -> Outcome:
-    return Outcome({"status": FAILED, "reason": " ".join(reason.split())}, spares_old=spares_old)
+def failure(reason: str, spares_old: bool = False) -> JobOutcome:
+    return JobOutcome({"status": FAILED, "reason": " ".join(reason.split())}, spares_old=spares_old)

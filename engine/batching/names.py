@@ -1,4 +1,4 @@
-"""Names for jobs that tell them apart, and names for their files that stay in the folder."""
+"""Gives jobs distinct names, and their files names that are safe on any file system."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
 def distinct_names(jobs: Sequence[tuple[str, str | None, str]]) -> list[str]:
-    """From each job's source, given name and label. Files with one name get as much of their paths as differs."""
+    """Name each job from its source, given name and label. Files of one name get as much of their paths as differs."""
     namesakes: defaultdict[str, set[str]] = defaultdict(set)
     for source, given, _ in jobs:
         if given is None:
@@ -47,7 +47,7 @@ def _apart(short: str, sources: set[str]) -> dict[str, str]:
 
 
 def file_stems(names: Sequence[str]) -> list[str]:
-    """Distinct also where case is ignored. A name that had to change ends in a hash of itself."""
+    """Make file names that differ even if case is ignored. A name that had to change ends in a hash of itself."""
     folded = Counter(name.casefold() for name in names)
     letters = re.UNICODE if sys.getfilesystemencoding() == "utf-8" else re.ASCII
     stems = []

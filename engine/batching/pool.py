@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from streamplan.batching.messages import STARTED, STARTING, Outcome, Task, failure
+from streamplan.batching.messages import STARTED, STARTING, BatchTask, JobOutcome, failure
 from streamplan.solvers.shared.child_process import signal_text
 from streamplan.system.supervisor import Worker
 
@@ -24,7 +24,7 @@ class WorkerPool:
     def __init__(self) -> None:
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
 
-    def run(self, task: Task, is_cancelled: Callable[[], bool]) -> Outcome:
+    def run(self, task: BatchTask, is_cancelled: Callable[[], bool]) -> JobOutcome:
         """Return the task's outcome, whatever happens to its worker. After a crash, another takes over its plans."""
         try:
             worker = self._take() or Worker("streamplan.batching.child")
@@ -35,7 +35,7 @@ class WorkerPool:
         checkpoint = None
         try:
             for message in _messages(worker, task.timeout_s, is_cancelled):
-                if isinstance(message, Outcome):
+                if isinstance(message, JobOutcome):
                     self._idle.put(worker)
                     return message
                 checkpoint = message
@@ -47,7 +47,7 @@ class WorkerPool:
             reason += "; if so, run fewer --jobs at once" * ("(SIGKILL)" in reason)
         worker.close()
         if checkpoint and -(status := worker.process.returncode) in _CRASHES:
-            return self.run(replace(task, left=(checkpoint, signal_text(status))), is_cancelled)
+            return self.run(replace(task, crash=(checkpoint, signal_text(status))), is_cancelled)
         return failure(reason)
 
     def close_idle(self) -> None:
@@ -62,7 +62,7 @@ class WorkerPool:
         return None
 
 
-def _messages(worker: Worker, timeout_s: float, is_cancelled: Callable[[], bool]) -> Iterator[Outcome | bytes]:
+def _messages(worker: Worker, timeout_s: float, is_cancelled: Callable[[], bool]) -> Iterator[JobOutcome | bytes]:
     """Yield a job's checkpoints and its outcome. The timeout counts from the end of the worker's start-up."""
     began = time.monotonic()
     deadline, overrun = began + _MAX_SILENCE_S, "its process hung while starting; run the batch again"

@@ -1,21 +1,21 @@
-"""A batch's reports. They are drawn from the stored plans, so a job that was kept gets one with no new solve."""
+"""Draws a batch's reports from the stored plans, so a job that was kept gets one with no new solve."""
 
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from streamplan.api.report import draw_plan
-from streamplan.batching.folder import Folder
+from streamplan.batching.folder import BatchFolder
 from streamplan.batching.index import index_of
-from streamplan.batching.jobs import Job
+from streamplan.batching.jobs import BatchJob
 from streamplan.batching.layout import INDEX, PLANS, REPORTS, report_path
 from streamplan.batching.results import BatchRow
 from streamplan.loading.sources import load_graph, load_plan
 from streamplan.models.errors import InputError, StreamplanError, StreamplanWarning, quote
 
 
-def write_reports(folder: Folder, jobs: Sequence[Job], rows: Sequence[BatchRow]) -> None:
-    """Draws those that are missing: `Folder.keep` removes a report when its plan changes."""
+def write_reports(folder: BatchFolder, jobs: Sequence[BatchJob], rows: Sequence[BatchRow]) -> None:
+    """Draw the missing reports, and write the index. `BatchFolder.keep` removes a report when its plan changes."""
     links: list[str | None] = []
     for job, row in zip(jobs, rows, strict=True):
         path = folder.path / report_path(job.stem)
@@ -30,7 +30,7 @@ def write_reports(folder: Folder, jobs: Sequence[Job], rows: Sequence[BatchRow])
     folder.write({INDEX: index_of(rows, links)})
 
 
-def _draw(folder: Path, job: Job, plan_path: Path) -> bytes:
+def _draw(folder: Path, job: BatchJob, plan_path: Path) -> bytes:
     plan, setting = load_plan(plan_path), job.setting
     derived = folder / PLANS / f"{job.stem}.graph.json"
     with warnings.catch_warnings(action="ignore", category=StreamplanWarning):  # The job's row has them.

@@ -1,4 +1,4 @@
-"""What a batch returns, and the same as the rows of its summaries."""
+"""The classes that `batch` returns, and their conversion to and from its summaries."""
 
 import json
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from streamplan.models.values import to_ns, to_us
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BatchRow:
-    """One job. All figures are simulated."""
+    """The result of one job. All figures are simulated."""
 
     name: str
     status: str = PENDING
@@ -53,6 +53,8 @@ class BatchProgress:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Batch:
+    """The result of a batch: a row for each job."""
+
     folder: Path
     rows: tuple[BatchRow, ...]
     kept: int
@@ -78,14 +80,14 @@ def summary(rows: tuple[BatchRow, ...]) -> dict[str, Any]:
 
 
 def summary_files(document: Mapping[str, Any]) -> dict[str, bytes]:
-    """The content of both summaries, by their names."""
+    """Return the content of both summaries, by their names."""
     table = dump_csv(COLUMNS, (job | {"warnings": " | ".join(job["warnings"])} for job in document["jobs"]))
     text = json.dumps(document, indent=1, ensure_ascii=False) + "\n"
     return {"summary.json": text.encode(errors="backslashreplace"), "summary.csv": table.encode()}
 
 
 def rows_of(document: Mapping[str, Any]) -> list[BatchRow]:
-    """The rows that `summary` was given."""
+    """Read back the rows that `summary` was given."""
 
     def value(job: Mapping[str, Any], name: str, column: str) -> Any:
         return job[column] if name == column or job[column] is None else to_ns(job[column])

@@ -1,4 +1,4 @@
-"""The public `batch`."""
+"""The public `batch`: lists the jobs, claims the output folder, and solves what is not finished there."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from streamplan.models.values import count, positive
 from streamplan.system.outputs import Outputs
 
 if TYPE_CHECKING:
-    from streamplan.batching.runners import Runner
+    from streamplan.batching.runners import TaskRunner
 
 
 def batch(
@@ -44,7 +44,7 @@ def batch(
     page, linked from `index.html`.
     """
     from streamplan.batching.dispatch import Dispatcher
-    from streamplan.batching.folder import Folder
+    from streamplan.batching.folder import BatchFolder
     from streamplan.batching.jobs import list_jobs
 
     if jobs is not None:
@@ -65,11 +65,11 @@ def batch(
     listed = list_jobs(_paths(sources), path, given, skipped)
     # No file that a batch writes can be read as a manifest or as hardware, so the ledger protects those.
     read = {one: None for job in listed for one in (job.source, job.setting.profile)}
-    folder = Folder(path, Outputs(input_files(*read)))
+    folder = BatchFolder(path, Outputs(input_files(*read)))
     dispatcher = Dispatcher(listed, folder, progress)
     dispatcher.claim(report)
     with folder.locked():
-        dispatcher.recall()
+        dispatcher.reuse_finished()
         try:
             if waiting := [listed[at].setting.request.workers or 1 for at in dispatcher.waiting]:
                 with contextlib.closing(_runner(scheduler, jobs, waiting)) as runner:
@@ -100,7 +100,7 @@ def _axes(options: Mapping[str, Any]) -> Axes:
     return {key: [value] for key, value in options.items() if value is not None}
 
 
-def _runner(scheduler: str | None, jobs: int | None, workers: Sequence[int]) -> "Runner":
+def _runner(scheduler: str | None, jobs: int | None, workers: Sequence[int]) -> "TaskRunner":
     from streamplan.batching.cluster import ClusterRunner
     from streamplan.batching.runners import LocalRunner
 

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from streamplan.api.solve import solve_with_recovery
-from streamplan.batching.messages import GRAPH, PLAN, Outcome, Task, failure
+from streamplan.batching.messages import GRAPH, PLAN, BatchTask, JobOutcome, failure
 from streamplan.driver.errors import NoPlanError
 from streamplan.driver.execution.recovery import Recovery
 from streamplan.driver.methods import adapted
@@ -29,7 +29,7 @@ _COMPILE_WAIT_S = 300
 _FIGURES = "status makespan_ns period_ns lower_bound_ns gap single_stream_ns speedup streams devices events durations"
 
 
-def prepare(task: Task) -> None:
+def prepare(task: BatchTask) -> None:
     """Load the kernels. On a machine's first run, one process compiles them while the others wait."""
     request = adapted(Request(**task.options), 0)
     kernels = f"{request.order}-{request.objective if request.devices[-1] > 1 else 'streams'}"
@@ -48,8 +48,8 @@ def _warm_up(request: Request) -> None:
         mappers.warm_up(request.objective)
 
 
-def solve_task(task: Task, folder: Path, recovery: Recovery | None = None) -> Outcome:
-    """Any error becomes the outcome. The task's files lie in `folder` meanwhile, which messages do not mention."""
+def solve_task(task: BatchTask, folder: Path, recovery: Recovery | None = None) -> JobOutcome:
+    """Solve the task, and turn any error into its outcome. Its files are put in `folder`, which messages leave out."""
 
     def plain(text: object) -> str:
         return str(text).replace(f"{folder / 'graph'}{os.sep}", "").replace(f"{folder / 'profile'}{os.sep}", "")
@@ -61,7 +61,7 @@ def solve_task(task: Task, folder: Path, recovery: Recovery | None = None) -> Ou
         try:
             outcome = _solve(task, folder, known, recovery)
         except NoPlanError as error:
-            outcome = Outcome(_figures(error.result))
+            outcome = JobOutcome(_figures(error.result))
         except StreamplanError as error:
             outcome = failure(plain(error))
         except MemoryError:
@@ -69,7 +69,7 @@ def solve_task(task: Task, folder: Path, recovery: Recovery | None = None) -> Ou
         except OSError as error:
             cause = str(error.strerror or error).lower()
             outcome = failure(f"its temporary folder cannot be used ({cause}); set TMPDIR to another", spares_old=True)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (a job that fails is a row, and the batch goes on)
             outcome = failure(plain(f"{type(error).__name__}: {error}"))
         finally:
             shutil.rmtree(folder, ignore_errors=True)
@@ -77,7 +77,7 @@ def solve_task(task: Task, folder: Path, recovery: Recovery | None = None) -> Ou
     return replace(outcome, figures={**known, **outcome.figures, "warnings": notes})
 
 
-def _solve(task: Task, folder: Path, known: dict[str, Any], recovery: Recovery | None) -> Outcome:
+def _solve(task: BatchTask, folder: Path, known: dict[str, Any], recovery: Recovery | None) -> JobOutcome:
     for name, data in task.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
@@ -95,7 +95,7 @@ def _solve(task: Task, folder: Path, known: dict[str, Any], recovery: Recovery |
     if task.read_with and plan.graph is None:
         document["read_with"] = task.read_with
     derived = {} if plan.graph is None else {GRAPH: dump_json(graph_to_json(plan.graph))}
-    return Outcome(_figures(plan.result), {PLAN: dump_json(document), **derived})
+    return JobOutcome(_figures(plan.result), {PLAN: dump_json(document), **derived})
 
 
 def _figures(result: Result) -> dict[str, Any]:

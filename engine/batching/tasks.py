@@ -1,4 +1,4 @@
-"""A job's key, which says whether it was solved before, and its task, which carries it to a process."""
+"""Builds a job's key, which says whether it was solved before, and its task, which carries it to a process."""
 
 import hashlib
 from collections.abc import Mapping
@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from streamplan.batching.finding import ZOO
-from streamplan.batching.jobs import Job
+from streamplan.batching.jobs import BatchJob
 from streamplan.batching.layout import plan_path
-from streamplan.batching.messages import PLAN, Task, version
+from streamplan.batching.messages import PLAN, BatchTask, version
 from streamplan.formats.hardware_json import hardware_to_json
 from streamplan.formats.json_text import dump_json
 from streamplan.formats.plan_json import read_with_to_json
@@ -25,16 +25,16 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def stored_key(job: Job, digests: dict[Path, str]) -> str:
-    """The key of the job's files as they are now. `digests` spares reading one twice."""
+def stored_key(job: BatchJob, digests: dict[Path, str]) -> str:
+    """Compute the job's key from its files as they are now. `digests` caches their hashes."""
     paths = _paths(job)
     for path in set(paths.values()) - digests.keys():
         digests[path] = digest(_read(path))
     return _key(job, {name: digests[path] for name, path in paths.items()})
 
 
-def task_of(job: Job, timeout_s: float | None, threads: int, folder: Path) -> tuple[str, Task]:
-    """With the key of the very bytes that it carries, since a file may change while the batch runs."""
+def task_of(job: BatchJob, timeout_s: float | None, threads: int, folder: Path) -> tuple[str, BatchTask]:
+    """Build the job's task, and the key of the very bytes that it carries: a file may change while the batch runs."""
     files = {name: _read(path) for name, path in _paths(job).items()}
     setting, request = job.setting, job.setting.request
     if timeout_s is None:
@@ -43,7 +43,7 @@ def task_of(job: Job, timeout_s: float | None, threads: int, folder: Path) -> tu
     graph = job.source if job.source.startswith(ZOO) else f"graph/{Path(job.source).name}"
     profile = None if setting.profile is None else f"profile/{Path(setting.profile).name}"
     timeout_s = min(timeout_s, 2 * MAX_SECONDS)
-    task = Task(
+    task = BatchTask(
         graph, profile, files, setting.hardware, setting.dims, setting.options, timeout_s, threads, setting.reading
     )
     reading: dict[str, object] = {"dims": setting.dims, "profile": setting.profile and [setting.profile]}
@@ -52,7 +52,7 @@ def task_of(job: Job, timeout_s: float | None, threads: int, folder: Path) -> tu
     return _key(job, {name: digest(data) for name, data in files.items()}), task
 
 
-def _key(job: Job, digests: Mapping[str, str]) -> str:
+def _key(job: BatchJob, digests: Mapping[str, str]) -> str:
     setting = job.setting
     request = asdict(setting.request) | dict(setting.reading)
     if setting.request.work_limit is not None:
@@ -71,7 +71,7 @@ def _key(job: Job, digests: Mapping[str, str]) -> str:
     return digest(ascii((version(), model, digests, hardware, setting.dims, request, asked)).encode())
 
 
-def _paths(job: Job) -> dict[str, Path]:
+def _paths(job: BatchJob) -> dict[str, Path]:
     paths = {} if job.source.startswith(ZOO) else {f"graph/{Path(job.source).name}": Path(job.source)}
     if job.setting.profile is not None:
         profile = Path(job.setting.profile)

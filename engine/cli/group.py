@@ -26,6 +26,8 @@ COMMANDS = (
 
 
 class _Commands(click.Group):
+    """Imports each sub-command when it is needed, and turns whatever it raises into a line and an exit status."""
+
     _process: CommandProcess | None = None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -39,7 +41,7 @@ class _Commands(click.Group):
         return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str | None, Any, list[str]]:
-        """click looks for a close name only among the commands that are loaded."""
+        """Suggest a close name for a mistyped command. click looks only among those that are loaded."""
         if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
             advice = suggestion(args[0], COMMANDS, "")
             raise click.UsageError(f"No such command {quote(args[0])}{f'; {advice}' if advice else '.'}", ctx)
@@ -52,7 +54,7 @@ class _Commands(click.Group):
             return call()  # Another program is calling, and the process is its own.
         self._process = process = CommandProcess()
         try:
-            status = (_supervised if sys.argv[1:2] == ["solve"] else _status)(call, process)
+            status = (_supervised if sys.argv[1:2] == ["solve"] else _exit_status)(call, process)
         except KeyboardInterrupt:
             status = _fail("interrupted", 130)
         leave_now_if_busy(status)
@@ -80,10 +82,10 @@ class _Commands(click.Group):
             except Exception as error:
                 if os.environ.get(DEBUG) and not isinstance(error, StreamplanError):
                     raise
-                message, status = self._ending(error)
+                message, status = self._message_and_status(error)
         raise click.exceptions.Exit(_fail(message, status))
 
-    def _ending(self, error: Exception) -> tuple[str, int]:
+    def _message_and_status(self, error: Exception) -> tuple[str, int]:
         if self._process and self._process.interrupted_at and not isinstance(error.__context__, (OSError, InputError)):
             return "interrupted", 130  # Ctrl-C within a library can come out as any error of its own.
         if isinstance(error, StreamplanError):
@@ -97,7 +99,7 @@ class _Commands(click.Group):
         return f"error: unexpected {cause}; this is a bug in streamplan, and {DEBUG}=1 shows its traceback", 1
 
 
-def _status(call: Callable[[], object], process: CommandProcess) -> int:
+def _exit_status(call: Callable[[], object], process: CommandProcess) -> int:
     status = 0
     try:
         call()
@@ -116,11 +118,11 @@ def _supervised(call: Callable[..., object], process: CommandProcess) -> int:
     from streamplan.system import supervisor
 
     def run(send: Callable[[bytes], None] | None = None, left: bytes | None = None, cause: str = "") -> int:
-        return _status(partial(call, obj=Recovery(send, left, cause)), process)
+        return _exit_status(partial(call, obj=Recovery(send, left, cause)), process)
 
     end = supervisor.run_forked(run) if supervisor.can_fork() and not os.environ.get(DEBUG) else None
     if not isinstance(end, supervisor.Crash):
-        return _status(call, process) if end is None else end
+        return _exit_status(call, process) if end is None else end
     if not end.checkpoint:
         return _fail(f"error: the command died ({end.cause}); check that it has enough memory, and run it again", 1)
     _fail(f"The solve died ({end.cause}); reading the graph again to hand over its best plan.", 0)

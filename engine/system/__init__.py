@@ -1,1 +1,4 @@
-"""What streamplan asks of the operating system. Every file that a user keeps is written through `outputs.Outputs`."""
+"""Writes files, supervises child processes and imports optional packages.
+
+Every file that a user keeps is written through `outputs.Outputs`.
+"""

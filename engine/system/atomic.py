@@ -18,8 +18,10 @@ _TEMPORARY = re.compile(r"\.streamplan-[0-9a-f]{12}\.tmp")
 
 
 class Change(NamedTuple):
+    """A file to write or to remove."""
+
     path: str
-    """As the user knows it."""
+    """The path as the user knows it."""
     target: Path | None
     """The directory entry to replace. None is a pipe or a device, which is written in place."""
     data: bytes | None
@@ -128,7 +130,7 @@ def _write_stream(path: str, data: bytes) -> None:
 
 @contextlib.contextmanager
 def _temporary_beside(target: Path) -> Iterator[Path]:
-    """A free name. `tempfile` would make the file private, where ours must follow the umask."""
+    """Yield a free name beside the target. `tempfile` would make the file private, where ours must follow the umask."""
     temporary = target.with_name(f".streamplan-{os.urandom(6).hex()}.tmp")
     try:
         yield temporary

@@ -1,4 +1,4 @@
-"""A folder of outputs, such as an export. A receipt in it tells streamplan's files from all others."""
+"""Writes a folder of outputs, such as an export. A receipt in it tells streamplan's files from all others."""
 
 import contextlib
 import hashlib
@@ -71,7 +71,7 @@ def _is_plain_name(name: str) -> bool:
 
 
 def _read_receipt(path: Path) -> dict[str, str] | None:
-    """None if there is none, or if the file is something else."""
+    """Read a receipt. None if there is none, or if the file is something else."""
     try:
         hashes = dict(json.loads(path.read_bytes()).items()) if is_plain_file(path) else {}
         return hashes if hashes and all(re.fullmatch("[0-9a-f]{64}", known) for known in hashes.values()) else None

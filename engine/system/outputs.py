@@ -1,4 +1,4 @@
-"""The one rule for writing files.
+"""Writes files by one rule, so that none of the user's is lost.
 
 A path that the user named may be replaced. Any other is replaced or removed only if streamplan wrote it and nobody has
 changed it since. Neither may be a file that the command reads, or another of its outputs.
@@ -108,7 +108,7 @@ def is_plain_file(path: Path) -> bool:
 
 
 def _identity(path: FilePath) -> tuple[int, int] | None:
-    """What all the names of one file share, be they links or other spellings. None if there is no such file."""
+    """Return the device and inode, which all names of one file share. None if there is no such file."""
     try:
         status = Path(path).stat()
     except (OSError, ValueError):
@@ -131,7 +131,7 @@ def _writable_file(path: str) -> Path:
 
 
 def _require_ours(shown: str, ownership: Ownership, data: bytes | None) -> None:
-    """A file that holds the new content already loses nothing."""
+    """Refuse to replace a file that is not streamplan's own, unless it holds the new content already."""
     path = Path(shown)
     if not path.is_symlink() and not path.exists():
         return

@@ -115,7 +115,7 @@ def serve(module: str, scratch: str) -> NoReturn:
     try:
         main = importlib.import_module(module).main
         main(Channel(os.fdopen(0, "rb"), outgoing, on_close=lambda: _end_orphan(scratch)))
-    except BaseException:
+    except BaseException:  # noqa: BLE001 (the parent reports the last line)
         traceback.print_exc()
         sys.stderr.flush()
     finally:

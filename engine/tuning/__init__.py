@@ -1,1 +1,1 @@
-"""Plan, apply, measure, correct the costs, and keep what is really fastest."""
+"""Tunes a model: solves, measures the best plans, corrects the costs, and keeps what is really fastest."""

@@ -1,4 +1,4 @@
-"""The two places where plans are run: here, or by a user's command."""
+"""Measures plans, either by running them in this process or by handing their exports to a user's command."""
 
 import tempfile
 from collections.abc import Mapping
@@ -20,22 +20,22 @@ from streamplan.running.outputs import Expected, describe_mismatch
 from streamplan.running.planned import planned
 from streamplan.running.timing import Timing, measure
 from streamplan.tuning.command import Command
-from streamplan.tuning.loop import Say
+from streamplan.tuning.loop import ShowProgress
 
 if TYPE_CHECKING:
     from streamplan.running.ort.backend import OnnxModel
 
 OWN = "own"
-"""The trial of `--baseline`."""
+"""The name of the trial that `--baseline` runs."""
 _NAMES = {"launch-list": "launches.json", "torch": "planned.py", "torchair": "planned.py", "onnx": "model.onnx"}
-"""Of exports that are one file. A folder is named `export`."""
+"""The file name of each export that is one file. A folder is named `export`."""
 OPTIMISED = "optimised.onnx"
-PLACES = "export", "plan", "streams", "devices"
-"""What a command is told of each plan."""
+PLACEHOLDERS = "export", "plan", "streams", "devices"
+"""The placeholders that a measuring command may use."""
 
 
-class Here:
-    """Runs the plans and the framework's own ways in turns, and holds each plan to the plain model's outputs."""
+class LocalBench:
+    """Runs the plans and the framework's baselines in turns, and checks each plan's outputs against the model's."""
 
     def __init__(self, model: Model, cores: int, warmups: int, repeats: int, optimised: bool = False) -> None:
         self._optimised = optimised
@@ -43,7 +43,7 @@ class Here:
         self._expected = Expected(model)
         self.description = f"here on {model.device}, with {warmups} warm-ups and {repeats} repeats of each"
 
-    def measure(self, graph: Graph, plans: Mapping[str, Plan], say: Say) -> Mapping[str, Timing | str]:
+    def measure(self, graph: Graph, plans: Mapping[str, Plan], show: ShowProgress) -> Mapping[str, Timing | str]:
         model, wrong = self._model, {}
 
         def observe(name: str, outputs: Tensors) -> None:
@@ -62,7 +62,7 @@ class Here:
             {**{name: partial(start, plan) for name, plan in plans.items()}, **model.baselines(self._cores)},
             warmups=self._warmups,
             repeats=self._repeats,
-            progress=lambda share: say(share, "measuring"),
+            progress=lambda share: show(share, "measuring"),
             observe=observe,
             on_failure=leave_out,
         )
@@ -75,7 +75,7 @@ class Here:
 
 
 @dataclass(frozen=True, slots=True)
-class Elsewhere:
+class CommandBench:
     """Exports each plan, and has a command measure it."""
 
     command: Command
@@ -89,18 +89,18 @@ class Elsewhere:
         return f"by {Path(self.command.words[0]).name}, on each plan's {self.target} export"
 
     def patterns(self, devices: int) -> tuple[str, ...]:
-        """Match the files that `keep` may write for a plan on up to so many devices."""
+        """Return globs for the files that `keep` may write for a plan on up to so many devices."""
         if self.target == "onnx" and devices > 1:
             return _NAMES[self.target], "stage-*.onnx", "stage-*.onnx.data", "manifest.json"
         return (*ge_pass.FIXED, ge_pass.DATA) if self.target == "ge-pass" else (_NAMES[self.target],)
 
-    def measure(self, graph: Graph, plans: Mapping[str, Plan], say: Say) -> Mapping[str, Timing | str]:
+    def measure(self, graph: Graph, plans: Mapping[str, Plan], show: ShowProgress) -> Mapping[str, Timing | str]:
         outcomes: dict[str, Timing | str] = {}
         for at, (name, plan) in enumerate(plans.items()):
-            say(at / len(plans), f"measuring {name}")
+            show(at / len(plans), f"measuring {name}")
             with tempfile.TemporaryDirectory(prefix="streamplan-", ignore_cleanup_errors=True) as folder:
                 try:
-                    outcomes[name] = _outcome(self.command, self._places(graph, plan, Path(folder)))
+                    outcomes[name] = _outcome(self.command, self._placeholders(graph, plan, Path(folder)))
                 except InputError as error:
                     if not at:
                         raise
@@ -114,22 +114,22 @@ class Elsewhere:
         return outcomes
 
     def keep(self, graph: Graph, plan: Plan, folder: Path) -> Path:
-        """The costs may have been corrected since the plan was solved, which changes none of its steps."""
+        """Export the plan into the folder. Costs that were corrected since it was solved change none of its steps."""
         plan = replace(plan, hardware=graph.hardware, graph_digest=None, request=None)
         is_staged = self.target == "onnx" and len({stream.device for stream in plan.streams}) > 1
         output = folder / ("export" if is_staged else _NAMES.get(self.target, "export"))
         export(graph, plan, self.target, output, force=self.force, source=self.source)
         return output
 
-    def _places(self, graph: Graph, plan: Plan, folder: Path) -> dict[str, str]:
+    def _placeholders(self, graph: Graph, plan: Plan, folder: Path) -> dict[str, str]:
         assert plan.result is not None
         save(plan, folder / "plan.json")
         values = self.keep(graph, plan, folder), folder / "plan.json", plan.result.streams, plan.result.devices
-        return dict(zip(PLACES, map(str, values), strict=True))
+        return dict(zip(PLACEHOLDERS, map(str, values), strict=True))
 
 
-def _outcome(command: Command, places: Mapping[str, str]) -> Timing | str:
+def _outcome(command: Command, placeholders: Mapping[str, str]) -> Timing | str:
     try:
-        return Timing(tuple(command.samples_ns(places)))
+        return Timing(tuple(command.samples_ns(placeholders)))
     except RunError as error:
         return str(error)

@@ -21,7 +21,7 @@ _TIME = re.compile(rf"({_NUMBER}) ?({'|'.join(_UNITS)})?(?:,?\s+|\Z)")
 
 
 class Command:
-    """Words with `{name}` places. No shell is involved, so a path or a name is always one argument."""
+    """A command line with `{name}` placeholders. No shell runs it, so a path or a name is always one argument."""
 
     def __init__(self, command: str | Sequence[str], option: str, timeout_s: float) -> None:
         try:
@@ -38,10 +38,10 @@ class Command:
             raise InputError(f"{option}: {quote(self.words[0])} is no program that can be run; check its path and mode")
         self.timeout_s = timeout_s
 
-    def samples_ns(self, places: Mapping[str, str]) -> list[int]:
-        """Each place is also in the environment, as `STREAMPLAN_NAME`."""
-        words = [re.sub(r"\{(\w+)\}", lambda found: places.get(found[1], found[0]), word) for word in self.words]
-        environment = os.environ | {f"STREAMPLAN_{name.upper()}": value for name, value in places.items()}
+    def samples_ns(self, placeholders: Mapping[str, str]) -> list[int]:
+        """Run the command, and return the times that it prints. It also gets each placeholder as `STREAMPLAN_NAME`."""
+        words = [re.sub(r"\{(\w+)\}", lambda found: placeholders.get(found[1], found[0]), word) for word in self.words]
+        environment = os.environ | {f"STREAMPLAN_{name.upper()}": value for name, value in placeholders.items()}
         # Files, not pipes: a child that the command leaves behind would hold a pipe open.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             try:
@@ -61,7 +61,7 @@ class Command:
 
 
 def read_times(line: str) -> list[int]:
-    """One time or several, after an optional `label:`. A number with no unit takes the next unit, or microseconds."""
+    """Read one time or several, after an optional `label:`. A bare number takes the next unit, or microseconds."""
     text, found = re.split(r":\s|=|(?<![0-9]):", line)[-1].strip().strip("[]"), []
     at = 0
     while match := _TIME.match(text, at):

@@ -10,8 +10,8 @@ from streamplan.models.hardware import Hardware, Link, Source
 from streamplan.models.plan import Plan
 from streamplan.running.costs import scaled
 
-LARGEST_FACTOR, STEPS, CAUTION = 64.0, 16, 1e-4
-"""`CAUTION` weighs a change of costs against the errors, so costs that the runs say nothing about stay as they are."""
+MAX_FACTOR, STEPS, REGULARISATION = 64.0, 16, 1e-4
+"""The last weighs a change of costs against the errors, so costs that the runs say nothing about stay as they are."""
 
 
 def simulated_ns(graph: Graph, plan: Plan) -> int:
@@ -24,7 +24,7 @@ def simulated_ns(graph: Graph, plan: Plan) -> int:
 def corrected(graph: Graph, runs: Sequence[tuple[Plan, int]]) -> Graph:
     """Fit two factors to (plan, measured time): one on all durations, one on all costs of events, streams and links.
 
-    A handful of end-to-end times supports no more than that. The first run is the plainest plan, and sets the first
+    A handful of end-to-end times supports no more than that. The first run is the one-stream plan, and sets the first
     factor; the second factor is the one with the least squared error, in logarithms, over all runs.
     """
     hardware = graph.hardware
@@ -34,14 +34,14 @@ def corrected(graph: Graph, runs: Sequence[tuple[Plan, int]]) -> Graph:
     graph = scaled(graph, runs[0][1] / plain_ns)
 
     def with_costs(exponent: float) -> Graph:
-        return replace(graph, hardware=_dearer(hardware, math.exp(exponent)))
+        return replace(graph, hardware=_with_costs_scaled(hardware, math.exp(exponent)))
 
     def misfit(exponent: float) -> float:
         guess = with_costs(exponent)
         errors = (math.log(max(1, simulated_ns(guess, plan)) / measured_ns) for plan, measured_ns in runs)
-        return sum(error**2 for error in errors) + CAUTION * exponent**2
+        return sum(error**2 for error in errors) + REGULARISATION * exponent**2
 
-    best, step = 0.0, math.log(LARGEST_FACTOR) / 2
+    best, step = 0.0, math.log(MAX_FACTOR) / 2
     least = misfit(best)
     for _ in range(STEPS if len(runs) > 1 else 0):
         least, best = min((least, best), *((misfit(near), near) for near in (best - step, best + step)))
@@ -49,7 +49,7 @@ def corrected(graph: Graph, runs: Sequence[tuple[Plan, int]]) -> Graph:
     return with_costs(best) if best else graph
 
 
-def _dearer(hardware: Hardware, factor: float) -> Hardware:
+def _with_costs_scaled(hardware: Hardware, factor: float) -> Hardware:
     def slower(link: Link) -> Link:
         bandwidth = link.bandwidth_gb_s and float(f"{link.bandwidth_gb_s / factor:.4g}")
         return replace(link, bandwidth_gb_s=bandwidth, latency_ns=round(link.latency_ns * factor))

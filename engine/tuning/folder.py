@@ -1,4 +1,4 @@
-"""The folder in which a tuning leaves its winner."""
+"""Writes a tuning's winner, corrected graph and times into its output folder."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -22,7 +22,7 @@ _PLAN, _GRAPH, _TIMES = "plan.json", "graph.json", "tuning.json"
 def claim_folder(
     output: FilePath | None, patterns: Iterable[str], inputs: Iterable[Path], force: bool
 ) -> OutputFolder | None:
-    """Refuse before the measuring, which may take hours. `patterns` match the files that the winner may need."""
+    """Check the folder before the measuring, which may take hours. `patterns` match the files of the winner."""
     if output is None:
         return None
     if not os.fspath(output) or "\0" in os.fspath(output):
@@ -35,7 +35,7 @@ def claim_folder(
 
 
 def write_tuning(tuning: Tuning, keep: Callable[[Graph, Plan, Path], object], output: OutputFolder) -> None:
-    """An export that is a folder lies flat beside the rest."""
+    """Write all the files. Those of an export that is a folder go beside the rest, with no sub-folder."""
     with scratch_folder() as name:
         keep(tuning.graph, tuning.plan, folder := Path(name))
         save(tuning.plan, folder / _PLAN)

@@ -1,4 +1,4 @@
-"""The rounds of a tuning: solve, measure, correct."""
+"""Runs the rounds of a tuning: solve, measure, correct the costs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -18,33 +18,33 @@ from streamplan.running.timing import Timing
 from streamplan.tuning.correction import corrected, simulated_ns
 from streamplan.tuning.results import Trial, Tuning, is_clearly_faster
 
-Say = Callable[[float, str], None]
-"""(share done, what is going on)"""
+ShowProgress = Callable[[float, str], None]
+"""Is called with the share that is done, and a phrase."""
 
 
 class Bench(Protocol):
-    """Where plans are really run."""
+    """Measures plans by really running them."""
 
     @property
     def description(self) -> str: ...
 
-    def measure(self, graph: Graph, plans: Mapping[str, Plan], say: Say) -> Mapping[str, Timing | str]:
-        """A timing, or why there is none, for each plan and for each of the runtime's own ways."""
+    def measure(self, graph: Graph, plans: Mapping[str, Plan], show: ShowProgress) -> Mapping[str, Timing | str]:
+        """Return a timing, or why there is none, for each plan and for each of the runtime's baselines."""
 
 
-def tune_on(bench: Bench, graph: Graph, request: Request, candidates: int, rounds: int, say: Say) -> Tuning:
-    """On Ctrl-C after the first round, what the finished rounds found."""
+def tune_on(bench: Bench, graph: Graph, request: Request, candidates: int, rounds: int, show: ShowProgress) -> Tuning:
+    """Tune on the bench. A Ctrl-C after the first round returns what the finished rounds found."""
     trials: dict[str, Trial] = {}
     caps, interrupted = list(product(request.devices, request.streams)), False
     for number in range(1, rounds + 1):
 
         def within(share: float, text: str, number: int = number) -> None:
-            say((number - 1 + share) / rounds, f"round {number}: {text}")
+            show((number - 1 + share) / rounds, f"round {number}: {text}")
 
         try:
             found = _solved(graph, request, caps, within)
             if not trials:
-                plain = _plainest(graph, request, found)
+                plain = _fewest_streams(graph, request, found)
                 trials = {_name(plain, ()): Trial(_name(plain, ()), plain, True, simulated_ns(graph, plain))}
             best = sorted(found, key=lambda cap: simulated_ns(graph, found[cap]))
             fresh, caps = _new_trials(graph, trials, {cap: found[cap] for cap in best}, candidates, number)
@@ -67,8 +67,10 @@ def tune_on(bench: Bench, graph: Graph, request: Request, candidates: int, round
     return Tuning(tuple(final), winner, baseline, graph, _restated(kept, graph), bench.description, interrupted)
 
 
-def _solved(graph: Graph, request: Request, caps: Sequence[tuple[int, int]], say: Say) -> dict[tuple[int, int], Plan]:
-    """A plan for each (devices, streams) that has one. They share the limit; one stream needs next to none of it."""
+def _solved(
+    graph: Graph, request: Request, caps: Sequence[tuple[int, int]], show: ShowProgress
+) -> dict[tuple[int, int], Plan]:
+    """Solve for each cap on (devices, streams). They share the limit, of which one stream needs next to none."""
     assert graph.hardware is not None
     shares, plans, failure = max(1, sum(cap != (1, 1) for cap in caps)), {}, None
     limits = replace(
@@ -77,7 +79,7 @@ def _solved(graph: Graph, request: Request, caps: Sequence[tuple[int, int]], say
         work_limit=request.work_limit and max(1, request.work_limit // shares),
     )
     for at, (devices, streams) in enumerate(caps):
-        say(at / len(caps) / 2, f"solving for at most {streams} streams")
+        show(at / len(caps) / 2, f"solving for at most {streams} streams")
         try:
             plans[devices, streams] = solve_graph(
                 graph, graph.hardware, replace(limits, devices=(devices,), streams=(streams,))
@@ -89,8 +91,8 @@ def _solved(graph: Graph, request: Request, caps: Sequence[tuple[int, int]], say
     return plans
 
 
-def _plainest(graph: Graph, request: Request, found: Mapping[tuple[int, int], Plan]) -> Plan:
-    """One stream, or the fewest that labels and memory allow."""
+def _fewest_streams(graph: Graph, request: Request, found: Mapping[tuple[int, int], Plan]) -> Plan:
+    """Return the plan with one stream, or with the fewest that labels and memory allow."""
     try:
         return found.get((1, 1)) or _solved(graph, request, [(1, 1)], lambda *_: None)[1, 1]
     except NoPlanError:
@@ -100,26 +102,26 @@ def _plainest(graph: Graph, request: Request, found: Mapping[tuple[int, int], Pl
 def _new_trials(
     graph: Graph, known: Mapping[str, Trial], plans: Mapping[tuple[int, int], Plan], most: int, number: int
 ) -> tuple[dict[str, Trial], list[tuple[int, int]]]:
-    """The first few plans of different sizes, less those tried already; and their caps, for the next round."""
+    """Pick the first few plans of different sizes. Return trials of the untried ones, and the caps of all."""
     fresh: dict[str, Trial] = {}
     sizes: dict[str, tuple[int, int]] = {}
     earlier = [trial.plan for trial in known.values() if trial.plan]
-    tried, plain_ns = set(map(_essence, earlier)), simulated_ns(graph, earlier[0])
+    tried, plain_ns = set(map(_schedule_key, earlier)), simulated_ns(graph, earlier[0])
     for cap, plan in plans.items():
         if (size := _name(plan, ())) in sizes or len(sizes) == most or len(plan.streams) < 2:
             continue
         sizes[size] = cap
-        if _essence(plan) not in tried:
+        if _schedule_key(plan) not in tried:
             name = _name(plan, [*known], number)
             own_ns = simulated_ns(graph, plan)
             fresh[name] = Trial(name, plan, False, own_ns, round=number, predicted_speedup=plain_ns / max(1, own_ns))
     return fresh, list(sizes.values()) or [*plans][-1:]
 
 
-def _measured(bench: Bench, graph: Graph, trials: Mapping[str, Trial], say: Say) -> dict[str, Trial]:
-    """All are run again in each round, since times from different minutes do not compare."""
+def _measured(bench: Bench, graph: Graph, trials: Mapping[str, Trial], show: ShowProgress) -> dict[str, Trial]:
+    """Measure all trials, the old ones too, since times from different minutes do not compare."""
     plans = {name: trial.plan for name, trial in trials.items() if trial.plan and not trial.failure}
-    outcomes = bench.measure(graph, plans, lambda share, text: say(0.5 + share / 2, text))
+    outcomes = bench.measure(graph, plans, lambda share, text: show(0.5 + share / 2, text))
     if isinstance(failure := outcomes[plain := next(iter(plans))], str):
         raise RunError(f"the plan with {plain} could not be measured: {failure}")
     measured = dict(trials)
@@ -136,7 +138,7 @@ def _fastest(trials: Sequence[Trial]) -> Trial:
     return min(trials, key=lambda trial: trial.timing.median_ns if trial.timing else float("inf"))
 
 
-def _essence(plan: Plan) -> object:
+def _schedule_key(plan: Plan) -> object:
     return frozenset(plan.streams), frozenset((e.record, e.wait) for e in plan.events), plan.transfers, plan.core_limits
 
 
@@ -148,7 +150,7 @@ def _name(plan: Plan, taken: Sequence[str], number: int = 1) -> str:
 
 
 def _restated(plan: Plan, graph: Graph) -> Plan:
-    """The plan as one of the corrected graph. The old bound was for other costs, and its idle gaps too."""
+    """Restate the plan's result for the corrected graph. The old bound and idle gaps were for other costs."""
     assert plan.result is not None and plan.request is not None and graph.hardware is not None
     result = Result(
         status="feasible",

@@ -1,4 +1,4 @@
-"""What a tuning found."""
+"""The classes that `tune` returns, and the test of whether one timing beats another."""
 
 import math
 from dataclasses import dataclass, field
@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """One way to run the model, with its times in the last round that ran it."""
+    """A plan or a baseline, with its times in the last round that ran it."""
 
     name: str
     plan: Plan | None = field(default=None, repr=False)
-    """None for a runtime's own way."""
+    """None for a runtime's own baseline."""
     is_baseline: bool = False
     predicted_ns: int | None = None
     """Simulated before the plan first ran, with the costs known then."""
@@ -27,13 +27,13 @@ class Trial:
     failure: str | None = None
     """Why it has no timing."""
     round: int = 1
-    """The one that brought it in."""
+    """The round that first ran it."""
     predicted_speedup: float | None = None
-    """Over the plainest plan, simulated with `predicted_ns`. It still holds if the whole machine slows down."""
+    """The simulated speed-up over the first trial. It still holds if the whole machine slows down."""
 
     @property
     def error(self) -> float | None:
-        """predicted / measured - 1."""
+        """The relative error of the prediction: predicted / measured - 1."""
         if self.predicted_ns is None or self.timing is None or not self.timing.median_ns:
             return None
         return self.predicted_ns / self.timing.median_ns - 1
@@ -41,15 +41,17 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class Tuning:
+    """The result of `tune`."""
+
     trials: tuple[Trial, ...]
     winner: Trial
     """The fastest measured. A plan must beat the best baseline by more than the noise."""
     baseline: Trial
     """The fastest of the baselines."""
     graph: Graph
-    """With the corrected durations; its `hardware` has the corrected costs."""
+    """The graph with the corrected durations; its `hardware` has the corrected costs."""
     plan: Plan
-    """The winner's, or the one-stream plan if a runtime's own way won. Its result is for the corrected costs."""
+    """The winner's plan, or the one-stream plan if a runtime's baseline won, with a result for the corrected costs."""
     measured_by: str
     interrupted: bool = False
 

@@ -1,4 +1,4 @@
-"""A tuning as a table, in words and as JSON."""
+"""Presents a tuning as a table, in words and as JSON."""
 
 from typing import Any
 

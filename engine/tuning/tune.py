@@ -1,4 +1,4 @@
-"""The public `tune`."""
+"""The public `tune`: checks the options, sets up the bench that measures, and runs the rounds."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +18,7 @@ from streamplan.models.values import count, positive
 from streamplan.running.costs import measure_costs
 from streamplan.running.opening import is_onnx, open_model
 from streamplan.running.timing import require_counts
-from streamplan.tuning.benches import OPTIMISED, PLACES, Elsewhere, Here
+from streamplan.tuning.benches import OPTIMISED, PLACEHOLDERS, CommandBench, LocalBench
 from streamplan.tuning.command import Command
 from streamplan.tuning.folder import claim_folder, write_tuning
 from streamplan.tuning.loop import tune_on
@@ -61,7 +61,7 @@ def tune(
     `model` is what `run` takes. With `measure`, a command runs each plan's export for `target` instead, and `model` is
     what `load_graph` takes. The limit is for each round's solving. `output` is a folder for the winner.
     """
-    say = progress or (lambda _share, _text: None)
+    show = progress or (lambda _share, _text: None)
     count(candidates, "--candidates", 1)
     count(rounds, "--rounds", 1)
     require_counts(warmups, repeats)
@@ -70,7 +70,7 @@ def tune(
     sources = input_files(model, inputs, profile, hardware=hardware)
     reading: dict[str, Any] = {"hardware": hardware, "profile": profile, "estimate_modes": estimate_modes}
     reading["duration_from"] = duration_from
-    bench: Here | Elsewhere
+    bench: LocalBench | CommandBench
     unused: dict[str, Any]
     if measure is None:
         unused = {"for": target, "baseline": baseline, "measure_timeout": measure_timeout_s != _TIMEOUT_S}
@@ -79,32 +79,32 @@ def tune(
         cores = usable_cores() if cores is None else count(cores, "--cores", 1, 1024)
         optimise = is_onnx(model)
         folder = claim_folder(output, [OPTIMISED, f"{OPTIMISED}.data"] if optimise else [], sources, force)
-        say(0, "loading the model")
+        show(0, "loading the model")
         opened = open_model(model, dims=dims, inputs=inputs, seed=seed, optimise=optimise, device=device)
-        say(0, "profiling, and measuring the costs of events")
+        show(0, "profiling, and measuring the costs of events")
         graph = measure_costs(opened, cores=cores, devices=request.devices[-1], repeats=min(repeats, 30))
         if streams is None and opened.device == "cpu":
             request = replace(request, streams=tuple(range(1, min(8, max(1, cores // request.devices[-1])) + 1)))
-        bench = Here(opened, cores, warmups, repeats, optimise)
+        bench = LocalBench(opened, cores, warmups, repeats, optimise)
     else:
         unused = {"inputs": inputs, "cores": cores, "device": device}
         unused |= {"warmups": warmups != _WARMUPS, "repeats": repeats != _REPEATS}
         _refuse(unused, "with --measure your command runs the model")
         request = asked(target=(target := target or "launch-list"))
-        bench = _elsewhere(model, target, measure, baseline, measure_timeout_s, force)
+        bench = _command_bench(model, target, measure, baseline, measure_timeout_s, force)
         folder = claim_folder(output, bench.patterns(request.devices[-1]), sources, force)
         graph = load_graph(model, dims=dims, force=force, **reading)
         assert graph.hardware is not None
         request = replace(request, core_limits=TARGETS[target].limits_cores_on(graph.hardware))
-    tuning = tune_on(bench, graph, request, candidates, rounds, say)
+    tuning = tune_on(bench, graph, request, candidates, rounds, show)
     if folder is not None:
         write_tuning(tuning, bench.keep, folder)
     return tuning
 
 
-def _elsewhere(
+def _command_bench(
     model: Any, target: str, measure: Words, baseline: Words | None, timeout_s: float, force: bool
-) -> Elsewhere:
+) -> CommandBench:
     if target == "run":
         raise InputError("--for run has no export to measure; leave out --for and --measure")
     if not isinstance(model, Graph | str | os.PathLike):
@@ -114,10 +114,10 @@ def _elsewhere(
         )
     positive(timeout_s, "--measure-timeout")
     own = None if baseline is None else Command(baseline, "--baseline", timeout_s)
-    if own and (places := [place for place in PLACES if any(f"{{{place}}}" in word for word in own.words)]):
-        raise InputError(f"--baseline runs without a plan, so {{{places[0]}}} has no value; leave it out")
+    if own and (placeholders := [place for place in PLACEHOLDERS if any(f"{{{place}}}" in word for word in own.words)]):
+        raise InputError(f"--baseline runs without a plan, so {{{placeholders[0]}}} has no value; leave it out")
     source = None if isinstance(model, Graph) else model
-    return Elsewhere(Command(measure, "--measure", timeout_s), own, target, source, force)
+    return CommandBench(Command(measure, "--measure", timeout_s), own, target, source, force)
 
 
 def _refuse(options: Mapping[str, object], reason: str) -> None:

@@ -9,8 +9,8 @@ from batches import EXAMPLES
 from snapshots import refused, snapshot
 
 import streamplan as sp
-from streamplan.batching.folder import Folder
-from streamplan.batching.messages import GRAPH, PLAN, Outcome
+from streamplan.batching.folder import BatchFolder
+from streamplan.batching.messages import GRAPH, PLAN, JobOutcome
 from streamplan.system.outputs import Outputs
 
 CASES = Path(__file__).parents[2] / "cases" / "files"
@@ -87,11 +87,11 @@ def test_a_kill_at_any_step_leaves_a_folder_that_resumes(tmp_path, monkeypatch):
     """A copy that is taken before each step that changes the folder stands for a kill there."""
 
     def store(path, text, endings):
-        folder = Folder(path, Outputs())
+        folder = BatchFolder(path, Outputs())
         folder.claim_job("key" + text, "a", with_report=True)
         folder.claim_shared(with_report=True)
         with folder.locked():
-            folder.keep("key" + text, "a", Outcome({"status": "feasible"}, dict.fromkeys(endings, text.encode())))
+            folder.keep("key" + text, "a", JobOutcome({"status": "feasible"}, dict.fromkeys(endings, text.encode())))
             (path / "reports").mkdir(exist_ok=True)
             folder.write(dict.fromkeys(["summary.csv", "index.html", "reports/a.html"], text.encode()))
 

@@ -10,7 +10,7 @@ from odd_cases import fits
 
 import streamplan
 from streamplan import Edge, Graph, Hardware, Op, Plan, Stream
-from streamplan.batching.messages import PLAN, Outcome
+from streamplan.batching.messages import PLAN, JobOutcome
 from streamplan.batching.records import dump_record, read_record
 from streamplan.models.hardware import Link
 
@@ -131,7 +131,7 @@ def test_a_batch_solves_a_stored_plan_again_if_it_overflows(tmp_path):
     plan = streamplan.solve(BRANCHES, ignore_activations=True, **options)
     streamplan.save(replace(plan, request=replace(plan.request, ignore_activations=False)), path)
     old = read_record(record)
-    record.write_bytes(dump_record(old.stem, Outcome(old.figures, {PLAN: path.read_bytes()})))
+    record.write_bytes(dump_record(old.stem, JobOutcome(old.figures, {PLAN: path.read_bytes()})))
     shutil.rmtree(tmp_path / ".streamplan/written")
     assert streamplan.batch([BRANCHES], tmp_path, **options).kept == 0
     assert streamplan.load_plan(path).result.streams == 2
