@@ -59,7 +59,7 @@ def cache_folder(home: Path = Path(__file__).parent / "kernels") -> str | None:
     sources = sorted({Path(__file__), *(here / "kernels").glob("*.py"), *home.glob("*.py")})
     name = "kernels-" + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
     name += "-checked" if numba.config.BOUNDSCHECK else ""
-    user_cache = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
     for parent in (os.environ.get("NUMBA_CACHE_DIR"), here / "__pycache__", Path(user_cache) / "streamplan"):
         if parent and Path(parent).is_absolute():
             try:

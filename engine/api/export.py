@@ -67,7 +67,7 @@ def export_plan(
         raise InputError("the output is no path; name a file or a folder")
     outputs.require_no_input(output)
     source = graph if source is None and not isinstance(graph, Graph) else source
-    model = Path(source) if source is not None and os.path.isfile(source) else None  # noqa: PTH113
+    model = Path(source) if source is not None and os.path.isfile(source) else None
     loaded, _ = load_planned(plan.graph or graph, plan, hardware)
     assert loaded.hardware is not None
     if target in TARGETS:

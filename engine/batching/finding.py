@@ -25,12 +25,12 @@ def find_graphs(source: str, base: Path, output: Path, skipped: list[str]) -> li
     if source.startswith(ZOO):
         return [source]
     path = path_from(base, source)
-    if os.path.isdir(path):  # noqa: PTH112
+    if os.path.isdir(path):
         matches = [path]
     elif os.path.lexists(path):
         return [path]
     else:
-        pattern = os.path.expanduser(source)  # noqa: PTH111
+        pattern = os.path.expanduser(source)
         found = (path_from(base, match) for match in sorted(glob.glob(pattern, root_dir=base, recursive=True)))  # noqa: PTH207
         ours = output.resolve()
         apart = not base.resolve().is_relative_to(ours)
@@ -49,7 +49,7 @@ def path_from(base: Path, path: str) -> str:
     """Resolve a path that the user gave relative to the folder `base`."""
     if "\0" in path or path.splitlines() != [path]:
         raise InputError(f"{path!r} is not a path; name a file")
-    located = base / os.path.expanduser(path)  # noqa: PTH111
+    located = base / os.path.expanduser(path)
     try:
         located.stat()
     except FileNotFoundError:

@@ -58,7 +58,7 @@ def list_jobs(sources: Sequence[str], output: Path, given: Axes, skipped: list[s
         for entry in read_manifest(named) if is_manifest else [ManifestEntry(named)]:
             try:
                 for source, setting in _crossed(entry, overridden(entry.axes, given), output, skipped, len(found)):
-                    place = source if source.startswith(ZOO) else os.path.abspath(source)  # noqa: PTH100
+                    place = source if source.startswith(ZOO) else os.path.abspath(source)
                     same = repr((setting.hardware, setting.profile, setting.dims, setting.request, setting.reading))
                     found.setdefault((place, entry.name, same), (source, entry.name, setting))
             except InputError as error:
@@ -101,7 +101,7 @@ def _settings(axes: Axes) -> list[Setting]:
     if "hardware" in axes:
         axes = axes | {"hardware": list(map(load_hardware, axes["hardware"]))}
     for profile in axes.get("profile", ()):
-        if not os.path.exists(profile):  # noqa: PTH110
+        if not os.path.exists(profile):
             raise InputError(f"{profile}: there is no such file; check the path")
     settings = []
     for values in itertools.product(*axes.values()):

@@ -41,7 +41,7 @@ def _short(source: str) -> str:
 def _apart(short: str, sources: set[str]) -> dict[str, str]:
     if len(sources) == 1:
         return dict.fromkeys(sources, short)
-    paths = {source: Path(os.path.abspath(source)) for source in sources if not source.startswith(ZOO)}  # noqa: PTH100
+    paths = {source: Path(os.path.abspath(source)) for source in sources if not source.startswith(ZOO)}
     common = os.path.commonpath([path.parent for path in paths.values()])
     return {s: paths[s].relative_to(common).as_posix() if s in paths else s for s in sources}
 

@@ -38,7 +38,7 @@ def run(model: str, plan_path: str, reading: Reading, as_json: bool, **options: 
         raise click.UsageError("a run sets no core limits, so --estimate-modes cannot apply.")
     if reading.duration_from is not None:
         raise click.UsageError("a run takes a model, not a table or a drawing, so --duration-from cannot apply.")
-    if not options["inputs"] and os.path.isfile(plan_path):  # noqa: PTH113
+    if not options["inputs"] and os.path.isfile(plan_path):
         recorded = recorded_reading(model, streamplan.load_plan(plan_path)).get("dims", {})
         if dims := {name: size for name, size in recorded.items() if name not in reading.dims}:
             console.note(f"Reading it as the plan was solved: {inputs.as_flags({'dims': dims})}")

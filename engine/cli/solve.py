@@ -98,7 +98,7 @@ def solve(
     if request.method != "auto" and kept is None and result.streams == 1 and result.status != "optimal":
         console.note(f"That is by --method {request.method} alone; leave it out to search further.")
     console.note(f"Wrote {output}." if output else "Add -o plan.json to keep the plan.")
-    if output and not as_json and os.path.isfile(output):  # noqa: PTH113
+    if output and not as_json and os.path.isfile(output):
         pair = shlex.join([derived_path or source, output])
         console.note(f"Next: `streamplan explain {pair}`; report, export and check take the same two.")
     if report_path:

@@ -22,7 +22,7 @@ from streamplan.profiles.device.typical import Step, typical_step
 
 def is_runtime_profile(path: str) -> bool:
     """ONNX Runtime's profiles are matched to a model's nodes; all others to a graph's ops."""
-    if os.path.isdir(path) or is_database(Path(path)):  # noqa: PTH112
+    if os.path.isdir(path) or is_database(Path(path)):
         return False
     with open_text(Path(path)) as stream:
         return any(mark in stream.head for mark in ('"Session"', "_kernel_time", '"model_run"'))

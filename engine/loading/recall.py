@@ -118,7 +118,7 @@ def recalled_rules(plans: Iterable[Plan], given: Mapping[str, Any]) -> dict[str,
 
 def _can_be_read_again(path: str) -> bool:
     """A pipe, such as a shell's `<(...)`, cannot."""
-    return os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113
+    return os.path.isfile(path) or os.path.isdir(path)
 
 
 def _from_here(path: str) -> str:

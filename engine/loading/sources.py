@@ -65,7 +65,7 @@ def load_plan(path: FilePath) -> Plan:
 
 def compilers_plan(source: FilePath | Graph) -> Plan | None:
     """The plan of the compiler that wrote a graph's file, if it holds one. Of other formats only the head is read."""
-    if isinstance(source, Graph) or not os.path.isfile(source):  # noqa: PTH113
+    if isinstance(source, Graph) or not os.path.isfile(source):
         return None
     return _plan_in(read_bytes(source), os.fspath(source)) if importer_of(read_head(source)) in _WITH_PLANS else None
 

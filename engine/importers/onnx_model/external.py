@@ -36,7 +36,7 @@ def locate(tensor: TensorProto, folder: Path) -> tuple[Path, int, int]:
     path = Path(os.path.realpath(folder / location))
     if not path.is_relative_to(os.path.realpath(folder)):
         raise InputError(f"{subject}, which is a link out of the model's folder; put a copy of that file in its place")
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):  # noqa: PTH113
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
         raise InputError(f"{subject}, which is missing or unreadable; put that file beside the model")
     check_shape(tensor.dims)
     whole = size_bytes(Tensor(element_name(tensor.data_type), tuple(tensor.dims)))

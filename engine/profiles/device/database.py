@@ -30,7 +30,7 @@ class _Row(NamedTuple):
 
 
 def is_database(path: Path) -> bool:
-    if not os.path.isfile(path):  # noqa: PTH113  A pipe can be read only once.
+    if not os.path.isfile(path):
         return False
     with opened(path) as raw:
         return raw.read(16) == b"SQLite format 3\0"
@@ -40,7 +40,7 @@ def read(path: Path, tasks: Tasks, rank: str, progress: Progress) -> None:
     """Add each run of a compute task, and each collective. The copies and waits within a collective are left out."""
     path = path.resolve() if path.is_symlink() else path
     for journal in (Path(f"{path}-wal"), Path(f"{path}-journal")):
-        if os.path.isfile(journal) and journal.stat().st_size:  # noqa: PTH113
+        if os.path.isfile(journal) and journal.stat().st_size:
             raise InputError(
                 f"{path}: it has unfinished changes in {journal.name}; close the program that has it open, or run "
                 "the query PRAGMA wal_checkpoint(TRUNCATE) on it"

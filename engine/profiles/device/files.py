@@ -29,7 +29,7 @@ _CHIP_FILES = "*info*.json*"
 def read_tasks(source: str | os.PathLike[str], progress: Progress | None = None) -> Tasks:
     """In a folder, the files of one sub-folder are one rank, and so is each database."""
     path, tasks = Path(source), Tasks()
-    is_folder = os.path.isdir(path)  # noqa: PTH112  Path.is_dir raises for a name that is too long.
+    is_folder = os.path.isdir(path)
     files = _files_in(path) if is_folder else [path]
     homes = [file if file.suffix == ".db" else file.parent for file in files]
     ranks = list(dict.fromkeys(homes))

@@ -68,7 +68,7 @@ def read_for(graph: Graph, path: Path, orders: Sequence[Sequence[int]] = ()) -> 
     """
     if not any((op.type or "").startswith("aten.") for op in graph.ops):
         return None
-    if os.path.isdir(path):  # noqa: PTH112
+    if os.path.isdir(path):
         path = max([*path.rglob("trace_view.json"), *path.rglob("*.trace.json*")], default=path)
         if path.is_dir():
             return None
