@@ -122,6 +122,8 @@ class Graph:
         digest.update(ascii(sorted((e.source, e.target, e.size_bytes, e.tensor or "") for e in self.edges)).encode())
         if self.streamless:
             digest.update(ascii(sorted(self.streamless)).encode())
+        if rules := [(at, op.limit_rule) for at, op in enumerate(self.ops) if op.limit_rule]:
+            digest.update(ascii(rules).encode())
         return f"sha256:{digest.hexdigest()}"
 
     def _given_predecessors(self) -> list[list[int]]:

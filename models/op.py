@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from streamplan.models.costs import Work
 from streamplan.models.errors import InputError, quote
@@ -10,6 +10,7 @@ from streamplan.models.limits import MAX_WHOLE
 from streamplan.models.values import EMPTY, MAX_DURATION_NS, count, counts, settle, units
 
 Timing = Literal["given", "measured", "estimated"]
+LimitRule = Literal["cap", "ignore"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,8 @@ class Op:
     meta: Any = field(default=None, hash=False)
     streamless: bool = False
     """The runtime has its result before the run begins, as with an input or a constant. See `Graph.streamless`."""
+    limit_rule: LimitRule | None = None
+    """Whether a core limit that is no mode's demand caps the op's cores or is ignored. With None it is not valid."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
@@ -80,6 +83,12 @@ class Op:
             settle(self, device=count(self.device, "its device"))
         if self.modes and self.exclusive:
             raise InputError("it is exclusive and has modes; remove one of the two")
+        if self.limit_rule is not None and self.limit_rule not in get_args(LimitRule):
+            raise InputError(f'its limit_rule is {self.limit_rule!r}; use "cap" or "ignore", or leave it out')
+        if self.modes and self.limit_rule == "ignore":
+            raise InputError("it ignores core limits and has modes; remove one of the two")
+        if self.exclusive and self.limit_rule == "cap":
+            raise InputError('it is exclusive and has the limit_rule "cap"; remove one of the two')
         if self.modes and len({self.demand, *(mode.demand for mode in self.modes)}) <= len(self.modes):
             raise InputError("two of its modes have the same demand, or one has the op's own; keep one for each limit")
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from streamplan.models.core_limits import mode_under
 from streamplan.models.errors import InvalidPlanError, listing, quote
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -69,13 +70,11 @@ class Placement:
         pools = {device: self.hardware.resources_on(device) for device in self.streams_on}
         fitting: dict[tuple[int, int], Mapping[str, int]] = {}  # Ops mostly share their demand objects.
         for at, (op, device) in enumerate(zip(self.graph.ops, self.device_of, strict=True)):
-            modes = op.modes_on(pools[device]) if op.exclusive or at in limits else [(op.duration_ns, op.demand)]
-            if at in limits:
-                limit = limits[at].items()
-                modes = [mode for mode in modes if limit == mode[1].items()]
-                if not modes:
-                    raise InvalidPlanError(f"op {self.name(at)} has no mode with the demand {dict(limits[at])}")
-            duration_ns, demand = modes[0] if modes[0][0] else (0, EMPTY)
+            duration_ns, demand = op.modes_on(pools[device])[0] if op.exclusive else (op.duration_ns, op.demand)
+            if at in limits and (mode := mode_under(op, limits[at], pools[device])):
+                duration_ns, demand = mode.duration_ns, mode.demand
+            if not duration_ns:
+                demand = EMPTY
             if (device, id(demand)) not in fitting:
                 self._require_room(at, demand, pools[device])
                 fitting[device, id(demand)] = demand

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from streamplan.analysis.critical_path import Step, critical_path
 from streamplan.models.checker import check_plan
+from streamplan.models.core_limits import with_exact_limits
 from streamplan.models.errors import InvalidPlanError
 from streamplan.models.execution import Execution
 from streamplan.models.graph import Graph
@@ -34,7 +35,7 @@ class Playback:
     """Tasks are numbered as in `Timeline`: the graph's ops, then the plan's transfers."""
 
     def __init__(self, graph: Graph, hardware: Hardware, plan: Plan) -> None:
-        self.graph, self.hardware, self.plan = graph, hardware, plan
+        self.graph, self.hardware, self.plan = graph, hardware, with_exact_limits(graph, hardware, plan)
         objective = plan.request.objective if plan.request else "latency"
         self.verdict = check_plan(graph, hardware, plan, objective=objective, with_usage=True)
         if self.verdict.timeline is None:

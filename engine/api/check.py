@@ -2,6 +2,7 @@
 
 import warnings
 
+from streamplan.costs.modes import was_solved_for
 from streamplan.loading.recall import as_plan, load_planned
 from streamplan.loading.sources import FilePath
 from streamplan.models.checker import Verdict, check_plan
@@ -39,7 +40,7 @@ def check(
 
 
 def warn_if_for_another_graph(graph: Graph, plan: Plan) -> None:
-    if plan.graph_digest not in (None, graph.digest):
+    if not was_solved_for(plan, graph):
         message = (
             f"the plan was solved for another graph than {quote(graph.name)}, or for other durations; "
             "if it is the same model, give the --profile and --dim that it was solved with"

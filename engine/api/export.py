@@ -14,6 +14,7 @@ from streamplan.loading.input_files import input_files
 from streamplan.loading.recall import as_plan, load_planned
 from streamplan.loading.sources import FilePath
 from streamplan.models.checker import Verdict
+from streamplan.models.core_limits import with_exact_limits
 from streamplan.models.errors import InputError, InvalidPlanError, StreamplanWarning
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -77,6 +78,7 @@ def export_plan(
     verdict = check(loaded, plan, loaded.hardware, capacity="queue", order="free")
     if not verdict:
         raise InvalidPlanError(f"the plan is not valid: {verdict.reason}")
+    plan = with_exact_limits(loaded, loaded.hardware, plan)
     if target in TARGETS:
         require_obeyed(target, loaded, loaded.hardware, plan)
     if verdict.queued_ns and plan.request and plan.request.capacity != "queue":

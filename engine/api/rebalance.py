@@ -11,6 +11,7 @@ from streamplan.formats.content import read_bytes
 from streamplan.formats.durations_table import read_durations
 from streamplan.loading.recall import as_plan, load_planned
 from streamplan.loading.sources import FilePath
+from streamplan.models.core_limits import with_exact_limits
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -38,6 +39,7 @@ def rebalance(
     plan = as_plan(plan)
     graph, hardware = load_planned(graph, plan, hardware)
     require_fit(graph, hardware)
+    plan = with_exact_limits(graph, hardware, plan)
     if isinstance(durations, Mapping):
         graph = with_durations(graph, hardware, plan, durations, "the running plan")
     elif durations is not None:

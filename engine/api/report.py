@@ -7,6 +7,7 @@ from typing import Literal
 
 from streamplan.analysis.playback import Playback
 from streamplan.api.check import check
+from streamplan.costs.modes import was_solved_for
 from streamplan.driver.comparison import Comparison
 from streamplan.loading.input_files import input_files
 from streamplan.loading.recall import as_plan, load_for, load_planned, recalled_reading
@@ -64,7 +65,7 @@ def draw_plan(
     """The content of a plan's report, and its simulated figures."""
     loaded, _ = load_planned(plan.graph or graph, plan, hardware)
     assert loaded.hardware is not None
-    if plan.graph_digest not in (None, loaded.digest):
+    if not was_solved_for(plan, loaded):
         check(loaded, plan, loaded.hardware)  # It warns, and says what the cause may be.
     require_fit(loaded, loaded.hardware)
     playback = Playback(loaded, loaded.hardware, plan)

@@ -12,6 +12,7 @@ from streamplan.driver.execution.recovery import Recovery
 from streamplan.driver.solve import Progress, solve_graph
 from streamplan.loading.recall import as_plan, load_for, recalled_reading, recalled_rules, record_reading
 from streamplan.loading.sources import FilePath
+from streamplan.models.core_limits import with_exact_limits
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -63,6 +64,7 @@ def solve_with_recovery(
     graph, hardware = load_for(plans, graph, reading)
     if kept is not None and is_all_recalled:
         warn_if_for_another_graph(graph, kept)
+    kept = kept and with_exact_limits(graph, hardware, kept)
     request = supported_by_target(request, hardware, options)
     try:
         plan = solve_graph(graph, hardware, request, progress, kept, recovery)

@@ -10,6 +10,7 @@ from streamplan.batching.index import index_of
 from streamplan.batching.jobs import BatchJob
 from streamplan.batching.layout import INDEX, PLANS, REPORTS, report_path
 from streamplan.batching.results import BatchRow
+from streamplan.costs.modes import was_solved_for
 from streamplan.loading.sources import load_graph, load_plan
 from streamplan.models.errors import InputError, StreamplanError, StreamplanWarning, quote
 
@@ -41,6 +42,6 @@ def _draw(folder: Path, job: BatchJob, plan_path: Path) -> bytes:
             graph = graph.by_nodes
         if graph.digest != plan.graph_digest and derived.exists():
             graph = load_graph(derived, hardware=plan.hardware)
-        if graph.digest != plan.graph_digest:
+        if not was_solved_for(plan, graph):
             raise InputError(f"{job.source} has changed since it was solved; run the batch again")
         return draw_plan(graph, plan, "html")[0]

@@ -25,6 +25,7 @@ def check(source: str, plan_path: str, reading: Reading, as_json: bool, timeline
     from streamplan.cli import console, inputs
     from streamplan.costs.describe import describe_durations
     from streamplan.formats.result_json import verdict_to_json
+    from streamplan.reporting.core_limits import limit_lines, limit_outcomes
     from streamplan.reporting.result import check_section
     from streamplan.reporting.sections import untitled
 
@@ -32,10 +33,12 @@ def check(source: str, plan_path: str, reading: Reading, as_json: bool, timeline
     graph, _ = inputs.read_graph(source, reading, plan)
     verdict = streamplan.check(graph, plan, graph.hardware, **promises)
     lines = console.timeline(graph, graph.hardware, plan, err=as_json) if timeline and verdict else []
+    limits = limit_outcomes(graph, graph.hardware, plan) if verdict and graph.hardware else {}
     if as_json:
         console.print_sections([untitled(*lines, "")] if lines else [], err=True)
-        console.print_json(verdict_to_json(verdict) | ({"durations": describe_durations(graph)} if verdict else {}))
+        durations = {"durations": describe_durations(graph)} if verdict else {}
+        console.print_json(verdict_to_json(verdict) | durations | ({"limited_ops": limits} if limits else {}))
     else:
-        console.print_sections([untitled(*lines), check_section(verdict, graph)])
+        console.print_sections([untitled(*lines), untitled(*limit_lines(limits)), check_section(verdict, graph)])
     if not verdict:
         raise click.exceptions.Exit(1)

@@ -79,9 +79,7 @@ def graph_options(command: Callable[..., None]) -> Callable[..., None]:
             help="Fix an open dimension; repeat it for each.",
         ),
         click.option("--force", is_flag=True, help="Take a profile even if less than half of it matches."),
-        click.option(
-            "--estimate-modes", is_flag=True, help="Guess how long ops take on a half and a quarter of their cores."
-        ),
+        click.option("--estimate-modes", is_flag=True, help="Estimate how long ops take under any core limit."),
         click.option(
             "--duration-from",
             metavar="NAME[:UNIT]",

@@ -3,6 +3,19 @@
 from collections import Counter
 
 from streamplan.models.graph import Graph
+from streamplan.models.op import Op
+
+BASES = {
+    "duration": "the op's time on all its cores",
+    "modes": "the op's given or measured modes",
+}
+
+
+def estimate_basis(op: Op) -> str | None:
+    """The key in `BASES` of what the op's estimated modes come from. None if `--estimate-modes` did not make them."""
+    if op.limit_rule != "cap":
+        return None
+    return "duration" if all(mode.estimated for mode in op.modes) else "modes"
 
 
 def describe_durations(graph: Graph) -> str:
@@ -25,7 +38,14 @@ def describe_durations(graph: Graph) -> str:
         for op in graph.ops
         if op.duration_ns or not mixed
     )
-    limits = "; those under core limits estimated" if any(m.estimated for op in graph.ops for m in op.modes) else ""
+    limits = _describe_modes(graph)
     if len(counts) <= 1:
         return phrases[next(iter(counts), "given")] + limits
     return ", ".join(f"{counts[timing]} {phrase}" for timing, phrase in phrases.items() if counts[timing]) + limits
+
+
+def _describe_modes(graph: Graph) -> str:
+    ops = [op for op in graph.ops if any(mode.estimated for mode in op.modes)]
+    bases = {estimate_basis(op) for op in ops} - {None}
+    source = f" from {' or '.join(BASES[basis] for basis in BASES if basis in bases)}" if bases else ""
+    return f"; those under core limits estimated{source}" if ops else ""

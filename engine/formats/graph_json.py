@@ -15,7 +15,7 @@ from streamplan.models.costs import Work, WorkKind
 from streamplan.models.errors import InputError, quote
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware
-from streamplan.models.op import Mode, Op, Timing
+from streamplan.models.op import LimitRule, Mode, Op, Timing
 from streamplan.models.values import to_ns, to_us
 
 
@@ -48,6 +48,7 @@ class OpJson(TypedDict, total=False):
     duration_us: Required[Microseconds]
     demand: dict[str, Whole]
     modes: list[ModeJson]
+    limit_rule: LimitRule | None
     stream: Label | None
     device: Whole | None
     group: Label | None
@@ -183,6 +184,7 @@ def op_to_json(op: Op) -> dict[str, Any]:
             "duration_us": to_us(op.duration_ns),
             "demand": dict(op.demand.items()) or None,
             "modes": list(map(_mode_to_json, op.modes)) or None,
+            "limit_rule": op.limit_rule,
             "stream": op.stream,
             "device": op.device,
             "group": op.group,

@@ -50,6 +50,7 @@ OP_FIELDS: Spellings = {
     "backward": ("(?:is )?backward",),
     "collective": ("(?:is )?collective",),
     "streamless": ("(?:is )?streamless",),
+    "limit_rule": ("limit rule",),
     "timing": ("timing",),
     "origin": ("origin",),
     "work": ("work",),

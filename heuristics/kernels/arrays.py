@@ -44,6 +44,7 @@ class Tables(NamedTuple):
     overhead: int
     capacity: int
     max_events: int
+    any_split: bool
 
 
 class Genome(NamedTuple):
@@ -133,6 +134,7 @@ def _build_tables(problem: Problem) -> Tables:
         overhead=hardware.stream_overhead_ns,
         capacity={"windows": WINDOWS, "strict": STRICT, "queue": QUEUE}[problem.capacity],
         max_events=NEVER if hardware.max_events is None else min(hardware.max_events, NEVER),
+        any_split=problem.any_split,
     )
 
 

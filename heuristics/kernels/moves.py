@@ -96,6 +96,42 @@ def _limit_cores(t: Tables, g: Genome, begin: int, end: int, rng: Ints) -> bool:
 
 
 @step
+def _quickest_share(t: Tables, op: int, beside: int, parts: int) -> int:
+    """The op's quickest mode within one of `parts` shares of what the row `beside` leaves, or of all for -1; else 0."""
+    first, best = t.mode_at[op], -1
+    for row in range(first, t.mode_at[op + 1]):
+        fits = best < 0 or t.duration[row] < t.duration[best]
+        for pool in range(len(t.pool_size)):
+            fits = fits and t.demand[row, pool] * parts <= t.pool_size[pool] - t.demand[beside, pool] * (beside >= 0)
+        if fits:
+            best = row
+    return int(max(0, best - first))
+
+
+@step
+def _split_cores(t: Tables, g: Genome, begin: int, end: int, rng: Ints) -> bool:
+    """Give the first op all of its cores, an even share, a few more or fewer, or any. Its partners share the rest."""
+    op = g.order[begin]
+    modes, old = t.mode_at[op + 1] - t.mode_at[op], g.mode[op]
+    kind, partners = draw(rng, 6), max(0, draw(rng, 6) - 2) + draw(rng, 2)
+    if kind == 0:
+        g.mode[op] = 0
+    elif kind < 3:
+        g.mode[op] = _quickest_share(t, op, -1, 1 + max(1, partners))
+    elif kind < 5:
+        g.mode[op] = min(modes - 1, max(0, old + (1 + draw(rng, 3)) * (1 if kind == 3 else -1)))
+    else:
+        g.mode[op] = draw(rng, modes)
+    row, left, changed = t.mode_at[op] + g.mode[op], partners, g.mode[op] != old
+    for position in range(begin + 1, end):
+        other = g.order[position]
+        if left and t.pool_bits[t.mode_at[other]] & t.pool_bits[row]:
+            mode = _quickest_share(t, other, row, partners)
+            g.mode[other], left, changed = mode, left - 1, changed or mode != g.mode[other]
+    return bool(changed)
+
+
+@step
 def mutate(t: Tables, g: Genome, s: State, undo: Ints, begin: int, end: int, rng: Ints) -> bool:
     """Change the saved stretch, with the ops before it placed. Return False if nothing changed."""
     op, last = g.order[begin], g.order[end - 1]
@@ -108,7 +144,7 @@ def mutate(t: Tables, g: Genome, s: State, undo: Ints, begin: int, end: int, rng
             _free(t, g, op if delay else last, rng)
         return True
     if kind >= 75:
-        return _limit_cores(t, g, begin, end, rng)
+        return _split_cores(t, g, begin, end, rng) if t.any_split else _limit_cores(t, g, begin, end, rng)
     if t.label[op] >= 0:
         return False
     if kind < 52:

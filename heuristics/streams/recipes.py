@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamplan.heuristics.kernels.arrays import AUTO, Ints, tables_of
+from streamplan.heuristics.streams.splits import splits
 from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import Problem
 
@@ -28,6 +29,8 @@ def _recipes(problem: Problem) -> Iterator[Recipe]:
     is_short = problem.hardware.max_events is not None and problem.hardware.max_events < problem.size
     for factor in (1, 4) if is_short else ():
         yield orders[0], modes, AUTO, factor * (hand_over + int(least.mean()) + 1)
+    for split, lanes in splits(problem, orders[0], paths) if problem.any_split else ():
+        yield orders[0], split, lanes, hand_over // 2
     for shared in _shared_modes(problem, heads, rank):
         yield orders[0], shared, AUTO, hand_over // 2
         yield orders[0], shared, paths, hand_over // 2

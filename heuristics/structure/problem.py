@@ -44,6 +44,8 @@ class Problem:
     order: Order
     solver: str | None = None
     """The MILP solver that the user named."""
+    any_split: bool = False
+    """Ops take limits as caps, and have a mode for nearly every number of cores."""
 
     @classmethod
     def of(cls, graph: Graph, hardware: Hardware, request: Request, device: int = 0) -> "Problem":
@@ -67,6 +69,7 @@ class Problem:
             capacity=request.capacity,
             order=request.order,
             solver=request.solver,
+            any_split=request.core_limits and any(op.limit_rule == "cap" for op in ops),
         )
 
     @property

@@ -73,5 +73,6 @@ def _kernel(prices: Prices, run: Run, name: str) -> Op:
         collective=any(op.collective for op in ops),
         timing="estimated",
         origin=ops[0].name,
+        limit_rule=("cap" if modes else "ignore") if all(op.limit_rule for op in ops) else None,
         meta={"members": [op.name for op in ops]},
     )

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
 
+from streamplan.models.core_limits import widest_within, without_bandwidth
 from streamplan.models.errors import InputError, quote
 from streamplan.models.graph import Dependency, Graph
 from streamplan.models.hardware import Hardware
@@ -32,6 +33,14 @@ def _ways(op: Op) -> list[Mode]:
     return [Mode(op.duration_ns, op.demand), *sorted(op.modes, key=lambda mode: -sum(mode.demand.values()))]
 
 
+def _under_common_caps(ops: Sequence[Op]) -> list[list[Mode]]:
+    """For each op, its mode under each of the limits of the op that has the most modes."""
+    limits = [without_bandwidth(mode.demand) for mode in max(map(_ways, ops), key=len)[1:]]
+    return [
+        [Mode(op.duration_ns, op.demand), *(widest_within(op, caps) or _ways(op)[-1] for caps in limits)] for op in ops
+    ]
+
+
 class Prices:
     def __init__(self, graph: Graph, hardware: Hardware, request: Request) -> None:
         self.graph, self.hardware = graph, hardware
@@ -48,7 +57,7 @@ class Prices:
     def fused(self, run: Run) -> list[Mode]:
         """The kernel's own way, then its modes: in the nth, each member is in its nth mode, or else its last."""
         ops, saved = [self.graph.ops[at] for at in run], self._saved_bytes(run)
-        rows = list(map(_ways, ops))
+        rows = _under_common_caps(ops) if any(op.limit_rule == "cap" for op in ops) else list(map(_ways, ops))
         found: dict[object, Mode] = {}
         for step in range(max(map(len, rows))):
             ways = [row[min(step, len(row) - 1)] for row in rows]

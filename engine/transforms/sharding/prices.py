@@ -32,7 +32,9 @@ def slice_of(op: Op, part: int, parts: int, whole_bytes: int, hardware: Hardware
             fixed_ns = rates.matrix_fixed_ns if rates.matrix_pool in op.demand else rates.vector_fixed_ns
         work = None
         ways = [
-            Mode(min(way.duration_ns, fixed_ns) + share(max(0, way.duration_ns - fixed_ns), 0, parts), way.demand)
+            replace(
+                way, duration_ns=min(way.duration_ns, fixed_ns) + share(max(0, way.duration_ns - fixed_ns), 0, parts)
+            )
             for way in (Mode(op.duration_ns, op.demand), *op.modes)
         ]
     return replace(

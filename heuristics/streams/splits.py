@@ -1,0 +1,123 @@
+"""Divides the cores between the branches of each block, so that the branches end together.
+
+Such a split pays only once every op of every branch is limited, so local search does not find it one op at a time.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamplan.heuristics.kernels.arrays import AUTO, Ints, Tables, tables_of
+from streamplan.heuristics.structure.blocks import blocks
+from streamplan.heuristics.structure.problem import Problem
+
+LANES = (2, 3, 4, 8)
+"""The numbers of streams that a block's branches are dealt to."""
+MAX_LEVELS = 144
+"""The shares of the device that a lane may get."""
+MAX_OPS = 20_000
+"""The table of modes has a row of this length for each level."""
+
+
+class _Split(NamedTuple):
+    time_ns: int
+    rows: Ints
+    """Each op's mode, as a row of the tables."""
+    leads: list[int]
+
+
+def splits(problem: Problem, order: Ints, paths: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Yield genes for modes and streams, with more and more lanes. Each block takes its best split so far, if any pays.
+
+    `order` is the order in which ops will be placed, and `paths` gives each op's predecessor on its branch.
+    """
+    if not problem.pools or problem.size > MAX_OPS:
+        return
+    tables = tables_of(problem)
+    first, by_level, position = tables.mode_at[:-1], _modes_by_level(tables), np.argsort(order)
+    rows, leads = first + np.array(problem.fastest), paths.copy()
+    forks = [np.array(sorted(block, key=position.__getitem__)) for block in blocks(problem) if len(block) > 1]
+    branches = [_branches(ops, paths, tables.duration[rows[ops]]) for ops in forks]
+    best_ns = [_unsplit_ns(tables, rows[ops]) for ops in forks]
+    for count in LANES:
+        changed = False
+        for at, (ops, (branch, work_ns)) in enumerate(zip(forks, branches, strict=True)):
+            if len(work_ns) > max((fewer for fewer in LANES if fewer < count), default=1):
+                split = _split(problem, tables, by_level[:, ops], ops, _deal(work_ns, count)[branch])
+                if split and split.time_ns < best_ns[at]:
+                    best_ns[at], rows[ops], leads[ops], changed = split.time_ns, split.rows, split.leads, True
+        if changed:
+            yield rows - first, leads.copy()
+
+
+def _modes_by_level(tables: Tables) -> Ints:
+    """[level, op]: the op's quickest mode within that share of every pool, or else its narrowest. The last is all."""
+    levels = min(MAX_LEVELS, max(1, int(tables.pool_size.max())))
+    needed = (-(-tables.demand * levels // np.maximum(1, tables.pool_size))).max(axis=1)
+    by_time, by_width = np.argsort(tables.duration, kind="stable"), np.lexsort((tables.duration, needed))
+    row_of = np.concatenate((by_time, by_width))
+    quick, narrow = np.argsort(by_time), np.argsort(by_width) + len(needed)
+    keys = (np.where(needed <= level, quick, narrow) for level in range(1, levels + 1))
+    return np.array([row_of[np.minimum.reduceat(key, tables.mode_at[:-1])] for key in keys])
+
+
+def _branches(ops: Ints, paths: Ints, durations: Ints) -> tuple[Ints, list[int]]:
+    """Each op's branch within its block, and the time of each branch."""
+    branch_of: dict[int, int] = {}
+    work_ns: list[int] = []
+    for op, lead, duration_ns in zip(ops.tolist(), paths[ops].tolist(), durations.tolist(), strict=True):
+        branch_of[op] = branch_of.get(lead, len(work_ns))
+        if branch_of[op] == len(work_ns):
+            work_ns.append(0)
+        work_ns[branch_of[op]] += duration_ns
+    return np.array(list(branch_of.values())), work_ns
+
+
+def _deal(work_ns: Sequence[int], lanes: int) -> Ints:
+    """Each branch's lane: the longest goes first, to the lane that has the least work."""
+    loads, lane_of = [0] * lanes, np.zeros(len(work_ns), np.int64)
+    for branch in sorted(range(len(work_ns)), key=lambda branch: -work_ns[branch]):
+        lane_of[branch] = lane = loads.index(min(loads))
+        loads[lane] += work_ns[branch]
+    return lane_of
+
+
+def _unsplit_ns(tables: Tables, rows: Ints) -> int:
+    """About the time of ops in these modes: what the busiest pool needs, if an op that takes over half takes it all."""
+    shares = tables.demand[rows] / np.maximum(1, tables.pool_size)
+    return int((tables.duration[rows] @ np.where(shares > 0.5, 1, shares)).max())
+
+
+def _split(problem: Problem, tables: Tables, by_level: Ints, ops: Ints, lane_of: Ints) -> _Split | None:
+    """The block with one cap for each lane, or None if the lanes cannot run side by side."""
+    used, lane_of = np.unique(lane_of, return_inverse=True)
+    lanes = [by_level[:, lane_of == lane] for lane in range(len(used))]
+    times = np.array([tables.duration[rows].sum(axis=1) for rows in lanes])
+    held = np.array([tables.demand[rows].max(axis=1) for rows in lanes])
+    if (levels := _levels(times, held, tables.pool_size)) is None:
+        return None
+    rows = by_level[levels[lane_of], np.arange(len(ops))]
+    finish_ns, last, leads = {AUTO: 0}, [AUTO] * len(lanes), []
+    for op, lane, duration_ns in zip(ops.tolist(), lane_of.tolist(), tables.duration[rows].tolist(), strict=True):
+        finish_ns[op] = duration_ns + max(finish_ns.get(other, 0) for other in (last[lane], *problem.before[op]))
+        leads.append(last[lane])
+        last[lane] = op
+    return _Split(max(finish_ns.values()) + problem.hand_over_ns, rows, leads)
+
+
+def _levels(times: Ints, held: Ints, sizes: Ints) -> Ints | None:
+    """Each lane's level, such that the lanes fit the pools together and the slowest is as quick as can be.
+
+    `times` is by [lane, level] and `held` by [lane, level, pool]. What is left over goes to the lanes in turn.
+    """
+    lanes, targets = np.arange(len(times)), np.unique(times[times >= times.min(axis=1).max()])
+    least = (times <= targets[:, None, None]).argmax(axis=2)
+    fits = (held[lanes, least].sum(axis=1) <= sizes).all(axis=1)
+    if not fits.any():
+        return None
+    levels: Ints = least[fits.argmax()]
+    for lane in lanes:
+        room = sizes - held[lanes, levels].sum(axis=0) + held[lane, levels[lane]]
+        levels[lane] = np.flatnonzero((held[lane] <= room).all(axis=1))[-1]
+    return levels
