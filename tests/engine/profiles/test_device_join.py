@@ -129,7 +129,8 @@ def test_estimated_modes_are_opt_in_and_labelled_through_convert(cli):
     write_profile("p.csv", [task("left", 11.5, "AI_CORE", 20)])
     cli("convert", "g.json", "--profile", "p.csv", "--hardware", "ascend-910b3", "--estimate-modes", "-o", "out.json")
     modes = json.loads(Path("out.json").read_text())["ops"][0]["modes"]
-    assert modes == [{"duration_us": us, "demand": {"aic": n}, "estimated": True} for us, n in ((21.5, 10), (41.5, 5))]
+    assert [mode["demand"] for mode in modes] == [{"aic": cores} for cores in range(19, 0, -1)]
+    assert modes[9] == {"duration_us": 21.5, "demand": {"aic": 10}, "estimated": True}
     assert "those under core limits estimated" in json.loads(cli("solve", "out.json", "--json").stdout)["durations"]
     assert (
         cli(
