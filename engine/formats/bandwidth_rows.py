@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
 from streamplan.formats.bandwidth_titles import Title, read_title
-from streamplan.formats.saved_tables import Row, folded, is_blank
+from streamplan.formats.saved_tables import TableRow, folded, is_blank
 from streamplan.formats.table_numbers import is_number
 from streamplan.formats.table_totals import TOTAL
 
@@ -19,14 +19,14 @@ _LINK_KIND = re.compile(r"NV[0-9]+|PIX|PXB|PHB|NODE|SYS|SOC|HCCS(_SW)?|SIO|XGMI|
 class Matrix:
     """One square table of a file."""
 
-    notes: list[Row]
+    notes: list[TableRow]
     """The text between it and the table before."""
-    header: Row | None
+    header: TableRow | None
     title: Title
-    body: list[Row] = field(default_factory=list)
+    body: list[TableRow] = field(default_factory=list)
 
     @property
-    def first(self) -> Row:
+    def first(self) -> TableRow:
         return self.header or self.body[0]
 
 
@@ -65,10 +65,10 @@ def header_of(cells: Sequence[str]) -> tuple[int, list[int]] | None:
     return (start, labels) if counts or not any(map(is_number, cells[start:])) else None
 
 
-def matrices(rows: Sequence[Row]) -> list[Matrix]:
+def matrices(rows: Sequence[TableRow]) -> list[Matrix]:
     """Split the rows into tables. One begins at a header, or under a title that says what it holds."""
     found: list[Matrix] = []
-    notes: list[Row] = []
+    notes: list[TableRow] = []
     # A title such as `Server 2, run 3` looks like a header, but the true header comes next, and not figures.
     shaped = [row for row in rows if header_of(row.cells) or not is_text(row.cells)]
     above_figures = {row.line for row, following in pairwise(shaped) if not is_text(following.cells)}

@@ -19,7 +19,7 @@ from streamplan.formats.bandwidth_rows import (
 )
 from streamplan.formats.bandwidth_titles import Title, read_title
 from streamplan.formats.bandwidth_units import Rates, has_rate_unit
-from streamplan.formats.saved_tables import SPACES, Row, SavedTable, folded, read_table
+from streamplan.formats.saved_tables import SPACES, SavedTable, TableRow, folded, read_table
 from streamplan.formats.table_numbers import is_number
 from streamplan.models.errors import InputError, StreamplanWarning, quote
 from streamplan.models.request import MAX_DEVICES
@@ -29,13 +29,13 @@ _COLUMNS = ("from|src|source|sender|\u6e90", "to|dst|dest|destination|target|rec
 _COLUMNS_OF_VALUES = (r"bandwidth|bw|speed|rate|throughput|\u5e26\u5bbd|[kmgt]i?b(/s|ps)", "latency|lat|\u65f6\u5ef6")
 
 
-class Measured(NamedTuple):
+class LinkMeasurement(NamedTuple):
     bandwidth_gb_s: float
     """0 is no link."""
     latency_ns: int | None = None
 
 
-Pairs = dict[tuple[int, int], Measured]
+Pairs = dict[tuple[int, int], LinkMeasurement]
 
 
 def read_bandwidths(data: bytes, where: str, unit: str | None = None) -> Pairs:
@@ -72,7 +72,7 @@ def _without_margin(table: SavedTable) -> SavedTable:
     """Drop the empty columns on the left."""
     starts = (next(at for at, cell in enumerate(row.cells) if cell) for row in table.rows if len(row.cells) > 1)
     margin = min(starts, default=0)
-    return replace(table, rows=tuple(Row(row.line, row.cells[margin:] or row.cells) for row in table.rows))
+    return replace(table, rows=tuple(TableRow(row.line, row.cells[margin:] or row.cells) for row in table.rows))
 
 
 def _columns(cells: Sequence[str], names: str) -> list[int]:
@@ -84,7 +84,7 @@ def _is_long_header(cells: Sequence[str]) -> bool:
     return len(ends) == 2 and bool(set(_columns(cells, _COLUMNS_OF_VALUES[0])) - ends) and cells[1] != ""
 
 
-def _begins_long_table(rows: Sequence[Row]) -> bool:
+def _begins_long_table(rows: Sequence[TableRow]) -> bool:
     """A square table's title may have the words of a long one's header, but its own header follows it."""
     header = header_of(rows[-1].cells)
     return _is_long_header(rows[0].cells) and not (header and len(rows[-1].cells) != len(rows[0].cells))
@@ -117,10 +117,10 @@ def _chosen(table: SavedTable) -> Matrix:
 
 def _directed(table: SavedTable, pairs: Pairs, title: Title) -> Pairs:
     """Turn the figures into those of one direction, from the first device to the second."""
-    if title.ways == "both":
+    if title.directions == "both":
         _warn(f"{table.where}: by its title each figure adds both directions, so each direction gets half")
         pairs = {ends: pair._replace(bandwidth_gb_s=pair.bandwidth_gb_s / 2) for ends, pair in pairs.items()}
-    elif title.ways == "unclear":
+    elif title.directions == "unclear":
         _warn(
             f'{table.where}: each figure is read as that of one direction; if it adds both, put "bidirectional" '
             "in place of the title's double arrow"
@@ -136,7 +136,7 @@ def _long(table: SavedTable, at: int, unit: str | None) -> tuple[set[int], Pairs
             first, second = (quote(header.cells[column]) for column in columns[:2])
             raise table.error(header, f"both {first} and {second} could be the column to read; remove or rename one")
     (source,), (target,), (bandwidth,), latency = found
-    headings = [*table.rows[:at], Row(header.line, (header.cells[bandwidth],))]
+    headings = [*table.rows[:at], TableRow(header.line, (header.cells[bandwidth],))]
     rates = Rates(table, headings, unit, by_column=True)
     pairs: Pairs = {}
     lines: dict[tuple[int, int], int] = {}
@@ -151,7 +151,7 @@ def _long(table: SavedTable, at: int, unit: str | None) -> tuple[set[int], Pairs
         if a == b or is_unmeasured(row.at(bandwidth)):
             continue
         delays = [table.time_ns(row, row.at(c), header.cells[c]) for c in latency if not is_unmeasured(row.at(c))]
-        measured = Measured(rates.gb_s(row, row.at(bandwidth)), *delays)
+        measured = LinkMeasurement(rates.gb_s(row, row.at(bandwidth)), *delays)
         if pairs.setdefault((a, b), measured) != measured:
             raise table.error(row, f"line {lines[a, b]} has other figures from device {a} to {b}; keep one of them")
         lines[a, b] = row.line
@@ -193,7 +193,7 @@ def _square(table: SavedTable, matrix: Matrix, unit: str | None) -> tuple[set[in
             )
         for cell, target in zip(values, columns, strict=False):
             if source != target and not is_unmeasured(cell):
-                pairs[source, target] = Measured(rates.gb_s(row, cell))
+                pairs[source, target] = LinkMeasurement(rates.gb_s(row, cell))
     _require_whole(table, dict(zip(devices, body, strict=True)), columns, pairs)
     if not (header or named) and 2 * len(pairs) <= len(body) * (len(body) - 1) and _is_filled(cells[0]):
         raise table.error(head, "this triangle may or may not include its diagonal; put X on it, or label the devices")
@@ -201,7 +201,7 @@ def _square(table: SavedTable, matrix: Matrix, unit: str | None) -> tuple[set[in
     return set(columns), _directed(table, pairs, matrix.title)
 
 
-def _refuse_stray_labels(table: SavedTable, body: Sequence[Row]) -> None:
+def _refuse_stray_labels(table: SavedTable, body: Sequence[TableRow]) -> None:
     """In a table whose rows have no labels, a label would leave their order in doubt."""
     for row in body:
         if not (is_number(first := row.cells[0]) or is_unmeasured(first)) and device_of(first) is None:
@@ -225,7 +225,7 @@ def _aligned(table: SavedTable, cells: list[tuple[str, ...]], size: int) -> list
     return cells
 
 
-def _require_whole(table: SavedTable, rows: dict[int, Row], columns: Sequence[int], pairs: Pairs) -> None:
+def _require_whole(table: SavedTable, rows: dict[int, TableRow], columns: Sequence[int], pairs: Pairs) -> None:
     """A table is full or one triangle. Any other gap may be a slip that has shifted a row."""
     place = {device: at for at, device in enumerate(columns)}
     sides = {place[a] < place[b] for a, b in pairs}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from streamplan.formats.bandwidth_units import has_rate_unit
-from streamplan.formats.saved_tables import Row, folded
+from streamplan.formats.saved_tables import TableRow, folded
 
 _BANDWIDTH = r"bandwidth|throughput|\u5e26\u5bbd"
 _NOT_LINKS = {
@@ -26,13 +26,13 @@ _RECEIVERS_DOWN = (
     r"|\b(?:destination|receiver|dst)s? (?:in |down |\()(?:the )?rows?\b|\brows? ?[:=] ?to\b"
 )
 
-Ways = Literal["one", "both", "unclear"]
+Directions = Literal["one", "both", "unclear"]
 
 
 class Title(NamedTuple):
     holds: str
     """`bandwidths`, another noun for a message, or empty if the title does not say."""
-    ways: Ways
+    directions: Directions
     """Whether a figure is that of one direction, or the sum of both."""
     receivers_down: bool
     text: str
@@ -42,18 +42,18 @@ class Title(NamedTuple):
     def preference(self) -> tuple[bool, ...]:
         """Sort first the table that is closest to a plan's transfers: direct copies, one way, by the copy engine."""
         text = folded(self.text)
-        both_at_once = self.ways != "one" or bool(re.search(_DOUBLE_ARROW, text))
-        return not self.holds, "p2p=disabled" in text, both_at_once, "memcpy sm" in text, self.ways != "both"
+        both_at_once = self.directions != "one" or bool(re.search(_DOUBLE_ARROW, text))
+        return not self.holds, "p2p=disabled" in text, both_at_once, "memcpy sm" in text, self.directions != "both"
 
 
-def read_title(rows: Sequence[Row]) -> Title:
+def read_title(rows: Sequence[TableRow]) -> Title:
     """Read the lines above a table, and its header. Where they differ, the nearest one decides."""
     texts = [" ".join(filter(None, row.cells)) for row in rows]
     lines = [folded(text) for text in reversed(texts)]
     holds, text = next(((found, text) for text in reversed(texts) if (found := _holds(text))), ("", ""))
-    ways: Ways = next(filter(None, map(_ways, lines)), "one")
+    directions: Directions = next(filter(None, map(_directions, lines)), "one")
     down = next((said for said in map(_receivers_down, lines) if said is not None), False)
-    return Title(holds, ways, down, text)
+    return Title(holds, directions, down, text)
 
 
 def _holds(text: str) -> str:
@@ -63,7 +63,7 @@ def _holds(text: str) -> str:
     return next((kind for kind, signs in kinds.items() if re.search(signs, line)), "bandwidths" if is_rate else "")
 
 
-def _ways(line: str) -> Ways | None:
+def _directions(line: str) -> Directions | None:
     if re.search(_ONE_WAY, line):
         return "one"
     if re.search(_BOTH_WAYS, line):

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable
 from fractions import Fraction
 
-from streamplan.formats.saved_tables import Row, SavedTable
+from streamplan.formats.saved_tables import SavedTable, TableRow
 from streamplan.models.errors import InputError, StreamplanWarning, quote
 
 _UNIT = re.compile(r"(?<![a-z])([kmgt]?)(i?)(bytes?|bits?|b)(\s*/\s*s(?:ec)?|ps|_per_s|_s)(?![a-z])", re.IGNORECASE)
@@ -19,7 +19,7 @@ def has_rate_unit(text: str) -> bool:
 class Rates:
     """A cell's own unit comes first, then the one that the user states, then the one in the headings."""
 
-    def __init__(self, table: SavedTable, headings: Iterable[Row], stated: str | None, by_column: bool) -> None:
+    def __init__(self, table: SavedTable, headings: Iterable[TableRow], stated: str | None, by_column: bool) -> None:
         self.table, self.headings, self.by_column = table, list(headings), by_column
         self.scale: Fraction | None = None
         if stated is not None:
@@ -28,9 +28,9 @@ class Rates:
             if self.scale is None:
                 raise InputError(f"--unit {quote(stated)} is not understood; write it like GB/s, Gb/s or MB/s")
         self.in_cells: set[Fraction] = set()
-        self.bare: tuple[Row, str] | None = None
+        self.bare: tuple[TableRow, str] | None = None
 
-    def gb_s(self, row: Row, cell: str) -> float:
+    def gb_s(self, row: TableRow, cell: str) -> float:
         value, unit = self.table.number(row, cell, by_column=self.by_column)
         if unit:
             match = _UNIT.fullmatch(unit)

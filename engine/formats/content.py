@@ -19,7 +19,7 @@ HEAD_BYTES = 1 << 16
 """Enough to tell a file's format."""
 
 _GZIP = b"\x1f\x8b"
-_PACKINGS = 2  # a browser may pack a packed file again
+_MAX_PACKINGS = 2  # a browser may pack a packed file again
 _PIECE = 1 << 16  # a larger one costs a fresh mapping of memory each time
 _WITH_WEIGHTS = b"\x08", b"PK"  # ONNX and zip: their weights may be all zeros
 
@@ -75,7 +75,7 @@ def is_regular(file: IO[bytes]) -> bool:
 def unpacked(file: IO[bytes]) -> IO[bytes]:
     """The same file if it is not gzip."""
     content: Any = file
-    for _ in range(_PACKINGS):
+    for _ in range(_MAX_PACKINGS):
         if content.peek(2).startswith(_GZIP):
             content = gzip.open(content)  # noqa: SIM115  It holds nothing open but `file`.
     return content  # type: ignore[no-any-return]
@@ -96,15 +96,15 @@ def _plausible(head: bytes, path: object) -> bytes:
     return head
 
 
-def chunks(content: IO[bytes], file: IO[bytes], path: object, most_bytes: int) -> Iterator[bytes]:
+def chunks(content: IO[bytes], file: IO[bytes], path: object, max_bytes: int) -> Iterator[bytes]:
     """Give the content that comes from `file`, piece by piece. Past a limit, raise InputError."""
-    chunk, size, limit = _plausible(content.read(CHUNK), path), 0, show_bytes(most_bytes)
+    chunk, size, limit = _plausible(content.read(CHUNK), path), 0, show_bytes(max_bytes)
     by_ratio = max(limits.MAX_ANY_RATIO_BYTES, limits.MAX_PACKING_RATIO * os.fstat(file.fileno()).st_size)
-    if by_ratio < most_bytes and is_regular(file) and not chunk.startswith(_WITH_WEIGHTS):
-        most_bytes = by_ratio
+    if by_ratio < max_bytes and is_regular(file) and not chunk.startswith(_WITH_WEIGHTS):
+        max_bytes = by_ratio
         limit = f"{show_bytes(limits.MAX_ANY_RATIO_BYTES)} and {limits.MAX_PACKING_RATIO} times its size"
     while chunk:
-        if (size := size + len(chunk)) > most_bytes:
+        if (size := size + len(chunk)) > max_bytes:
             raise InputError(f"{path}: it gives more than {limit}, the limit; save it as a plain file, or give a part")
         yield chunk
         chunk = content.read(_PIECE)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
-from streamplan.formats.saved_tables import Row, folded, is_blank, read_table
+from streamplan.formats.saved_tables import TableRow, folded, is_blank, read_table
 from streamplan.models.errors import quote, suggestion
 from streamplan.models.values import MAX_DURATION_NS
 
@@ -17,7 +17,7 @@ def read_durations(data: bytes, where: str, names: Collection[str]) -> dict[str,
         raise table.error(table.header, "it has two columns of names or of durations; remove or rename one")
     first = {row.at(named[0]): row for row in reversed(table.rows) if row.line > table.header.line}
 
-    def is_op(row: Row) -> bool:
+    def is_op(row: TableRow) -> bool:
         """A graph may have an op called Total, and its table a total too."""
         return row.at(named[0]) in names and first[row.at(named[0])].cells == row.cells
 

@@ -38,12 +38,12 @@ Fits = Callable[[Sequence[str]], bool]
 """Whether a row's cells are the header of the caller's table; or, for a table that may have none, any row of it."""
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     separator: str
     header_line: int
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     cells: tuple[str, ...]
     """Trimmed, and with no empty ones at the end."""
@@ -58,23 +58,23 @@ class SavedTable:
 
     where: str
     separator: str
-    rows: tuple[Row, ...]
+    rows: tuple[TableRow, ...]
     """Every row that holds something, titles included."""
-    header: Row
+    header: TableRow
     """The first row that fits."""
     _marks: dict[int | None, str | None] = field(default_factory=dict)
 
-    def error(self, row: Row, message: str) -> InputError:
+    def error(self, row: TableRow, message: str) -> InputError:
         return InputError(f"{self.where}: line {row.line}: {message}")
 
-    def number(self, row: Row, cell: str, *, by_column: bool = True) -> tuple[Fraction, str]:
+    def number(self, row: TableRow, cell: str, *, by_column: bool = True) -> tuple[Fraction, str]:
         """Read a cell's number and the unit after it. Its column settles the decimal mark, or else the whole table."""
         try:
             return read_number(cell, self._mark(row, cell if by_column else None))
         except InputError as error:
             raise self.error(row, f"{quote(cell)} {error}") from None
 
-    def time_ns(self, row: Row, cell: str, title: str) -> int:
+    def time_ns(self, row: TableRow, cell: str, title: str) -> int:
         """Read a time in the unit of its cell, or else of its column's title."""
         try:
             return round(Fraction(*read_time(cell, self._mark(row, cell), split_title(title)[1])))
@@ -89,7 +89,7 @@ class SavedTable:
             warnings.warn(f"{message}; leave a cell empty for no value", StreamplanWarning, stacklevel=2)
         return folded(cell) in _NO_VALUE_SIGNS or cell in _AS_TOOLS_WRITE_THEM
 
-    def records(self, name: int, value: int, is_known: Callable[[Row], bool]) -> list[Row]:
+    def records(self, name: int, value: int, is_known: Callable[[TableRow], bool]) -> list[TableRow]:
         """Give the rows under the header, without repeated headers, comments, closing notes and totals.
 
         `name` and `value` are columns. `is_known` is asked about a row that looks like a total or a note, and says
@@ -97,7 +97,7 @@ class SavedTable:
         """
         rows = [row for row in self.rows if row.line > self.header.line and row.cells != self.header.cells]
         last = max((row.line for row in rows if row.at(value)), default=0)
-        kept, notes, suspects = list[Row](), list[int](), list[int]()
+        kept, notes, suspects = list[TableRow](), list[int](), list[int]()
         for row in rows:
             labelled = bool(TOTAL.fullmatch(row.at(name) or next(filter(None, row.cells))))
             is_remark = not row.at(value) and is_note(row.cells) and (row.line > last or row.cells[0].startswith("#"))
@@ -115,14 +115,14 @@ class SavedTable:
         warn_kept(self.where, [(row.line, row.at(name)) for row in doubts])
         return [row for at, row in enumerate(kept) if at not in totals]
 
-    def _totals(self, rows: Sequence[Row], suspects: Collection[int], column: int) -> set[int]:
+    def _totals(self, rows: Sequence[TableRow], suspects: Collection[int], column: int) -> set[int]:
         if not suspects:
             return set()
         title = self.header.at(column) if split_title(self.header.at(column))[1] else "us"
         times = [self.time_ns(row, row.at(column), title) if is_number(row.at(column)) else 0 for row in rows]
         return totals_among(suspects, times)
 
-    def _mark(self, row: Row, cell: str | None) -> str | None:
+    def _mark(self, row: TableRow, cell: str | None) -> str | None:
         column = row.cells.index(cell) if cell in row.cells else None
         if column not in self._marks:
             body = [row for row in self.rows if row.line >= self.header.line]
@@ -138,15 +138,15 @@ def read_table(data: bytes, where: str, fits: Fits, wanted: str) -> SavedTable:
     if (layout := find_layout(text, fits)) is None:
         raise InputError(f"{where}: {'no line names its columns' if text.strip() else 'the table is empty'}; {wanted}")
     split = split_rows(io.StringIO(text, newline=None), layout.separator, where)
-    rows = [Row(line, trimmed(cells)) for line, cells in split if not is_empty(cells)]
+    rows = [TableRow(line, trimmed(cells)) for line, cells in split if not is_empty(cells)]
     top = next(at for at, row in enumerate(rows) if row.line >= layout.header_line)
     titles = with_units(rows[top].cells, rows[top + 1].cells) if rows[top + 1 :] else None
     if titles and fits(titles) and not any(map(is_number, rows[top].cells)):
-        rows[top : top + 2] = [Row(rows[top].line, tuple(titles))]
+        rows[top : top + 2] = [TableRow(rows[top].line, tuple(titles))]
     return SavedTable(where, layout.separator, tuple(rows), rows[top])
 
 
-def find_layout(text: str, fits: Fits) -> Layout | None:
+def find_layout(text: str, fits: Fits) -> TableLayout | None:
     """Find the separator under which the most rows fit, or nearly so, and the first row that does."""
     lines = list(islice(io.StringIO(text[: 1 << 20], newline=None), _MAX_LINES_ABOVE))
     fitting: dict[str, list[int]] = {}
@@ -159,7 +159,9 @@ def find_layout(text: str, fits: Fits) -> Layout | None:
                 if len(cells) > 1 and not is_empty(cells) and fits(trimmed(cells)):
                     found.append(line)
     most = max(map(len, fitting.values()))
-    return next((Layout(sep, found[0]) for sep, found in fitting.items() if found and 3 * len(found) >= 2 * most), None)
+    return next(
+        (TableLayout(sep, found[0]) for sep, found in fitting.items() if found and 3 * len(found) >= 2 * most), None
+    )
 
 
 def split_rows(lines: Iterable[str], separator: str, where: object) -> Iterator[tuple[int, list[str]]]:

@@ -8,7 +8,7 @@ from streamplan.models.errors import InputError
 from streamplan.models.graph import Edge, Graph
 
 
-def covered(graph: Graph, kernels: Sequence[Sequence[str]]) -> Graph:
+def with_fused_kernels(graph: Graph, kernels: Sequence[Sequence[str]]) -> Graph:
     """Give each kernel's work to the last of its ops, and put them all in one group.
 
     The others take no time, and nothing outside the kernel reads them before the last has run.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from streamplan.formats.saved_tables import find_layout
 from streamplan.formats.text import head_text
-from streamplan.importers.source import Source
+from streamplan.importers.source import GraphSource
 from streamplan.importers.table_columns import is_header
 
 _HEAD_BYTES = 1 << 16
@@ -66,9 +66,9 @@ def importer_of(data: bytes) -> str | None:
     return next((module for recognises, module in IMPORTERS if recognises(data)), None)
 
 
-def import_source(data: bytes, where: str) -> Source | None:
+def import_source(data: bytes, where: str) -> GraphSource | None:
     """None if no importer knows the format."""
     if (module := importer_of(data)) is None:
         return None
-    source: Source = importlib.import_module(module).read(data, where)
+    source: GraphSource = importlib.import_module(module).read(data, where)
     return source

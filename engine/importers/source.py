@@ -76,7 +76,7 @@ class Node:
     """It depends only on weights and shapes, so a runtime need not run it."""
 
 
-class Source(Protocol):
+class GraphSource(Protocol):
     @property
     def nodes(self) -> Sequence[Node]:
         """In an order in which they can run."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from streamplan.formats.documents import stem
 from streamplan.formats.graph_json import graph_from_json
-from streamplan.formats.saved_tables import Row, SavedTable, folded, is_blank, read_table
+from streamplan.formats.saved_tables import SavedTable, TableRow, folded, is_blank, read_table
 from streamplan.formats.table_numbers import NS_IN, is_number
 from streamplan.importers.source import AttributeSource, ReadOptions
 from streamplan.importers.table_columns import Columns, is_header, places_named
@@ -14,7 +14,7 @@ from streamplan.models.errors import quote, suggestion
 from streamplan.models.graph import Graph
 from streamplan.models.limits import check_graph_size
 
-_LIST_MARKS = (r"[;\n\uff1b]", r"[;|,\n\uff0c\uff1b\u3001]", r"[;|,\s\uff0c\uff1b\u3001\[\]'\"]")
+_LIST_SEPARATORS = (r"[;\n\uff1b]", r"[;|,\n\uff0c\uff1b\u3001]", r"[;|,\s\uff0c\uff1b\u3001\[\]'\"]")
 _WANTED = "a table of ops needs name, duration_us and predecessors"
 
 
@@ -39,7 +39,7 @@ def _graph(table: SavedTable, options: ReadOptions) -> Graph:
     return graph
 
 
-def _op_rows(table: SavedTable, options: ReadOptions) -> list[Row]:
+def _op_rows(table: SavedTable, options: ReadOptions) -> list[TableRow]:
     """Give the rows that are ops. One may be named Sum, so an edge, or any text beside its name, proves it an op."""
     places = places_named(table.header.cells, options.duration_from)
     if missing := next((field for field in ("name", "predecessors") if field not in places), None):
@@ -47,9 +47,9 @@ def _op_rows(table: SavedTable, options: ReadOptions) -> list[Row]:
     name, before, duration = places["name"], places["predecessors"], places.get("duration_us", len(table.header.cells))
     names = {row.at(name) for row in table.rows} - {""}
     lists = "\n".join(row.at(before) for row in table.rows)
-    parts = {part.strip() for marks in _LIST_MARKS for part in re.split(marks, lists)}
+    parts = {part.strip() for marks in _LIST_SEPARATORS for part in re.split(marks, lists)}
 
-    def is_op(row: Row) -> bool:
+    def is_op(row: TableRow) -> bool:
         others = (cell for at, cell in enumerate(row.cells) if at not in (name, duration) and folded(cell) not in NS_IN)
         has_text = is_number(row.at(duration)) and not all(is_blank(cell) or is_number(cell) for cell in others)
         return row.at(name) in names and (has_text or row.at(before) in names or row.at(name) in parts)
@@ -57,13 +57,13 @@ def _op_rows(table: SavedTable, options: ReadOptions) -> list[Row]:
     return table.records(name, duration, is_op)
 
 
-def _predecessors(table: SavedTable, row: Row, cell: str, names: Collection[str]) -> list[str]:
+def _predecessors(table: SavedTable, row: TableRow, cell: str, names: Collection[str]) -> list[str]:
     """Names may hold the marks that could part them, so the reading with the fewest parts that are all ops wins."""
     if cell in names:
         return [cell]
     if is_blank(cell):
         return []
-    for marks in _LIST_MARKS:
+    for marks in _LIST_SEPARATORS:
         parts = [part.strip() for part in re.split(marks, cell) if part.strip()]
         if all(part in names for part in parts):
             return parts

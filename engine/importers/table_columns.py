@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from streamplan.formats.saved_tables import Row, SavedTable, is_blank
+from streamplan.formats.saved_tables import SavedTable, TableRow, is_blank
 from streamplan.importers.attribute_names import TABLE_FIELDS, meanings
 from streamplan.importers.attribute_values import Number, parse_bytes
 from streamplan.importers.attributes import FieldReader, warn
@@ -12,7 +12,7 @@ from streamplan.importers.source import ReadOptions
 from streamplan.models.errors import InputError, quote
 
 _ON_EDGES = "bytes", "tensor"
-_PARTING = {"bytes": (r"[;|\n]", r",\s+", r"\s+(?=[0-9])"), "tensor": (r"[;|\n]", ",")}
+_VALUE_SEPARATORS = {"bytes": (r"[;|\n]", r",\s+", r"\s+(?=[0-9])"), "tensor": (r"[;|\n]", ",")}
 """What parts the values for a row's edges. A bare comma may lie within one number."""
 _NAMES = {"type", "stream", "group", "origin", "tensor", "meta"}
 _PREDECESSORS = re.compile("|".join(TABLE_FIELDS["predecessors"]), re.IGNORECASE)
@@ -35,7 +35,7 @@ def is_header(cells: Sequence[str]) -> bool:
 class Columns:
     """The columns under a header that names ops and their predecessors."""
 
-    def __init__(self, table: SavedTable, header: Row, rows: Sequence[Row], options: ReadOptions) -> None:
+    def __init__(self, table: SavedTable, header: TableRow, rows: Sequence[TableRow], options: ReadOptions) -> None:
         self._table, self._rows, self._row = table, rows, header
         self._places = _titles(header, rows)
         self._reader = FieldReader(self._places, TABLE_FIELDS, options, self._number)
@@ -46,7 +46,7 @@ class Columns:
             t: field for t, field in self._read.items() if field not in ("name", "predecessors", *_ON_EDGES)
         }
 
-    def _only(self, header: Row, field: str) -> str:
+    def _only(self, header: TableRow, field: str) -> str:
         first, *others = (title for title, read in self._read.items() if read == field)
         for other in others:
             if any(row.at(self._places[first]) != row.at(self._places[other]) for row in self._rows):
@@ -64,7 +64,7 @@ class Columns:
     def _is_empty(self, cell: str, title: str) -> bool:
         return self._table.is_no_name(cell, title) if self._read[title] in _NAMES else is_blank(cell)
 
-    def op(self, row: Row) -> dict[str, Any]:
+    def op(self, row: TableRow) -> dict[str, Any]:
         """Returns the fields of a row's op, with its `output_bytes` among them."""
         if not (name := row.at(self.name)):
             raise self._table.error(row, "the op has no name; give it one, or remove the row")
@@ -107,13 +107,13 @@ class Columns:
                     f"an op and line {row.line} has none{advice}"
                 )
 
-    def _per_edge(self, row: Row, field: str, count: int) -> Sequence[Any]:
+    def _per_edge(self, row: TableRow, field: str, count: int) -> Sequence[Any]:
         """Reads a cell that has one value for all of a row's predecessors, or one for each."""
         title = self._on_edges.get(field)
         if title is None or not count or self._is_empty(cell := row.at(self._places[title]), title):
             return [None] * count
         self._row, cell = row, cell.strip("[]")
-        splits = (re.split(marks, cell) for marks in _PARTING[field] if count > 1)
+        splits = (re.split(marks, cell) for marks in _VALUE_SEPARATORS[field] if count > 1)
         parts = next((split for split in splits if split[1:]), [cell])
         if len(parts) not in (1, count):
             raise self._table.error(
@@ -139,7 +139,7 @@ class Columns:
         self._reader.warn(self._table.where, "column")
 
 
-def _titles(header: Row, rows: Sequence[Row]) -> dict[str, int]:
+def _titles(header: TableRow, rows: Sequence[TableRow]) -> dict[str, int]:
     """Gives each column a title of its own. One with no title is left out if it is empty or only numbers the rows."""
     places: dict[str, int] = {}
     for at, title in enumerate(header.cells):

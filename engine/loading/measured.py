@@ -11,13 +11,13 @@ from streamplan.formats.text_stream import open_text
 from streamplan.models.errors import InputError, StreamplanWarning, quote
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
-from streamplan.profiles.device.compiled import compiled
+from streamplan.profiles.device.compiled import compiled_graph
 from streamplan.profiles.device.database import is_database
 from streamplan.profiles.device.files import read_tasks
-from streamplan.profiles.device.join import joined, warn_if_level_0
-from streamplan.profiles.device.tasks import HOST, Progress
+from streamplan.profiles.device.join import warn_if_level_0, with_measurements
+from streamplan.profiles.device.tasks import HOST, ReadProgress
 from streamplan.profiles.device.torch_trace import read_for
-from streamplan.profiles.device.typical import Step, typical_step
+from streamplan.profiles.device.typical import ProfileStep, typical_step
 
 
 def is_runtime_profile(path: str) -> bool:
@@ -42,21 +42,21 @@ def measured(
     hardware: Hardware | None,
     priced: Callable[[Graph, Hardware], Graph],
     force: bool,
-    progress: Progress | None = None,
+    progress: ReadProgress | None = None,
 ) -> Graph:
     """`priced` gives the durations that stand wherever the profiles have none."""
     steps = {path: typical_step(read_for(graph, Path(path)) or read_tasks(path, progress)) for path in paths}
     hardware = _hardware_of(paths[0], steps[paths[0]], hardware or graph.hardware)
     graph = priced(graph, hardware)
-    if (kernels := compiled(graph, steps, hardware)) is None:
-        return joined(graph, steps, hardware, force)
+    if (kernels := compiled_graph(graph, steps, hardware)) is None:
+        return with_measurements(graph, steps, hardware, force)
     for path, step in steps.items():
         warn_if_level_0(path, step)
     with warnings.catch_warnings(action="ignore", category=StreamplanWarning):
-        return kernels.compiled_from(joined(graph, steps, hardware, force=True))
+        return kernels.compiled_from(with_measurements(graph, steps, hardware, force=True))
 
 
-def _hardware_of(path: str, step: Step, chosen: Hardware | None) -> Hardware:
+def _hardware_of(path: str, step: ProfileStep, chosen: Hardware | None) -> Hardware:
     named = preset("cpu") if all(kind.unit == HOST for kind, _ in step.kernels) else chip_preset(step.chip)
     if (hardware := chosen or named) is None:
         chip = f"names the chip {quote(step.chip)}, which has no preset" if step.chip else "does not name its chip"

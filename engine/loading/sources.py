@@ -21,7 +21,7 @@ from streamplan.formats.plan_json import plan_from_json
 from streamplan.formats.text import head_text
 from streamplan.importers.pipelines import PipelineSource
 from streamplan.importers.registry import import_source, importer_of
-from streamplan.importers.source import AttributeSource, GivenSource, ReadOptions, Source, WholeSource
+from streamplan.importers.source import AttributeSource, GivenSource, GraphSource, ReadOptions, WholeSource
 from streamplan.loading.measured import chip_preset, is_runtime_profile, measured
 from streamplan.models.errors import InputError, StreamplanWarning, listing, quote, suggestion, within_memory
 from streamplan.models.graph import Graph
@@ -123,7 +123,7 @@ def load_graph(
         return graph
 
 
-def _read(path: FilePath, where: str, hardware: Hardware | None) -> Source:
+def _read(path: FilePath, where: str, hardware: Hardware | None) -> GraphSource:
     data = read_bytes(path)
     with _blaming(where):
         imported = import_source(data, where)
@@ -148,7 +148,7 @@ def _from_zoo(name: str, dims: Mapping[str, int], profile: FilePath | None, hard
         ) from None
 
 
-def _from_json(data: bytes, where: str, hardware: Hardware | None) -> Source:
+def _from_json(data: bytes, where: str, hardware: Hardware | None) -> GraphSource:
     head = head_text(data)
     if not head.lstrip().startswith(("{", "[")) and find_header(head):
         raise InputError(
@@ -164,7 +164,7 @@ def _from_json(data: bytes, where: str, hardware: Hardware | None) -> Source:
 
 
 def _profiled(
-    source: Source, where: str, dims: Mapping[str, int], paths: Sequence[str], chosen: Hardware | None, force: bool
+    source: GraphSource, where: str, dims: Mapping[str, int], paths: Sequence[str], chosen: Hardware | None, force: bool
 ) -> Graph:
     if isinstance(source, WholeSource):
         raise InputError(f"{where} is no ONNX model, so this --profile cannot apply; leave it out, or give the model")

@@ -4,13 +4,13 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
-from streamplan.importers.source import Source
+from streamplan.importers.source import GraphSource
 from streamplan.models.errors import InputError, StreamplanWarning, listing, quote
 from streamplan.models.graph import Graph
 from streamplan.profiles.matching import Matching, match
-from streamplan.profiles.profile import Profile
+from streamplan.profiles.profile import RuntimeProfile
 
-LEAST_SHARE = 0.5
+MIN_MATCHED_SHARE = 0.5
 _SAVE = "set optimized_model_filepath in the session that is profiled, and give the model that it saves"
 _MATRIX = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "RNN", "Attention", "Einsum")
 _INSERTED = ("Cast", "Memcpy", "Reorder", "Transpose", "Reshape", "QuantizeLinear", "DequantizeLinear")
@@ -20,7 +20,9 @@ _MAX_PER_EXPANSION = 4
 """The most kernels that one node is expanded into, likewise."""
 
 
-def measured_graph(source: Source, dims: Mapping[str, int], profile: Profile, where: str, force: bool = False) -> Graph:
+def measured_graph(
+    source: GraphSource, dims: Mapping[str, int], profile: RuntimeProfile, where: str, force: bool = False
+) -> Graph:
     """The source's graph with the durations of the profile at `where`, and no demands yet."""
     matching = match(source, profile.kernels)
     total_ns = sum(kernel.duration_ns for kernel in profile.kernels)
@@ -42,12 +44,12 @@ def measured_graph(source: Source, dims: Mapping[str, int], profile: Profile, wh
     return replace(graph, measured_on=profile.describe(f"{percent}%"))
 
 
-def _mismatch(source: Source, matching: Matching, percent: int) -> str | None:
+def _mismatch(source: GraphSource, matching: Matching, percent: int) -> str | None:
     """Optimisers fuse and drop small nodes. They do not change a node's kind, nor add or lose many matrix products."""
     if len(matching.clashes) > len(matching.kernels) // 50:
         node, kernel = matching.clashes[0]
         return f"node {quote(node.name)} is a {quote(node.type)} in the model and a {quote(kernel.type)} in the profile"
-    if percent < 100 * LEAST_SHARE:
+    if percent < 100 * MIN_MATCHED_SHARE:
         return f"only {percent}% of its time belongs to nodes of the model"
     needed = [(at, node) for at, node in enumerate(source.nodes) if not node.foldable]
     unseen = [node for at, node in needed if at not in matching.kernels]

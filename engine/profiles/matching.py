@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from streamplan.importers.source import Kernel, Node, Source
+from streamplan.importers.source import GraphSource, Kernel, Node
 
 _TOKEN = re.compile(r"_token_\d+")
 _FUSION = re.compile(r"(.+?)(?:/\w+Fusion/?)+(?:_token_\d+)?")
 _BLOCKED = re.compile(r"(.+?)(_bn|_mul)?_nchwc(?:_token_\d+)?")
-_LONGEST_FUSION = 64
+_MAX_FUSED_NODES = 64
 _FUSES_INTO_CONV = {"BatchNormalization", "Add", "Sum", "Mul", "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid"}
 
 
@@ -24,7 +24,7 @@ class Matching:
     """Strays that have the name of a node of another type."""
 
 
-def match(source: Source, kernels: Sequence[Kernel]) -> Matching:
+def match(source: GraphSource, kernels: Sequence[Kernel]) -> Matching:
     nodes = source.nodes
     if source.saved_by_runtime and (in_order := _by_order(nodes, kernels)):
         return Matching(in_order)
@@ -120,7 +120,7 @@ def _by_derived_name(nodes: Sequence[Node], matching: Matching) -> None:
 
 def _head_of_chain(nodes: Sequence[Node], maker: Mapping[str, int], at: int) -> int:
     """A fused convolution is named for the last tensor of the chain that it took in."""
-    for _ in range(_LONGEST_FUSION):
+    for _ in range(_MAX_FUSED_NODES):
         feeds = [maker[name] for name in nodes[at].inputs if name in maker and not nodes[maker[name]].foldable]
         if nodes[at].type not in _FUSES_INTO_CONV or len(feeds) != 1:
             break

@@ -14,11 +14,11 @@ from streamplan.importers.source import GivenSource, Kernel, Node
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.graph import Graph
 from streamplan.profiles.device.files import read_tasks
-from streamplan.profiles.device.join import LEAST_SHARE, Match
-from streamplan.profiles.device.names import Names
+from streamplan.profiles.device.join import MIN_MATCHED_SHARE, KernelMatch
+from streamplan.profiles.device.names import NameIndex
 from streamplan.profiles.device.tasks import TRANSFER, UNKNOWN, Tasks
 from streamplan.profiles.device.torch_trace import read_for
-from streamplan.profiles.device.typical import Step, Timed, steps_of
+from streamplan.profiles.device.typical import ProfileStep, TimedTask, steps_of
 from streamplan.profiles.matching import match
 
 
@@ -63,9 +63,9 @@ def observe(
         raise InputError(f"{path}: it holds no kernel; profile again, with the device's activities on")
     steps.sort(key=lambda rows: _length_ns(tasks, rows))
     rows = steps[(len(steps) - 1) // 2]
-    kernels = [Timed(tasks.kinds[tasks.kind[row]], tasks.duration_ns[row]) for row in rows]
-    matched = Match(graph, Step(kernels, tasks.source))
-    if matched.share < LEAST_SHARE:
+    kernels = [TimedTask(tasks.kinds[tasks.kind[row]], tasks.duration_ns[row]) for row in rows]
+    matched = KernelMatch(graph, ProfileStep(kernels, tasks.source))
+    if matched.share < MIN_MATCHED_SHARE:
         raise InputError(
             f"{path}: only {int(100 * matched.share)}% of its time belongs to the graph's ops, and not "
             f"{matched.largest_misses}; give a profile of this graph"
@@ -128,7 +128,7 @@ def _name_after_nodes(graph: Graph, tasks: Tasks) -> None:
 def _warm_steps(graph: Graph, tasks: Tasks, devices: int) -> list[list[int]]:
     """Without the first of several, and without those that the profiler cut short."""
     ranks, delimited = steps_of(tasks)
-    names = Names(graph.index)
+    names = NameIndex(graph.index)
     known = [bool(names.ops_of(kind.name)) for kind in tasks.kinds]
     by_rank = [steps if delimited else _cut(tasks, steps, known) for _, steps in sorted(ranks.items())]
     steps = [

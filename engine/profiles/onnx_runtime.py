@@ -11,7 +11,7 @@ from streamplan.formats.json_text import parse_json
 from streamplan.importers.source import Kernel, Tensor, check_shape
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.values import MAX_DURATION_NS, count, to_ns
-from streamplan.profiles.profile import Profile
+from streamplan.profiles.profile import RuntimeProfile
 
 _SUFFIX = "_kernel_time"
 _CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling"}
@@ -26,7 +26,7 @@ class _Event(NamedTuple):
     kernel: Kernel
 
 
-def read(data: bytes, where: str) -> Profile | None:
+def read(data: bytes, where: str) -> RuntimeProfile | None:
     if data[:256].lstrip(b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n")[:1] not in (b"[", b"{"):
         return None
     document = parse_json(data, where)
@@ -51,7 +51,7 @@ def read(data: bytes, where: str) -> Profile | None:
     if any(event.threaded for event in runs[-1]):
         _warn(where, "kernels ran on several threads, but each is planned as one core; set intra_op_num_threads = 1")
     others = sorted({event.provider for event in runs[-1]} - _CPU_PROVIDERS)
-    return Profile(_medians(runs), "ONNX Runtime", " and ".join(others) or "CPU", len(runs))
+    return RuntimeProfile(_medians(runs), "ONNX Runtime", " and ".join(others) or "CPU", len(runs))
 
 
 def _category(row: Any) -> Any:

@@ -6,7 +6,7 @@ from streamplan.importers.source import Kernel
 
 
 @dataclass(frozen=True, slots=True)
-class Profile:
+class RuntimeProfile:
     kernels: tuple[Kernel, ...]
     """Each once, in the order in which they started."""
     runtime: str

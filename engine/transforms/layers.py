@@ -7,7 +7,7 @@ from dataclasses import replace
 from streamplan.heuristics.mapping.layers import layer_names
 from streamplan.models.errors import StreamplanWarning, quote
 from streamplan.models.graph import Graph
-from streamplan.transforms.names import Names
+from streamplan.transforms.names import UniqueNames
 
 
 def group_layers(graph: Graph) -> Graph:
@@ -24,7 +24,7 @@ def group_layers(graph: Graph) -> Graph:
     for at, (op, layer) in enumerate(zip(graph.ops, layers, strict=True)):
         if layer and op.group is None:
             members[layer].append(at)
-    names, ops = Names(op.group for op in graph.ops if isinstance(op.group, str)), list(graph.ops)
+    names, ops = UniqueNames(op.group for op in graph.ops if isinstance(op.group, str)), list(graph.ops)
     for layer, positions in members.items():
         group, pins = names.fresh(layer), {ops[at].device for at in positions} - {None}
         for at in positions:

@@ -1,9 +1,11 @@
 """The parts that transformers share. Activations are (batch, sequence, width)."""
 
-from streamplan.catalog.zoo.builder import Builder, Tensor
+from streamplan.catalog.zoo.builder import Activation, Builder
 
 
-def attend(net: Builder, query: Tensor, keys: Tensor, values: Tensor, heads: int, cached: int = 0) -> Tensor:
+def attend(
+    net: Builder, query: Activation, keys: Activation, values: Activation, heads: int, cached: int = 0
+) -> Activation:
     """With `cached`, keys and values join a cache of that many positions, which the two products hold and read."""
     batch, sequence, width = query.shape
     positions = cached or keys.shape[1]
@@ -16,23 +18,23 @@ def attend(net: Builder, query: Tensor, keys: Tensor, values: Tensor, heads: int
     return net.add("context", "MatMul", inputs, query.shape, kind="matrix", flops=flops, state=state, moved=moved)
 
 
-def self_attention(net: Builder, x: Tensor, heads: int) -> Tensor:
+def self_attention(net: Builder, x: Activation, heads: int) -> Activation:
     query, keys, values = (net.linear(f"{part}_proj", x, x.shape[-1]) for part in "qkv")
     return net.linear("o_proj", attend(net, query, keys, values, heads), x.shape[-1])
 
 
-def feed_forward(net: Builder, x: Tensor) -> Tensor:
+def feed_forward(net: Builder, x: Activation) -> Activation:
     width = x.shape[-1]
     return net.linear("down_proj", net.each("gelu", "Gelu", net.linear("up_proj", x, 4 * width)), width)
 
 
-def gated_feed_forward(net: Builder, x: Tensor, inner: int) -> Tensor:
+def gated_feed_forward(net: Builder, x: Activation, inner: int) -> Activation:
     gate = net.each("silu", "Swish", net.linear("gate_proj", x, inner, bias=False))
     gated = net.each("mul", "Mul", gate, net.linear("up_proj", x, inner, bias=False))
     return net.linear("down_proj", gated, x.shape[-1], bias=False)
 
 
-def pre_norm_layers(net: Builder, x: Tensor, layers: int, heads: int) -> Tensor:
+def pre_norm_layers(net: Builder, x: Activation, layers: int, heads: int) -> Activation:
     for layer in range(layers):
         with net.scope(f"layers.{layer}/attention"):
             x = net.each("add", "Add", x, self_attention(net, net.layer_norm("norm", x), heads))
@@ -41,7 +43,7 @@ def pre_norm_layers(net: Builder, x: Tensor, layers: int, heads: int) -> Tensor:
     return x
 
 
-def add_positions(net: Builder, x: Tensor, positions: int) -> Tensor:
+def add_positions(net: Builder, x: Activation, positions: int) -> Activation:
     """A learned table, which grows if the sequence is longer than the architecture's own."""
     _, sequence, width = x.shape
     parameters, moved = max(positions, sequence) * width, 2 * x.size + sequence * width

@@ -16,7 +16,7 @@ Shape = tuple[int, ...]
 _FLOPS_EACH = (("Norm", 8), ("Softmax", 5), ("Gelu", 8), ("Tanh", 4), ("Sigmoid", 4))
 
 
-class Tensor(NamedTuple):
+class Activation(NamedTuple):
     shape: Shape
     source: str | None = None
     """The op that makes it. An input of the graph has none."""
@@ -26,7 +26,7 @@ class Tensor(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def view(self, *shape: int) -> "Tensor":
+    def view(self, *shape: int) -> "Activation":
         """The same data in another shape, which costs no kernel."""
         assert math.prod(shape) == self.size
         return self._replace(shape=shape)
@@ -55,7 +55,7 @@ class Builder:
         self,
         name: str,
         op_type: str,
-        inputs: Sequence[Tensor],
+        inputs: Sequence[Activation],
         shape: Shape,
         *,
         kind: WorkKind = "vector",
@@ -64,7 +64,7 @@ class Builder:
         tied: str | None = None,
         state: int = 0,
         moved: int | None = None,
-    ) -> Tensor:
+    ) -> Activation:
         """`tied` names parameters that other ops share. By default a kernel moves all that it touches, once."""
         name = self._prefix + name
         if moved is None:
@@ -84,45 +84,45 @@ class Builder:
         for tensor in {tensor.name: tensor for tensor in inputs}.values():
             if tensor.source is not None:
                 self._edges.append(Edge(tensor.source, name, tensor.size * ELEMENT_BYTES, tensor.name))
-        return Tensor(shape, name, f"{name}:0")
+        return Activation(shape, name, f"{name}:0")
 
-    def linear(self, name: str, x: Tensor, width: int, *, bias: bool = True, tied: str | None = None) -> Tensor:
+    def linear(self, name: str, x: Activation, width: int, *, bias: bool = True, tied: str | None = None) -> Activation:
         shape, parameters = (*x.shape[:-1], width), (x.shape[-1] + bias) * width
         return self.add(
             name, "MatMul", [x], shape, kind="matrix", flops=2 * x.size * width, parameters=parameters, tied=tied
         )
 
-    def matmul(self, name: str, left: Tensor, right: Tensor, width: int) -> Tensor:
+    def matmul(self, name: str, left: Activation, right: Activation, width: int) -> Activation:
         """A product of two activations, over the last axis of `left`."""
         shape = (*left.shape[:-1], width)
         return self.add(name, "MatMul", [left, right], shape, kind="matrix", flops=2 * left.size * width)
 
-    def each(self, name: str, op_type: str, *inputs: Tensor, parameters: int = 0) -> Tensor:
+    def each(self, name: str, op_type: str, *inputs: Activation, parameters: int = 0) -> Activation:
         """An op whose result has the shape of its first input."""
         flops = next((each for part, each in _FLOPS_EACH if part in op_type), 1) * inputs[0].size
         return self.add(name, op_type, inputs, inputs[0].shape, flops=flops, parameters=parameters)
 
-    def layer_norm(self, name: str, x: Tensor) -> Tensor:
+    def layer_norm(self, name: str, x: Activation) -> Activation:
         return self.each(name, "LayerNormalization", x, parameters=2 * x.shape[-1])
 
-    def rms_norm(self, name: str, x: Tensor) -> Tensor:
+    def rms_norm(self, name: str, x: Activation) -> Activation:
         return self.each(name, "RMSNormalization", x, parameters=x.shape[-1])
 
-    def embed(self, name: str, ids: Shape, rows: int, width: int, *, tied: str | None = None) -> Tensor:
+    def embed(self, name: str, ids: Shape, rows: int, width: int, *, tied: str | None = None) -> Activation:
         """It holds the whole table, and reads only the rows that it picks."""
         moved = 2 * math.prod(ids) * width
         return self.add(name, "Gather", [], (*ids, width), parameters=rows * width, tied=tied, moved=moved)
 
-    def pick(self, name: str, x: Tensor) -> Tensor:
+    def pick(self, name: str, x: Activation) -> Activation:
         """One position from each of a batch of sequences."""
         batch, _, width = x.shape
         return self.add(name, "Gather", [x], (batch, width), moved=2 * batch * width)
 
-    def concat(self, name: str, parts: Sequence[Tensor]) -> Tensor:
+    def concat(self, name: str, parts: Sequence[Activation]) -> Activation:
         """Along the last axis."""
         return self.add(name, "Concat", parts, (*parts[0].shape[:-1], sum(part.shape[-1] for part in parts)))
 
-    def mlp(self, name: str, x: Tensor, widths: Sequence[int], last: str | None = "Relu") -> Tensor:
+    def mlp(self, name: str, x: Activation, widths: Sequence[int], last: str | None = "Relu") -> Activation:
         """Dense layers, with a Relu after each but the last, and `last` after that."""
         with self.scope(name):
             for at, width in enumerate(widths, 1):

@@ -2,14 +2,14 @@
 
 import math
 
-from streamplan.catalog.zoo.builder import Builder, Shape, Tensor
+from streamplan.catalog.zoo.builder import Activation, Builder, Shape
 from streamplan.models.errors import InputError
 
 
 def conv(
     net: Builder,
     name: str,
-    x: Tensor,
+    x: Activation,
     channels: int,
     kernel: int | tuple[int, int] = 1,
     stride: int = 1,
@@ -17,7 +17,7 @@ def conv(
     padded: bool = True,
     groups: int = 1,
     per_channel: int = 2,
-) -> Tensor:
+) -> Activation:
     """`per_channel` is 2 for the scale and shift of a fused batch normalisation, 1 for a bias and 0 for neither."""
     window = (kernel, kernel) if isinstance(kernel, int) else kernel
     shape = (*_slide(x, window, stride, padded), channels)
@@ -29,31 +29,31 @@ def conv(
 def conv_relu(
     net: Builder,
     name: str,
-    x: Tensor,
+    x: Activation,
     channels: int,
     kernel: int | tuple[int, int] = 1,
     stride: int = 1,
     *,
     padded: bool = True,
-) -> Tensor:
+) -> Activation:
     with net.scope(name):
         return net.each("relu", "Relu", conv(net, "conv", x, channels, kernel, stride, padded=padded))
 
 
 def pool(
-    net: Builder, name: str, op_type: str, x: Tensor, stride: int = 1, *, kernel: int = 3, padded: bool = True
-) -> Tensor:
+    net: Builder, name: str, op_type: str, x: Activation, stride: int = 1, *, kernel: int = 3, padded: bool = True
+) -> Activation:
     shape = (*_slide(x, (kernel, kernel), stride, padded), x.shape[-1])
     return net.add(name, op_type, [x], shape, flops=math.prod(shape) * kernel**2)
 
 
-def classify(net: Builder, x: Tensor) -> None:
+def classify(net: Builder, x: Activation) -> None:
     """The head for ImageNet's thousand classes."""
     with net.scope("head"):
         net.linear("fc", net.add("pool", "GlobalAveragePool", [x], (x.shape[0], x.shape[-1]), flops=x.size), 1000)
 
 
-def _slide(x: Tensor, window: tuple[int, int], stride: int, padded: bool) -> Shape:
+def _slide(x: Activation, window: tuple[int, int], stride: int, padded: bool) -> Shape:
     sides = [(side - (1 if padded else span)) // stride + 1 for side, span in zip(x.shape[1:3], window, strict=True)]
     if min(sides) < 1:
         raise InputError("the image shrinks to nothing on its way through; give a larger --dim image")

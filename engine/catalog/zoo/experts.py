@@ -1,8 +1,8 @@
 """Mixture-of-experts layers with the dimensions of DeepSeek's MoE model."""
 
 from streamplan.catalog.zoo.attention import gated_feed_forward
-from streamplan.catalog.zoo.builder import MAX_OPS, Builder, Tensor
-from streamplan.catalog.zoo.model import Model
+from streamplan.catalog.zoo.builder import MAX_OPS, Activation, Builder
+from streamplan.catalog.zoo.model import ZooModel
 from streamplan.models.errors import InputError
 
 _WIDTH, _INNER = 2048, 1408
@@ -13,7 +13,7 @@ _OTHER_OPS = 12
 def _moe(net: Builder, batch: int, sequence: int, layers: int, experts: int, active: int, shared: int) -> None:
     if layers * (experts * _OPS_AN_EXPERT + _OTHER_OPS) > MAX_OPS:
         raise InputError(f"{layers} layers of {experts} experts make over {MAX_OPS} ops; give fewer of either")
-    x = Tensor((batch * sequence, _WIDTH))
+    x = Activation((batch * sequence, _WIDTH))
     for layer in range(layers):
         with net.scope(f"layers.{layer}"):
             normed = net.rms_norm("norm", x)
@@ -24,7 +24,7 @@ def _moe(net: Builder, batch: int, sequence: int, layers: int, experts: int, act
             x = net.each("add", "Sum", *parts)
 
 
-def _routed(net: Builder, x: Tensor, experts: int, active: int) -> Tensor:
+def _routed(net: Builder, x: Activation, experts: int, active: int) -> Activation:
     """Tokens are dealt out evenly. An expert that gets none keeps its weights, and launches nothing."""
     tokens = x.shape[0]
     with net.scope("router"):
@@ -35,14 +35,14 @@ def _routed(net: Builder, x: Tensor, experts: int, active: int) -> Tensor:
     results = []
     for expert in range(experts):
         load = (tokens * active + experts - 1 - expert) // experts
-        share = Tensor((load, _WIDTH), dispatch.source, f"{dispatch.source}:{expert}")
+        share = Activation((load, _WIDTH), dispatch.source, f"{dispatch.source}:{expert}")
         with net.scope(f"experts.{expert}"):
             results.append(gated_feed_forward(net, share, _INNER))
     return net.add("combine", "MoeCombine", [*results, chosen], x.shape, kind="communication", moved=sent)
 
 
 MODELS = (
-    Model(
+    ZooModel(
         "moe",
         "Routed and shared experts",
         _moe,

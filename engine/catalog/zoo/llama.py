@@ -3,8 +3,8 @@
 from functools import partial
 
 from streamplan.catalog.zoo.attention import attend, gated_feed_forward
-from streamplan.catalog.zoo.builder import Builder, Tensor
-from streamplan.catalog.zoo.model import Model
+from streamplan.catalog.zoo.builder import Activation, Builder
+from streamplan.catalog.zoo.model import ZooModel
 
 _WIDTH, _HEADS, _INNER, _VOCABULARY = 4096, 32, 11008, 32000
 
@@ -19,7 +19,7 @@ def _llama(net: Builder, batch: int, sequence: int, layers: int, *, decode: bool
     net.linear("head/lm_head", net.rms_norm("head/norm", x), _VOCABULARY, bias=False)
 
 
-def _attention(net: Builder, x: Tensor, cached: int) -> Tensor:
+def _attention(net: Builder, x: Activation, cached: int) -> Activation:
     query, keys, values = (net.linear(f"{part}_proj", x, _WIDTH, bias=False) for part in "qkv")
     query, keys = net.each("q_rotary", "RotaryEmbedding", query), net.each("k_rotary", "RotaryEmbedding", keys)
     return net.linear("o_proj", attend(net, query, keys, values, _HEADS, cached), _WIDTH, bias=False)
@@ -27,6 +27,6 @@ def _attention(net: Builder, x: Tensor, cached: int) -> Tensor:
 
 _DIMS = {"batch": 1, "sequence": 512, "layers": 32}
 MODELS = (
-    Model("llama-7b", "LLaMA 7B, prefill", partial(_llama, decode=False), _DIMS, ("llama-7b-prefill",)),
-    Model("llama-7b-decode", "LLaMA 7B, one decode step", partial(_llama, decode=True), _DIMS),
+    ZooModel("llama-7b", "LLaMA 7B, prefill", partial(_llama, decode=False), _DIMS, ("llama-7b-prefill",)),
+    ZooModel("llama-7b-decode", "LLaMA 7B, one decode step", partial(_llama, decode=True), _DIMS),
 )

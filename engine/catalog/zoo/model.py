@@ -45,7 +45,7 @@ _ALIASES = {folded(spelling): dim for dim in _RANGES for spelling in (dim, *_SPE
 
 
 @dataclass(frozen=True)
-class Model:
+class ZooModel:
     name: str
     description: str
     build: Callable[..., None]

@@ -1,8 +1,8 @@
 """NASNet-A Mobile: cells of five two-armed blocks, each cell fed by the two before it."""
 
-from streamplan.catalog.zoo.builder import Builder, Tensor
+from streamplan.catalog.zoo.builder import Activation, Builder
 from streamplan.catalog.zoo.convolution import classify, conv, pool
-from streamplan.catalog.zoo.model import Model
+from streamplan.catalog.zoo.model import ZooModel
 
 _Arm = tuple[int, int | str | None]
 """The state that it reads, and a separable convolution's kernel, a pool's type, or None to pass it on."""
@@ -25,7 +25,7 @@ _REDUCTION: tuple[tuple[_Arm, _Arm], ...] = (
 
 
 def _nasnet_mobile(net: Builder, batch: int, image: int) -> None:
-    x = earlier = conv(net, "stem/conv", Tensor((batch, image, image, 3)), 32, 3, 2, padded=False)
+    x = earlier = conv(net, "stem/conv", Activation((batch, image, image, 3)), 32, 3, 2, padded=False)
     cells = [(11, 2), (22, 2), *[(44, 1)] * 4, (88, 2), *[(88, 1)] * 4, (176, 2), *[(176, 1)] * 4]
     for at, (channels, stride) in enumerate(cells):
         with net.scope(f"cells.{at}"):
@@ -33,7 +33,7 @@ def _nasnet_mobile(net: Builder, batch: int, image: int) -> None:
     classify(net, net.each("head/relu", "Relu", x))
 
 
-def _cell(net: Builder, x: Tensor, earlier: Tensor, channels: int, stride: int) -> Tensor:
+def _cell(net: Builder, x: Activation, earlier: Activation, channels: int, stride: int) -> Activation:
     states = [
         conv(net, "squeeze/conv", net.each("squeeze/relu", "Relu", x), channels),
         earlier if earlier is x else _adjusted(net, earlier, x, channels),
@@ -47,7 +47,7 @@ def _cell(net: Builder, x: Tensor, earlier: Tensor, channels: int, stride: int) 
     return net.concat("concat", states[1 if stride == 1 else 3 :])
 
 
-def _adjusted(net: Builder, earlier: Tensor, like: Tensor, channels: int) -> Tensor:
+def _adjusted(net: Builder, earlier: Activation, like: Activation, channels: int) -> Activation:
     """The earlier input, at the cell's channels and at the later input's resolution."""
     with net.scope("adjust"):
         x = net.each("relu", "Relu", earlier)
@@ -60,7 +60,7 @@ def _adjusted(net: Builder, earlier: Tensor, like: Tensor, channels: int) -> Ten
         return net.concat("concat", halves)
 
 
-def _arm(net: Builder, x: Tensor, action: int | str | None, channels: int, stride: int) -> Tensor:
+def _arm(net: Builder, x: Activation, action: int | str | None, channels: int, stride: int) -> Activation:
     if action is None:
         return x
     if isinstance(action, str):
@@ -73,7 +73,7 @@ def _arm(net: Builder, x: Tensor, action: int | str | None, channels: int, strid
 
 
 MODELS = (
-    Model(
+    ZooModel(
         "nasnet-mobile", "NASNet-A Mobile", _nasnet_mobile, {"batch": 1, "image": 224}, ("nasnet", "nasnet-a-mobile")
     ),
 )

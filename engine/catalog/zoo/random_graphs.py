@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
 
-from streamplan.catalog.zoo.builder import Builder, Tensor
-from streamplan.catalog.zoo.model import Model
+from streamplan.catalog.zoo.builder import Activation, Builder
+from streamplan.catalog.zoo.model import ZooModel
 
 _Node = tuple[str, list[int]]
 """An op's scope, and the earlier ops that feed it."""
@@ -87,7 +87,7 @@ def _shares(random: Random, total: int, parts: int) -> list[int]:
 def _build(family: _Family, net: Builder, ops: int, width: int, seed: int) -> None:
     """Sizes span three orders of magnitude, so that some kernels take one core and some a whole pool."""
     random = Random(seed)
-    made: list[Tensor] = []
+    made: list[Activation] = []
     for at, (scope, feeds) in enumerate(family(random, ops, width)):
         name, inputs = f"{scope}op{at}", [made[feed] for feed in feeds]
         rows, columns, draw = random.randint(2, 4) << random.randint(1, 8), 64 << random.randint(0, 4), random.random()
@@ -104,7 +104,7 @@ def _build(family: _Family, net: Builder, ops: int, width: int, seed: int) -> No
 
 
 MODELS = tuple(
-    Model(f"random-{name}", description, partial(_build, family), {"ops": 200, "width": width, "seed": 0}, aliases)
+    ZooModel(f"random-{name}", description, partial(_build, family), {"ops": 200, "width": width, "seed": 0}, aliases)
     for name, description, family, width, aliases in (
         ("layered", "Random layers", _layered, 8, ("random",)),
         ("series-parallel", "Random nested forks and joins", _series_parallel, 4, ("random-sp",)),

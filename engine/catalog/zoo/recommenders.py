@@ -1,7 +1,7 @@
 """DLRM as it is set up for the Criteo Kaggle data, and a ranking model with many towers."""
 
-from streamplan.catalog.zoo.builder import Builder, Tensor
-from streamplan.catalog.zoo.model import Model
+from streamplan.catalog.zoo.builder import Activation, Builder
+from streamplan.catalog.zoo.model import ZooModel
 
 _CRITEO_ROWS = (
     *(1460, 583, 10131227, 2202608, 305, 24, 12517, 633, 3, 93145, 5683, 8351593, 3194),
@@ -11,7 +11,7 @@ _CRITEO_ROWS = (
 
 def _dlrm(net: Builder, batch: int, tables: int) -> None:
     width, features = 16, tables + 1
-    dense = net.mlp("bottom", Tensor((batch, 13)), [512, 256, 64, width])
+    dense = net.mlp("bottom", Activation((batch, 13)), [512, 256, 64, width])
     sparse = [
         net.embed(f"tables.{at}/lookup", (batch,), _CRITEO_ROWS[at % len(_CRITEO_ROWS)], width) for at in range(tables)
     ]
@@ -36,8 +36,8 @@ def _multi_tower(net: Builder, batch: int, tables: int, rows: int, experts: int,
 
 
 MODELS = (
-    Model("dlrm", "DLRM for Criteo Kaggle", _dlrm, {"batch": 128, "tables": 26}),
-    Model(
+    ZooModel("dlrm", "DLRM for Criteo Kaggle", _dlrm, {"batch": 128, "tables": 26}),
+    ZooModel(
         "multi-tower",
         "A recommender with gated task towers",
         _multi_tower,

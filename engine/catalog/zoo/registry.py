@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from streamplan.catalog.zoo import experts, inception, llama, nasnet, random_graphs, recommenders, resnet, transformers
 from streamplan.catalog.zoo.builder import Builder
-from streamplan.catalog.zoo.model import Model, folded
+from streamplan.catalog.zoo.model import ZooModel, folded
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.graph import Graph
 
 PREFIX = "zoo:"
 _FAMILIES = (resnet, inception, nasnet, transformers, llama, experts, recommenders, random_graphs)
-_MODELS: list[Model] = [model for family in _FAMILIES for model in family.MODELS]
+_MODELS: list[ZooModel] = [model for family in _FAMILIES for model in family.MODELS]
 _BY_NAME = {folded(name): model for model in _MODELS for name in (model.name, *model.aliases)}
 
 
@@ -28,7 +28,7 @@ def is_zoo(source: str) -> bool:
     return source[: len(PREFIX)].lower() == PREFIX
 
 
-def zoo_model(name: str) -> Model:
+def zoo_model(name: str) -> ZooModel:
     """By its name or an alias, with or without `zoo:`."""
     name = name[len(PREFIX) :] if is_zoo(name) else name
     wanted = folded(name)

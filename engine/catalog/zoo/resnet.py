@@ -1,12 +1,12 @@
 """ResNet-50, with the stride on each block's 3x3 convolution, as torchvision has it."""
 
-from streamplan.catalog.zoo.builder import Builder, Tensor
+from streamplan.catalog.zoo.builder import Activation, Builder
 from streamplan.catalog.zoo.convolution import classify, conv, conv_relu, pool
-from streamplan.catalog.zoo.model import Model
+from streamplan.catalog.zoo.model import ZooModel
 
 
 def _resnet50(net: Builder, batch: int, image: int) -> None:
-    x = conv_relu(net, "stem", Tensor((batch, image, image, 3)), 64, 7, 2)
+    x = conv_relu(net, "stem", Activation((batch, image, image, 3)), 64, 7, 2)
     x = pool(net, "stem/pool", "MaxPool", x, 2)
     for stage, blocks in enumerate((3, 4, 6, 3)):
         for block in range(blocks):
@@ -15,7 +15,7 @@ def _resnet50(net: Builder, batch: int, image: int) -> None:
     classify(net, x)
 
 
-def _bottleneck(net: Builder, x: Tensor, width: int, stride: int) -> Tensor:
+def _bottleneck(net: Builder, x: Activation, width: int, stride: int) -> Activation:
     y = conv_relu(net, "spatial", conv_relu(net, "reduce", x, width), width, 3, stride)
     y = conv(net, "expand", y, 4 * width)
     if x.shape != y.shape:
@@ -23,4 +23,4 @@ def _bottleneck(net: Builder, x: Tensor, width: int, stride: int) -> Tensor:
     return net.each("relu", "Relu", net.each("add", "Add", y, x))
 
 
-MODELS = (Model("resnet50", "ResNet-50", _resnet50, {"batch": 1, "image": 224}),)
+MODELS = (ZooModel("resnet50", "ResNet-50", _resnet50, {"batch": 1, "image": 224}),)

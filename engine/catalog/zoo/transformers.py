@@ -1,9 +1,9 @@
 """BERT, GPT-2, ViT and CLIP."""
 
 from streamplan.catalog.zoo.attention import add_positions, feed_forward, pre_norm_layers, self_attention
-from streamplan.catalog.zoo.builder import Builder, Tensor
+from streamplan.catalog.zoo.builder import Activation, Builder
 from streamplan.catalog.zoo.convolution import conv
-from streamplan.catalog.zoo.model import Model
+from streamplan.catalog.zoo.model import ZooModel
 
 _WIDTH, _HEADS = 768, 12
 
@@ -29,9 +29,11 @@ def _gpt2(net: Builder, batch: int, sequence: int, layers: int) -> None:
     net.linear("head/lm_head", net.layer_norm("head/norm", x), vocabulary, bias=False, tied=table)
 
 
-def _patches(net: Builder, batch: int, image: int, patch: int, *, bias: bool) -> Tensor:
+def _patches(net: Builder, batch: int, image: int, patch: int, *, bias: bool) -> Activation:
     with net.scope("embeddings"):
-        x = conv(net, "patches", Tensor((batch, image, image, 3)), _WIDTH, patch, patch, padded=False, per_channel=bias)
+        x = conv(
+            net, "patches", Activation((batch, image, image, 3)), _WIDTH, patch, patch, padded=False, per_channel=bias
+        )
         tokens = x.shape[1] * x.shape[2] + 1
         x = net.add("class_token", "Concat", [x], (batch, tokens, _WIDTH), parameters=_WIDTH)
         return add_positions(net, x, tokens)
@@ -54,17 +56,19 @@ def _clip(net: Builder, batch: int, image: int, sequence: int, layers: int) -> N
     net.each("head/scale", "Mul", net.matmul("head/similarity", images, texts, batch), parameters=1)
 
 
-def _joint_space(net: Builder, x: Tensor) -> Tensor:
+def _joint_space(net: Builder, x: Activation) -> Activation:
     with net.scope("head"):
         x = net.linear("projection", net.layer_norm("norm", net.pick("pick", x)), 512, bias=False)
         return net.each("unit", "LpNormalization", x)
 
 
 MODELS = (
-    Model("bert-base", "BERT base", _bert, {"batch": 1, "sequence": 128, "layers": 12}, ("bert", "bert-base-uncased")),
-    Model("vit-base", "ViT-B/16", _vit, {"batch": 1, "image": 224, "layers": 12}, ("vit", "vit-b-16")),
-    Model("gpt2", "GPT-2 small", _gpt2, {"batch": 1, "sequence": 1024, "layers": 12}, ("gpt2-small",)),
-    Model(
+    ZooModel(
+        "bert-base", "BERT base", _bert, {"batch": 1, "sequence": 128, "layers": 12}, ("bert", "bert-base-uncased")
+    ),
+    ZooModel("vit-base", "ViT-B/16", _vit, {"batch": 1, "image": 224, "layers": 12}, ("vit", "vit-b-16")),
+    ZooModel("gpt2", "GPT-2 small", _gpt2, {"batch": 1, "sequence": 1024, "layers": 12}, ("gpt2-small",)),
+    ZooModel(
         "clip",
         "CLIP ViT-B/32, image and text towers",
         _clip,

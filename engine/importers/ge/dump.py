@@ -11,7 +11,7 @@ from streamplan.formats.json_text import parse_json
 from streamplan.heuristics.structure.events import fixed_order_events, needed_events
 from streamplan.heuristics.structure.given import schedule_of
 from streamplan.heuristics.structure.problem import Problem
-from streamplan.importers.fusion import covered
+from streamplan.importers.fusion import with_fused_kernels
 from streamplan.importers.ge import model
 from streamplan.importers.ge.flatten import flatten
 from streamplan.importers.ge.nodes import CONTROL, Dump, GeNode, text_of
@@ -90,7 +90,7 @@ class GeDump(WholeSource):
                 scopes[scope].append(node.name)
         stage = self.stage + DYNAMIC * self.is_open
         graph = Graph(tuple(ops), tuple(edges), name=next(iter(self.dump)) or "graph", ge_stage=stage)
-        return covered(graph, [names for names in scopes.values() if len(names) > 1])
+        return with_fused_kernels(graph, [names for names in scopes.values() if len(names) > 1])
 
     def _open_size(self, dims: Mapping[str, int]) -> int:
         is_open = self.is_open

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from streamplan.importers.fusion import covered
+from streamplan.importers.fusion import with_fused_kernels
 from streamplan.importers.ge.stages import is_at_stream_pass
 from streamplan.models.costs import Work
 from streamplan.models.errors import InputError, StreamplanWarning, listing
@@ -15,23 +15,23 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.op import Op
 from streamplan.models.topology import invert
 from streamplan.models.values import show_us
-from streamplan.profiles.device.generated import Wiring, clears_memory, conversion_type, gaps_of
-from streamplan.profiles.device.join import LEAST_SHARE, measured_on, measured_op
-from streamplan.profiles.device.kernels import Kernel, kernels_of, matched_share
+from streamplan.profiles.device.generated import KernelEdges, clears_memory, conversion_type, gaps_of
+from streamplan.profiles.device.join import MIN_MATCHED_SHARE, measured_on, measured_op
+from streamplan.profiles.device.kernels import CompiledKernel, kernels_of, matched_share
 from streamplan.profiles.device.tasks import ASCEND
-from streamplan.profiles.device.typical import Step, Timed
+from streamplan.profiles.device.typical import ProfileStep, TimedTask
 
 
 @dataclass(frozen=True)
 class _Profiles:
     """The first profile's kernels, by the names of their ops. The other profiles add runs under other core limits."""
 
-    kernels: Mapping[str, Kernel]
-    runs: Mapping[str, Sequence[Sequence[Timed]]]
+    kernels: Mapping[str, CompiledKernel]
+    runs: Mapping[str, Sequence[Sequence[TimedTask]]]
     hardware: Hardware
 
 
-def compiled(graph: Graph, steps: Mapping[str, Step], hardware: Hardware) -> Graph | None:
+def compiled_graph(graph: Graph, steps: Mapping[str, ProfileStep], hardware: Hardware) -> Graph | None:
     """Return the graph with one op for each kernel, or None unless the profiles are of this graph, compiled by GE."""
     if any(step.source != ASCEND for step in steps.values()):
         return None
@@ -41,7 +41,7 @@ def compiled(graph: Graph, steps: Mapping[str, Step], hardware: Hardware) -> Gra
     is_model = graph.ge_stage is not None or any(op.work for op in graph.ops)
     shows_compiler = any(len(k.nodes) > 1 or (not k.nodes and conversion_type(k.kind.name)) for k in first)
     covers_all = all(timed.issuperset(kernel.nodes) for kernels in found for kernel in kernels)
-    if share < LEAST_SHARE or not covers_all or not (is_model or shows_compiler):
+    if share < MIN_MATCHED_SHARE or not covers_all or not (is_model or shows_compiler):
         return None
     where, keeps_nodes = next(iter(steps)), is_at_stream_pass(graph.ge_stage or "")
     try:
@@ -58,9 +58,9 @@ def compiled(graph: Graph, steps: Mapping[str, Step], hardware: Hardware) -> Gra
     return replace(result, hardware=hardware, measured_on=measured_on(steps, share))
 
 
-def _named(graph: Graph, kernels: Sequence[Kernel]) -> dict[str, Kernel]:
+def _named(graph: Graph, kernels: Sequence[CompiledKernel]) -> dict[str, CompiledKernel]:
     """Name each op after its kernel, unless that is all of one node."""
-    uses, named = Counter(node for kernel in kernels for node in kernel.nodes), dict[str, Kernel]()
+    uses, named = Counter(node for kernel in kernels for node in kernel.nodes), dict[str, CompiledKernel]()
     repeats = Counter[str]()
     for kernel in kernels:
         is_node = len(kernel.nodes) == 1 and uses[kernel.nodes[0]] == 1
@@ -72,13 +72,15 @@ def _named(graph: Graph, kernels: Sequence[Kernel]) -> dict[str, Kernel]:
     return named
 
 
-def _runs(named: Mapping[str, Kernel], found: Sequence[Sequence[Kernel]]) -> dict[str, list[Sequence[Timed]]]:
+def _runs(
+    named: Mapping[str, CompiledKernel], found: Sequence[Sequence[CompiledKernel]]
+) -> dict[str, list[Sequence[TimedTask]]]:
     """Pair the profiles' kernels by their nodes, and generated ones by type and order, as their numbers change."""
 
-    def key(kernel: Kernel) -> tuple[str, ...]:
+    def key(kernel: CompiledKernel) -> tuple[str, ...]:
         return kernel.nodes or ("", kernel.kind.name.rstrip("0123456789_"))
 
-    names, runs = defaultdict(list), defaultdict[str, list[Sequence[Timed]]](list)
+    names, runs = defaultdict(list), defaultdict[str, list[Sequence[TimedTask]]](list)
     for name, kernel in named.items():
         names[key(kernel)].append(name)
     for kernels in found:
@@ -92,12 +94,12 @@ def _runs(named: Mapping[str, Kernel], found: Sequence[Sequence[Kernel]]) -> dic
     return runs
 
 
-def _on_nodes(graph: Graph, found: Sequence[Sequence[Kernel]], hardware: Hardware) -> Graph:
+def _on_nodes(graph: Graph, found: Sequence[Sequence[CompiledKernel]], hardware: Hardware) -> Graph:
     """Time the nodes of a compiled dump. They are kernels already, and a stream pass needs just those."""
-    runs = defaultdict[str, list[Sequence[Timed]]](list)
+    runs = defaultdict[str, list[Sequence[TimedTask]]](list)
     for kernels in found:
         named = {str(at): kernel for at, kernel in enumerate(kernels)}
-        tasks = defaultdict[str, list[Timed]](list)
+        tasks = defaultdict[str, list[TimedTask]](list)
         for kernel in kernels:
             if kernel.nodes:
                 tasks[kernel.nodes[-1]] += kernel.tasks
@@ -108,68 +110,70 @@ def _on_nodes(graph: Graph, found: Sequence[Sequence[Kernel]], hardware: Hardwar
         for name, own in tasks.items():
             runs[name].append(own)
     fused = [k.nodes for k in found[0] if len(k.nodes) > 1 and graph.ops[graph.index[k.nodes[0]]].group is None]
-    graph, unseen = covered(graph, fused), _unseen(graph, found[0])
+    graph, unseen = with_fused_kernels(graph, fused), _unseen(graph, found[0])
     ops = [
         measured_op(op, runs[op.name], hardware) if op.name in runs else op if op.name in unseen else _free(op)
         for op in graph.ops
     ]
-    talking = dict.fromkeys(k.nodes[-1] for k in found[0] if k.nodes and k.kind.involves_ranks)
-    order = [Edge(*pair) for pair in pairwise(talking)]
+    collectives = dict.fromkeys(k.nodes[-1] for k in found[0] if k.nodes and k.kind.involves_ranks)
+    order = [Edge(*pair) for pair in pairwise(collectives)]
     return replace(graph, ops=tuple(ops), edges=tuple(dict.fromkeys([*graph.edges, *order])))
 
 
 def _merged(graph: Graph, profiles: _Profiles) -> Graph:
     names = list(profiles.kernels)
-    homes = defaultdict[str, list[int]](list)
+    kernels_at = defaultdict[str, list[int]](list)
     for at, kernel in enumerate(profiles.kernels.values()):
         for node in kernel.nodes:
-            homes[node].append(at)
+            kernels_at[node].append(at)
     kernels = list(profiles.kernels.values())
-    unseen, latest = _unseen(graph, kernels), _absorb(graph, homes, kernels)
+    unseen, latest = _unseen(graph, kernels), _absorb(graph, kernels_at, kernels)
     members = defaultdict[int, list[Op]](list)
     placed = []
     for op in (graph.ops[at] for at in graph.order):
-        for home in homes.get(op.name, ()):
-            members[home].append(op)
-        if op.name not in homes:
+        for kernel_at in kernels_at.get(op.name, ()):
+            members[kernel_at].append(op)
+        if op.name not in kernels_at:
             placed.append((latest[op.name] + 0.5, op if op.name in unseen else _free(op)))
     for at, name in enumerate(names):
-        own = [op for op in members[at] if homes[op.name][0] == at]
+        own = [op for op in members[at] if kernels_at[op.name][0] == at]
         placed.append((at, _kernel_op(name, members[at], own, profiles)))
-    edges = [Edge(names[first], names[second]) for own in homes.values() for first, second in pairwise(own)]
+    edges = [Edge(names[first], names[second]) for own in kernels_at.values() for first, second in pairwise(own)]
     for edge in graph.edges:
-        source, target = _ends(edge, homes, latest, names)
+        source, target = _ends(edge, kernels_at, latest, names)
         if source != target:
-            tensor = edge.tensor and (edge.tensor if len(homes.get(edge.source, ())) < 2 else f"{edge.tensor}@{source}")
+            tensor = edge.tensor and (
+                edge.tensor if len(kernels_at.get(edge.source, ())) < 2 else f"{edge.tensor}@{source}"
+            )
             edges.append(Edge(source, target, edge.size_bytes, tensor))
-    wiring = Wiring(edges, {name: kernel.kind for name, kernel in profiles.kernels.items()})
+    placed_edges = KernelEdges(edges, {name: kernel.kind for name, kernel in profiles.kernels.items()})
     streams = {name: kernel.stream for name, kernel in profiles.kernels.items()}
-    wiring.place(gaps_of(streams, lambda name: not profiles.kernels[name].nodes))
-    talking = [name for name, kernel in profiles.kernels.items() if kernel.kind.involves_ranks]
-    edges = list(dict.fromkeys([*wiring.edges, *(Edge(*pair) for pair in pairwise(talking))]))
+    placed_edges.place(gaps_of(streams, lambda name: not profiles.kernels[name].nodes))
+    collectives = [name for name, kernel in profiles.kernels.items() if kernel.kind.involves_ranks]
+    edges = list(dict.fromkeys([*placed_edges.edges, *(Edge(*pair) for pair in pairwise(collectives))]))
     return replace(graph, ops=tuple(op for _, op in sorted(placed, key=lambda pair: pair[0])), edges=tuple(edges))
 
 
-def _absorb(graph: Graph, homes: dict[str, list[int]], kernels: Sequence[Kernel]) -> dict[str, int]:
+def _absorb(graph: Graph, kernels_at: dict[str, list[int]], kernels: Sequence[CompiledKernel]) -> dict[str, int]:
     """Put the nodes that lie between two nodes of a kernel into it. Return the last kernel at or before each node."""
     before = _predecessors(graph)
     after, latest, earliest = invert(before), [-1] * len(before), [len(kernels)] * len(before)
     for at in graph.order:
-        latest[at] = max(homes.get(graph.ops[at].name) or [latest[other] for other in before[at]], default=-1)
+        latest[at] = max(kernels_at.get(graph.ops[at].name) or [latest[other] for other in before[at]], default=-1)
     for at in reversed(graph.order):
-        own = homes.get(graph.ops[at].name) or [earliest[other] for other in after[at]]
+        own = kernels_at.get(graph.ops[at].name) or [earliest[other] for other in after[at]]
         earliest[at] = min(own, default=len(kernels))
     for at, op in enumerate(graph.ops):
-        if op.name not in homes and latest[at] >= earliest[at] and len(kernels[earliest[at]].nodes) > 1:
-            homes[op.name] = [earliest[at]]
+        if op.name not in kernels_at and latest[at] >= earliest[at] and len(kernels[earliest[at]].nodes) > 1:
+            kernels_at[op.name] = [earliest[at]]
     return {op.name: latest[at] for at, op in enumerate(graph.ops)}
 
 
 def _ends(
-    edge: Edge, homes: Mapping[str, list[int]], latest: Mapping[str, int], names: Sequence[str]
+    edge: Edge, kernels_at: Mapping[str, list[int]], latest: Mapping[str, int], names: Sequence[str]
 ) -> tuple[str, str]:
     """Find the ops at an edge's ends. Of a node's several kernels, those count that ran in the edge's direction."""
-    makers, readers = homes.get(edge.source), homes.get(edge.target)
+    makers, readers = kernels_at.get(edge.source), kernels_at.get(edge.target)
     if not readers:
         return names[makers[-1]] if makers else edge.source, edge.target
     ready = makers[0] if makers else latest[edge.source]
@@ -214,26 +218,26 @@ def _free(op: Op) -> Op:
     )
 
 
-def _unseen(graph: Graph, kernels: Sequence[Kernel]) -> set[str]:
+def _unseen(graph: Graph, kernels: Sequence[CompiledKernel]) -> set[str]:
     """Find the nodes that have no kernel because the profile is incomplete, and so are not free.
 
     Those are collectives, and all before the first kernels or after the last if a matrix product is among them
     and no kernel at that end of the profile could be it.
     """
     before, timed = _predecessors(graph), {node for kernel in kernels for node in kernel.nodes}
-    telling = [kernel for kernel in kernels if kernel.nodes or not kernel.is_auxiliary]
+    informative = [kernel for kernel in kernels if kernel.nodes or not kernel.is_auxiliary]
     unseen = {op.name for op in graph.ops if op.collective and op.name not in timed}
     for order, neighbours, end in ((graph.order, before, 0), (graph.order[::-1], invert(before), -1)):
         outside: set[int] = set()
         for at in order:
             if graph.ops[at].name not in timed and outside.issuperset(neighbours[at]):
                 outside.add(at)
-        if telling[end].nodes and any(_is_matrix(graph.ops[at]) for at in outside):
+        if informative[end].nodes and any(_is_matrix(graph.ops[at]) for at in outside):
             unseen.update(graph.ops[at].name for at in outside)
     return unseen
 
 
-def _warn_of_strays(kernels: Sequence[Kernel], keeps_nodes: bool, where: str) -> None:
+def _warn_of_strays(kernels: Sequence[CompiledKernel], keeps_nodes: bool, where: str) -> None:
     """Conversions are expected, except in a compiled dump, which should have them as nodes."""
     strays = [k for k in kernels if not k.nodes and not (clears_memory(k.kind) if keeps_nodes else k.is_auxiliary)]
     if strays:

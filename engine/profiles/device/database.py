@@ -13,7 +13,7 @@ from streamplan.formats.content import opened
 from streamplan.models.errors import InputError
 from streamplan.models.limits import MAX_DURATION_NS
 from streamplan.profiles.device.table import kind_from_cells
-from streamplan.profiles.device.tasks import ASCEND, COMMUNICATION, Place, Progress, Tasks
+from streamplan.profiles.device.tasks import ASCEND, COMMUNICATION, ReadProgress, TaskPlace, Tasks
 
 _NAMES = ("name", "opType", "taskType")
 _TEXTS = ("inputShapes", "inputDataTypes", "outputShapes", "outputDataTypes")
@@ -36,7 +36,7 @@ def is_database(path: Path) -> bool:
         return raw.read(16) == b"SQLite format 3\0"
 
 
-def read(path: Path, tasks: Tasks, rank: str, progress: Progress) -> None:
+def read(path: Path, tasks: Tasks, rank: str, progress: ReadProgress) -> None:
     """Add each run of a compute task, and each collective. The copies and waits within a collective are left out."""
     path = path.resolve() if path.is_symlink() else path
     for journal in (Path(f"{path}-wal"), Path(f"{path}-journal")):
@@ -68,7 +68,7 @@ def _add_tasks(database: sqlite3.Connection, path: Path, tasks: Tasks, rank: str
             raise ValueError(f"a task lasts {duration_ns} ns")
         # The host marks the steps, and the device may lag: a task belongs to the last step that began before it.
         step = steps[max(0, bisect_right(starts, row.start_ns) - 1)][1] if steps else ""
-        place = Place("/".join(filter(None, (rank, _text(row.device)))), step, _text(row.stream))
+        place = TaskPlace("/".join(filter(None, (rank, _text(row.device)))), step, _text(row.stream))
         tasks.add(kind_of(*map(_text, row.cells)), place)
         tasks.start_ns.append(row.start_ns)
         tasks.duration_ns.append(duration_ns)

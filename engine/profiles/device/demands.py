@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from streamplan.models.costs import bandwidth_demand
 from streamplan.models.hardware import Hardware
 from streamplan.profiles.device.tasks import HOST, UNKNOWN
-from streamplan.profiles.device.typical import Timed
+from streamplan.profiles.device.typical import TimedTask
 
 
-def demand_of(kernels: Sequence[Timed], hardware: Hardware) -> dict[str, int] | None:
+def demand_of(kernels: Sequence[TimedTask], hardware: Hardware) -> dict[str, int] | None:
     """The most that any of an op's kernels takes of each pool. None if the profile does not say."""
     pools, demand = hardware.resources, dict[str, int]()
     for kind, _ in kernels:
@@ -25,7 +25,7 @@ def demand_of(kernels: Sequence[Timed], hardware: Hardware) -> dict[str, int] | 
     return demand
 
 
-def memory_demand(kernels: Sequence[Timed], moved_bytes: int, hardware: Hardware) -> dict[str, int]:
+def memory_demand(kernels: Sequence[TimedTask], moved_bytes: int, hardware: Hardware) -> dict[str, int]:
     """From the bytes of the profile's shapes, or else the graph's, over the measured time."""
     if hardware.roofline is None or any(kind.is_collective for kind, _ in kernels):
         return {}

@@ -8,7 +8,7 @@ from pathlib import Path
 from streamplan.formats.text_stream import open_text
 from streamplan.models.errors import InputError
 from streamplan.profiles.device import database, table, trace
-from streamplan.profiles.device.tasks import Progress, Tasks
+from streamplan.profiles.device.tasks import ReadProgress, Tasks
 
 READERS = (trace.read, table.read)
 """Each adds a file's tasks, or returns False if the format is not its own."""
@@ -26,7 +26,7 @@ _FORMS = (
 _CHIP_FILES = "*info*.json*"
 
 
-def read_tasks(source: str | os.PathLike[str], progress: Progress | None = None) -> Tasks:
+def read_tasks(source: str | os.PathLike[str], progress: ReadProgress | None = None) -> Tasks:
     """In a folder, the files of one sub-folder are one rank, and so is each database."""
     path, tasks = Path(source), Tasks()
     is_folder = os.path.isdir(path)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from streamplan.models.graph import Edge
 from streamplan.profiles.device.names import CONVERSION
-from streamplan.profiles.device.tasks import CUBE, MIX_CUBE, Kind
+from streamplan.profiles.device.tasks import CUBE, MIX_CUBE, TaskKind
 
 
 class Gap(NamedTuple):
@@ -49,10 +49,10 @@ def gaps_of(streams: Mapping[str, str], is_generated: Callable[[str], bool]) -> 
     return gaps
 
 
-class Wiring:
+class KernelEdges:
     """The edges between kernels and free nodes. `kinds` holds the kernels, in the order of their starts."""
 
-    def __init__(self, edges: Iterable[Edge], kinds: Mapping[str, Kind]) -> None:
+    def __init__(self, edges: Iterable[Edge], kinds: Mapping[str, TaskKind]) -> None:
         self._kinds, self._position = kinds, {name: at for at, name in enumerate(kinds)}
         self.edges: dict[Edge, None] = {}
         self._into: dict[str, list[Edge]] = defaultdict(list)
@@ -211,6 +211,6 @@ class Wiring:
         return conversion_type(self._kinds[name].name) == "Cast"
 
 
-def clears_memory(kind: Kind) -> bool:
+def clears_memory(kind: TaskKind) -> bool:
     """Whether the kernel zeroes the output of the next one, which adds to it."""
     return bool(re.search("memset|atomic_?addr_?clean", f"{kind.type} {kind.name}", re.IGNORECASE))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from streamplan.importers.collectives import is_collective, only_communicates
-from streamplan.importers.fusion import covered
+from streamplan.importers.fusion import with_fused_kernels
 from streamplan.models.costs import BANDWIDTH_POOL
 from streamplan.models.errors import InputError, StreamplanWarning, quote
 from streamplan.models.graph import Edge, Graph
@@ -16,23 +16,23 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.op import Mode, Op
 from streamplan.models.values import show_us
 from streamplan.profiles.device.demands import demand_of, memory_demand
-from streamplan.profiles.device.names import Names
+from streamplan.profiles.device.names import NameIndex
 from streamplan.profiles.device.tasks import UNKNOWN
-from streamplan.profiles.device.typical import Step, Timed
+from streamplan.profiles.device.typical import ProfileStep, TimedTask
 
-LEAST_SHARE = 0.5
+MIN_MATCHED_SHARE = 0.5
 
 
-class Match:
+class KernelMatch:
     """One profile's kernels, by the op that carries each. Of a fused kernel's ops that is the last."""
 
-    def __init__(self, graph: Graph, step: Step) -> None:
+    def __init__(self, graph: Graph, step: ProfileStep) -> None:
         self.step = step
-        self.kernels: dict[str, list[Timed]] = defaultdict(list)
+        self.kernels: dict[str, list[TimedTask]] = defaultdict(list)
         self.fused: dict[str, list[str]] = {}
-        self.misses: list[Timed] = []
-        self.in_order: list[tuple[Timed, list[str]]] = []
-        names, rank = Names(graph.index), {graph.ops[at].name: place for place, at in enumerate(graph.order)}
+        self.misses: list[TimedTask] = []
+        self.in_order: list[tuple[TimedTask, list[str]]] = []
+        names, rank = NameIndex(graph.index), {graph.ops[at].name: place for place, at in enumerate(graph.order)}
         carrier = _carriers(graph)
         kernels = step.kernels if step.delimited else _once_each(step.kernels)
         found = {name: names.ops_of(name) for name in {kind.name for kind, _ in kernels}}
@@ -69,19 +69,19 @@ def _carriers(graph: Graph) -> dict[str, str]:
     return {op.name: working[op.group] for op in graph.ops if op.group in working}
 
 
-def _once_each(kernels: Sequence[Timed]) -> list[Timed]:
-    runs: dict[str, list[Timed]] = defaultdict(list)
+def _once_each(kernels: Sequence[TimedTask]) -> list[TimedTask]:
+    runs: dict[str, list[TimedTask]] = defaultdict(list)
     for kernel in kernels:
         runs[kernel.kind.name].append(kernel)
-    return [Timed(own[-1].kind, round(statistics.median(ns for _, ns in own[1:] or own))) for own in runs.values()]
+    return [TimedTask(own[-1].kind, round(statistics.median(ns for _, ns in own[1:] or own))) for own in runs.values()]
 
 
-def joined(graph: Graph, steps: Mapping[str, Step], hardware: Hardware, force: bool = False) -> Graph:
+def with_measurements(graph: Graph, steps: Mapping[str, ProfileStep], hardware: Hardware, force: bool = False) -> Graph:
     """`steps` are by the name of their profile. An op that several measure with other cores gets those as modes."""
-    matches = {where: Match(graph, step) for where, step in steps.items()}
+    matches = {where: KernelMatch(graph, step) for where, step in steps.items()}
     for where, match in matches.items():
         percent = f"{int(100 * match.share)}% of its time"
-        if match.share < LEAST_SHARE and not force:
+        if match.share < MIN_MATCHED_SHARE and not force:
             raise InputError(
                 f"only {percent} in {where} belongs to its ops, and not {match.largest_misses}; "
                 "give the graph that was profiled, such as GE's last dump, or add --force"
@@ -92,7 +92,7 @@ def joined(graph: Graph, steps: Mapping[str, Step], hardware: Hardware, force: b
     first = next(iter(matches.values()))
     fused = _disjoint(first.fused)
     inside = {name for last, names in fused.items() for name in names if name != last}
-    graph, ops = covered(graph, list(fused.values())), []
+    graph, ops = with_fused_kernels(graph, list(fused.values())), []
     for op in graph.ops:
         runs = [match.kernels[op.name] for match in matches.values() if op.name in match.kernels]
         ops.append(
@@ -108,13 +108,13 @@ def joined(graph: Graph, steps: Mapping[str, Step], hardware: Hardware, force: b
     return _in_recorded_order(replace(graph, ops=tuple(ops), hardware=hardware, measured_on=source), first)
 
 
-def measured_on(steps: Mapping[str, Step], share: float) -> str:
+def measured_on(steps: Mapping[str, ProfileStep], share: float) -> str:
     first = next(iter(steps.values()))
     basis = first.basis + (f", {len(steps)} profiles" if len(steps) > 1 else "")
     return f"{first.source} ({basis}, {int(100 * share)}% of the profile's time matched)"
 
 
-def warn_if_level_0(where: str, step: Step) -> None:
+def warn_if_level_0(where: str, step: ProfileStep) -> None:
     if {kind.unit for kind, _ in step.kernels if not kind.is_collective} == {UNKNOWN}:
         _warn(f"{where}: it has no core types, so demands are estimated; profile at level 1 to measure them")
 
@@ -133,8 +133,8 @@ def _disjoint(fused: Mapping[str, list[str]]) -> dict[str, list[str]]:
     return kept
 
 
-def measured_op(op: Op, runs: Sequence[Sequence[Timed]], hardware: Hardware) -> Op:
-    by_cores: dict[tuple[tuple[str, int], ...], list[Sequence[Timed]]] = defaultdict(list)
+def measured_op(op: Op, runs: Sequence[Sequence[TimedTask]], hardware: Hardware) -> Op:
+    by_cores: dict[tuple[tuple[str, int], ...], list[Sequence[TimedTask]]] = defaultdict(list)
     for kernels in runs:
         if (cores := demand_of(kernels, hardware)) is None:
             cores = {pool: units for pool, units in op.demand.items() if pool != BANDWIDTH_POOL}
@@ -154,7 +154,7 @@ def measured_op(op: Op, runs: Sequence[Sequence[Timed]], hardware: Hardware) -> 
     )
 
 
-def _in_recorded_order(graph: Graph, match: Match) -> Graph:
+def _in_recorded_order(graph: Graph, match: KernelMatch) -> Graph:
     """Every rank ran its collectives in this order, whatever the graph's own is."""
     recorded = [name for name, kernels in match.kernels.items() if any(kind.involves_ranks for kind, _ in kernels)]
     given = {(edge.source, edge.target) for edge in graph.edges}

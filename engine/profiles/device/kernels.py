@@ -5,23 +5,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from streamplan.models.graph import Graph
-from streamplan.profiles.device.generated import Wiring, clears_memory, conversion_type, gaps_of
-from streamplan.profiles.device.join import Match
-from streamplan.profiles.device.names import Names, unnumbered
-from streamplan.profiles.device.tasks import Kind
-from streamplan.profiles.device.typical import Step, Timed
+from streamplan.profiles.device.generated import KernelEdges, clears_memory, conversion_type, gaps_of
+from streamplan.profiles.device.join import KernelMatch
+from streamplan.profiles.device.names import NameIndex, unnumbered
+from streamplan.profiles.device.tasks import TaskKind
+from streamplan.profiles.device.typical import ProfileStep, TimedTask
 
 
 @dataclass
-class Kernel:
-    tasks: list[Timed]
+class CompiledKernel:
+    tasks: list[TimedTask]
     """Its runs within one step: several, if it is in a loop."""
     stream: str
     nodes: tuple[str, ...]
     """In the graph's order. A kernel that the compiler generated has none."""
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> TaskKind:
         return self.tasks[0].kind
 
     @property
@@ -34,13 +34,13 @@ class Kernel:
         return sum(duration_ns for _, duration_ns in self.tasks)
 
 
-def kernels_of(graph: Graph, step: Step) -> list[Kernel]:
+def kernels_of(graph: Graph, step: ProfileStep) -> list[CompiledKernel]:
     """List a step's kernels in the order of their starts."""
-    names, rank = Names(graph.index), {graph.ops[at].name: place for place, at in enumerate(graph.order)}
+    names, rank = NameIndex(graph.index), {graph.ops[at].name: place for place, at in enumerate(graph.order)}
     named = _nodes_named(graph, names, {kind.name for kind, _ in step.kernels})
     known = [kind.name for kind, _ in step.kernels if named[kind.name]]
     is_one_step = len(set(known)) == len(known)  # Within one step, MemSet may come again and again.
-    match = Match(graph, replace(step, delimited=step.delimited or is_one_step))
+    match = KernelMatch(graph, replace(step, delimited=step.delimited or is_one_step))
     found_for = [(task, own if task.kind.is_collective else named[task.kind.name]) for task, own in match.in_order]
     claimed = {node for _, nodes in found_for for node in nodes}
     neighbours, scopes = defaultdict(set), defaultdict(list)
@@ -50,7 +50,7 @@ def kernels_of(graph: Graph, step: Step) -> list[Kernel]:
     for op in graph.ops:
         if str(op.group).startswith("kernel "):
             scopes[op.group].append(op.name)
-    kernels: dict[object, Kernel] = {}
+    kernels: dict[object, CompiledKernel] = {}
     for at, (task, found) in enumerate(found_for):
         name, nodes = task.kind.name, set(found)
         if name not in graph.index and not conversion_type(name):
@@ -61,13 +61,13 @@ def kernels_of(graph: Graph, step: Step) -> list[Kernel]:
                 nodes |= _connected(nodes, neighbours, claimed).intersection(parts)
         nodes.update([other for node in nodes for other in scopes.get(graph.ops[graph.index[node]].group, ())])
         own = tuple(sorted(nodes, key=rank.__getitem__))
-        kernel = Kernel([], step.streams.get(name, ""), own)
+        kernel = CompiledKernel([], step.streams.get(name, ""), own)
         kernels.setdefault((name, own) if own else at, kernel).tasks.append(task)
     _pair_renumbered(graph, list(kernels.values()))
     return list(kernels.values())
 
 
-def _nodes_named(graph: Graph, names: Names, kernels: set[str]) -> dict[str, list[str]]:
+def _nodes_named(graph: Graph, names: NameIndex, kernels: set[str]) -> dict[str, list[str]]:
     """Find the nodes that each kernel's name surely gives."""
     alike = defaultdict(list)
     for name in graph.index.keys() - kernels:
@@ -92,22 +92,22 @@ def _connected(nodes: set[str], neighbours: Mapping[str, set[str]], claimed: set
     return found
 
 
-def matched_share(kernels: Sequence[Kernel]) -> float:
+def matched_share(kernels: Sequence[CompiledKernel]) -> float:
     """Return the share of time in kernels with nodes. Conversions say nothing of whose profile it is."""
-    telling = [k for k in kernels if k.nodes or not k.is_auxiliary]
-    total_ns = sum(kernel.duration_ns for kernel in telling)
-    return sum(kernel.duration_ns for kernel in telling if kernel.nodes) / total_ns if total_ns else 0
+    informative = [k for k in kernels if k.nodes or not k.is_auxiliary]
+    total_ns = sum(kernel.duration_ns for kernel in informative)
+    return sum(kernel.duration_ns for kernel in informative if kernel.nodes) / total_ns if total_ns else 0
 
 
-def _pair_renumbered(graph: Graph, kernels: Sequence[Kernel]) -> None:
+def _pair_renumbered(graph: Graph, kernels: Sequence[CompiledKernel]) -> None:
     """Pair conversions by their place if the graph has them under other numbers, as another compilation gives."""
     spare = dict.fromkeys(graph.ops[at].name for at in graph.order if conversion_type(graph.ops[at].name))
     conversions = {str(at): kernel for at, kernel in enumerate(kernels) if conversion_type(kernel.kind.name)}
     if not spare:
         return
     others = {node: kernel.kind for kernel in kernels for node in kernel.nodes if node not in spare}
-    wiring = Wiring(graph.edges, others)
-    around = {name: (wiring.producers(name), wiring.consumers(name)) for name in spare}
+    edges = KernelEdges(graph.edges, others)
+    around = {name: (edges.producers(name), edges.consumers(name)) for name in spare}
     position = {node: at for at, kernel in enumerate(kernels) for node in kernel.nodes}
 
     def may_run_at(name: str, at: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-SHORTEST = 3
+MIN_NAME_CHARS = 3
 """A shorter name could be found inside any other by chance."""
 CONVERSION = re.compile(r"trans_([A-Za-z0-9]+)_[0-9]+")
 WRAPPER = "PartitionedCall_"
@@ -17,15 +17,17 @@ def unnumbered(name: str) -> str:
     return WRAPPER.join([first, *(re.sub(r"_[0-9]+(?=$|trans_|/)", "_", part) for part in wrapped)])
 
 
-class Names:
+class NameIndex:
     def __init__(self, names: Collection[str]) -> None:
         self.names = set(names)
         ends = Counter(name.rpartition("/")[2] for name in names)
         self.by_end = {name.rpartition("/")[2]: name for name in names if ends[name.rpartition("/")[2]] == 1}
         lengths = defaultdict(set)
         for name in names:
-            lengths[name[:SHORTEST]].add(len(name))
-        self.lengths = {start: sorted(own, reverse=True) for start, own in lengths.items() if len(start) == SHORTEST}
+            lengths[name[:MIN_NAME_CHARS]].add(len(name))
+        self.lengths = {
+            start: sorted(own, reverse=True) for start, own in lengths.items() if len(start) == MIN_NAME_CHARS
+        }
 
     def ops_of(self, kernel: str) -> list[str]:
         """The op of that name; else the names that it joins or wraps; else, as GE does, the one with its last part."""
@@ -41,7 +43,7 @@ class Names:
         """Take out what GE added to the nodes' names. Its `trans_Cast_7` is not the model's node `Cast_7`."""
         first, *wrapped = CONVERSION.sub(lambda found: found[0] * (found[0] in self.names), kernel).split(WRAPPER)
         for part in wrapped:
-            lengths = self.lengths.get(part[:SHORTEST], ())
+            lengths = self.lengths.get(part[:MIN_NAME_CHARS], ())
             suffixes = ((n, re.match(r"(_[A-Za-z]\w*?)?_[0-9]+", part[n:])) for n in lengths if part[:n] in self.names)
             first += next((part[:n] + part[n + suffix.end() :] for n, suffix in suffixes if suffix), WRAPPER + part)
         return first
@@ -50,7 +52,7 @@ class Names:
         """Find names anywhere in a kernel's, as `Div_1` in `Add_2Div_1/MulsSub_1`. Some may be there by chance."""
         found, at = [], 0
         while at < len(kernel):
-            ends = (at + length for length in self.lengths.get(kernel[at : at + SHORTEST], ()))
+            ends = (at + length for length in self.lengths.get(kernel[at : at + MIN_NAME_CHARS], ()))
             whole = (kernel[at:end] for end in ends if kernel[end : end + 1] == "/" or self._may_end(kernel, end))
             name = next((name for name in whole if name in self.names), "")
             found += [name] if name else []
@@ -67,7 +69,7 @@ class Names:
         return list(dict.fromkeys(found))
 
     def _name_at(self, kernel: str, at: int) -> str | None:
-        for length in self.lengths.get(kernel[at : at + SHORTEST], ()):
+        for length in self.lengths.get(kernel[at : at + MIN_NAME_CHARS], ()):
             end = at + length
             if end <= len(kernel) and kernel[at:end] in self.names and self._may_end(kernel, end):
                 return kernel[at:end]
@@ -78,5 +80,5 @@ class Names:
         if at >= len(kernel) or (kernel[at] == "_" and not kernel[at + 1 :].isdigit()):
             return True
         return any(
-            kernel[at : at + length] in self.names for length in self.lengths.get(kernel[at : at + SHORTEST], ())
+            kernel[at : at + length] in self.names for length in self.lengths.get(kernel[at : at + MIN_NAME_CHARS], ())
         )

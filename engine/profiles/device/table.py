@@ -13,7 +13,7 @@ from pathlib import Path
 
 from streamplan.formats.saved_tables import (
     SPACES,
-    Layout,
+    TableLayout,
     find_layout,
     folded,
     is_blank,
@@ -28,7 +28,7 @@ from streamplan.formats.table_totals import TOTAL, totals_among, warn_kept, warn
 from streamplan.formats.text_stream import TextStream
 from streamplan.models.errors import InputError, StreamplanWarning, quote
 from streamplan.profiles.device.numbers import MISSING, read_times
-from streamplan.profiles.device.tasks import ASCEND, Kind, Place, Progress, Tasks, unit_named
+from streamplan.profiles.device.tasks import ASCEND, ReadProgress, TaskKind, TaskPlace, Tasks, unit_named
 
 # Titles with all but letters and digits taken out, and without their unit.
 _COLUMNS = {
@@ -54,8 +54,8 @@ _PICKS = ("Gather", "Slice", "StridedSlice", "Embedding")
 class _Rows:
     """The rows that may be tasks, as columns. Times stay text until their whole column has shown its decimal mark."""
 
-    kinds: list[Kind] = field(default_factory=list)
-    places: list[Place] = field(default_factory=list)
+    kinds: list[TaskKind] = field(default_factory=list)
+    places: list[TaskPlace] = field(default_factory=list)
     starts: list[str] = field(default_factory=list)
     durations: list[str] = field(default_factory=list)
     lines: "array[int]" = field(default_factory=lambda: array("q"))
@@ -70,7 +70,7 @@ class _Rows:
             del self.kinds[at], self.places[at], self.starts[at], self.durations[at], self.lines[at]
 
 
-def find_header(head: str) -> Layout | None:
+def find_header(head: str) -> TableLayout | None:
     """Find the header, if the text begins such a table."""
 
     def fits(cells: Sequence[str]) -> bool:
@@ -80,7 +80,7 @@ def find_header(head: str) -> Layout | None:
     return find_layout(head, fits)
 
 
-def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: Progress) -> bool:
+def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: ReadProgress) -> bool:
     """Add the file's tasks. False if it is no such table."""
     if (layout := find_header(stream.head)) is None:
         return False
@@ -192,16 +192,16 @@ def _is_total_or_note(row: Sequence[str], cells: Sequence[str], has_starts: bool
     return is_note(row)
 
 
-def kind_from_cells(name: str, op_type: str, unit: str, blocks: str, mix: str, *tensors: str) -> Kind:
+def kind_from_cells(name: str, op_type: str, unit: str, blocks: str, mix: str, *tensors: str) -> TaskKind:
     op_type = "" if is_blank(op_type.strip()) else op_type.strip()
     read, written = _sizes(*tensors[:2]), sum(_sizes(*tensors[2:]))
     moved = written + sum(min(size, written) if op_type.startswith(_PICKS) else size for size in read)
-    return Kind(name.strip(), op_type, unit_named(unit), _count(blocks), _count(mix), moved)
+    return TaskKind(name.strip(), op_type, unit_named(unit), _count(blocks), _count(mix), moved)
 
 
-def _place(file_rank: str, *cells: str) -> Place:
+def _place(file_rank: str, *cells: str) -> TaskPlace:
     rank, step, stream = ("" if is_blank(cell.strip()) else re.sub(r"[.,]0+$", "", cell.strip()) for cell in cells)
-    return Place("/".join(filter(None, (file_rank, rank))), step, stream)
+    return TaskPlace("/".join(filter(None, (file_rank, rank))), step, stream)
 
 
 def _count(cell: str) -> int:

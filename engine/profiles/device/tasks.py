@@ -16,10 +16,10 @@ OWN_SOURCE = "streamplan run"
 OWN_RUN, OWN_OP, OWN_TRANSFER = "streamplan.run", "streamplan.op", "streamplan.transfer"
 """The categories of the events that `run --trace` writes."""
 
-Progress = Callable[[float], None]
+ReadProgress = Callable[[float], None]
 
 
-class Kind(NamedTuple):
+class TaskKind(NamedTuple):
     """What many tasks have in common."""
 
     name: str
@@ -65,7 +65,7 @@ class Kind(NamedTuple):
         return {pool: count for pool, count in zip(pools, counts, strict=True) if pool and count and counts[0]}
 
 
-class Place(NamedTuple):
+class TaskPlace(NamedTuple):
     rank: str
     step: str
     """Empty if the file does not say."""
@@ -78,8 +78,8 @@ class Tasks:
     """What took the profile."""
     chip: str | None = None
     """The device's name, if the files give it."""
-    kinds: list[Kind] = field(default_factory=list)
-    places: list[Place] = field(default_factory=list)
+    kinds: list[TaskKind] = field(default_factory=list)
+    places: list[TaskPlace] = field(default_factory=list)
     kind: "array[int]" = field(default_factory=lambda: array("q"))
     place: "array[int]" = field(default_factory=lambda: array("q"))
     start_ns: "array[int]" = field(default_factory=lambda: array("q"))
@@ -95,7 +95,7 @@ class Tasks:
     def __len__(self) -> int:
         return len(self.kind)
 
-    def add(self, kind: Kind, place: Place) -> None:
+    def add(self, kind: TaskKind, place: TaskPlace) -> None:
         """The caller appends the times."""
         if (number := self._numbers.get(kind)) is None:
             number = self._numbers[kind] = len(self.kinds)

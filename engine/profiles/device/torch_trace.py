@@ -18,17 +18,17 @@ from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.models.op import Op
 from streamplan.profiles.device.database import is_database
-from streamplan.profiles.device.tasks import CUDA, HOST, UNKNOWN, Kind, Place, Tasks, unit_named
+from streamplan.profiles.device.tasks import CUDA, HOST, UNKNOWN, TaskKind, TaskPlace, Tasks, unit_named
 from streamplan.profiles.device.trace import blocks_of, chip_of, outermost, span_us
 from streamplan.profiles.device.typical import period_of
 
-_Kernel = tuple[Kind, int, int, str]
+_Kernel = tuple[TaskKind, int, int, str]
 """(what it is, its start and duration in ns, its stream)"""
 
 
 class _Events:
     def __init__(self) -> None:
-        self.calls: list[tuple[int, int, Kind, str]] = []
+        self.calls: list[tuple[int, int, TaskKind, str]] = []
         self.steps: list[int] = []
         self.launched_at: dict[object, int] = {}
         self.kernels: dict[object, list[_Kernel]] = defaultdict(list)
@@ -51,14 +51,21 @@ class _Events:
         elif name.startswith("ProfilerStep#"):
             self.steps += [start_ns] * (category != "gpu_user_annotation")
         elif category == "cpu_op" and "::" in name:
-            self.calls.append((start_ns, duration_ns, Kind(name, name, HOST), str(event.get("tid"))))
+            self.calls.append((start_ns, duration_ns, TaskKind(name, name, HOST), str(event.get("tid"))))
         elif category in ("cuda_runtime", "cuda_driver"):
             self.launched_at[args.get("correlation")] = start_ns
         elif category in ("kernel", "gpu_memcpy", "gpu_memset"):
-            kind = Kind(name, name, CUDA, blocks_of(args["grid"])) if "grid" in args else Kind(name, name, "COPY")
+            kind = (
+                TaskKind(name, name, CUDA, blocks_of(args["grid"])) if "grid" in args else TaskKind(name, name, "COPY")
+            )
             self.kernels[args.get("correlation")].append((kind, start_ns, duration_ns, stream))
         elif "Task Type" in args:
-            self.npu_tasks[place] = Kind(name, name, unit_named(str(args["Task Type"]))), start_ns, duration_ns, stream
+            self.npu_tasks[place] = (
+                TaskKind(name, name, unit_named(str(args["Task Type"]))),
+                start_ns,
+                duration_ns,
+                stream,
+            )
 
 
 def read_for(graph: Graph, path: Path, orders: Sequence[Sequence[int]] = ()) -> Tasks | None:
@@ -115,7 +122,7 @@ def _named(graph: Graph, events: _Events, chip: str | None, orders: Sequence[Seq
             if on_device:
                 own = launched[at] or [(kind._replace(unit=UNKNOWN), start_ns, 0, "")]
             for kernel, began_ns, kernel_ns, stream in own:
-                tasks.add(kernel._replace(name=aligned[seen].get(place, kind.name)), Place("", str(step), stream))
+                tasks.add(kernel._replace(name=aligned[seen].get(place, kind.name)), TaskPlace("", str(step), stream))
                 tasks.start_ns.append(began_ns)
                 tasks.duration_ns.append(kernel_ns)
     return tasks

@@ -20,15 +20,15 @@ from streamplan.profiles.device.tasks import (
     OWN_SOURCE,
     OWN_TRANSFER,
     TRANSFER,
-    Kind,
-    Place,
-    Progress,
+    ReadProgress,
+    TaskKind,
+    TaskPlace,
     Tasks,
     unit_named,
 )
 
 Time = TypeVar("Time", int, Decimal)
-_Span = tuple[Decimal, Decimal, Kind, str]
+_Span = tuple[Decimal, Decimal, TaskKind, str]
 """(start and duration in us, what it is, its stream)"""
 
 
@@ -41,7 +41,7 @@ class _Trace:
         self.devices: list[str] = []
         self.steps: list[tuple[Decimal, str]] = []
         self.run_ns: tuple[int, int] | None = None
-        self._kinds: dict[Kind, Kind] = {}
+        self._kinds: dict[TaskKind, TaskKind] = {}
 
     def add(self, event: dict[str, Any]) -> None:
         name, args = str(event.get("name", "")), event.get("args") or {}
@@ -59,18 +59,18 @@ class _Trace:
             return
         if category in (OWN_OP, OWN_TRANSFER):
             unit = HOST if category == OWN_OP else TRANSFER
-            kind, spans = Kind(name, str(args.get("type") or name), unit), self.by_category[OWN_OP]
+            kind, spans = TaskKind(name, str(args.get("type") or name), unit), self.by_category[OWN_OP]
         elif category == "kernel":
             kind, spans = (
-                Kind(name, name, CUDA, blocks_of(args.get("grid", (0,)))),
+                TaskKind(name, name, CUDA, blocks_of(args.get("grid", (0,)))),
                 self.by_category[category],
             )
         elif category in ("cpu_op", "node"):
             name = name.removesuffix("_kernel_time")
-            kind, spans = Kind(name, str(args.get("op_name", name)), HOST), self.by_category[category]
+            kind, spans = TaskKind(name, str(args.get("op_name", name)), HOST), self.by_category[category]
         else:
             kind, spans = (
-                Kind(name, name, unit_named(str(args.get("Task Type", "")))),
+                TaskKind(name, name, unit_named(str(args.get("Task Type", "")))),
                 self.by_process[str(event.get("pid"))],
             )
         spans.append((start, duration, self._kinds.setdefault(kind, kind), str(event.get("tid", ""))))
@@ -104,7 +104,7 @@ def blocks_of(grid: Any) -> int:
     return math.prod(map(int, grid))
 
 
-def outermost(spans: Sequence[tuple[Time, Time, Kind, str]]) -> list[tuple[Time, Time, Kind, str]]:
+def outermost(spans: Sequence[tuple[Time, Time, TaskKind, str]]) -> list[tuple[Time, Time, TaskKind, str]]:
     """An op's time covers that of the ops that it calls."""
     busy_until: dict[str, Time] = {}
     kept = []
@@ -120,7 +120,7 @@ def chip_of(head: str) -> str | None:
     return chip[1] if chip else None
 
 
-def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: Progress) -> bool:
+def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: ReadProgress) -> bool:
     """Add the file's tasks. False if it is no trace."""
     if not re.match(r'\s*(\[\s*\{|\{(?s:.*)"traceEvents")', stream.head):
         return False
@@ -141,7 +141,7 @@ def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: Prog
     for device, spans in devices:
         for start, duration, kind, lane in spans:
             step = trace.steps[max(0, bisect_right(begins, start) - 1)][1] if begins else ""
-            tasks.add(kind, Place("/".join(filter(None, (rank, device))), step, lane))
+            tasks.add(kind, TaskPlace("/".join(filter(None, (rank, device))), step, lane))
             tasks.start_ns.append(round(start * 1000))
             tasks.duration_ns.append(round(duration * 1000))
         tasks.total_us += float(sum(duration for _, duration, _, _ in spans))

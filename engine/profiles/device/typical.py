@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streamplan.profiles.device.tasks import Kind, Tasks
+from streamplan.profiles.device.tasks import TaskKind, Tasks
 
 
-class Timed(NamedTuple):
-    kind: Kind
+class TimedTask(NamedTuple):
+    kind: TaskKind
     duration_ns: int
 
 
 @dataclass(frozen=True)
-class Step:
-    kernels: Sequence[Timed]
+class ProfileStep:
+    kernels: Sequence[TimedTask]
     """In the order in which they started."""
     source: str
     chip: str | None = None
@@ -57,7 +57,7 @@ def steps_of(tasks: Tasks, with_peer_waits: bool = False) -> tuple[dict[str, lis
     return ranks, delimited
 
 
-def _key(kind: Kind) -> str:
+def _key(kind: TaskKind) -> str:
     """A collective's name counts up from step to step."""
     return "\0" + (kind.type or kind.name).rstrip("0123456789_") if kind.is_collective else kind.name
 
@@ -74,14 +74,14 @@ def period_of(names: Sequence[str]) -> int:
     return period if len(names) % period == 0 else len(names)
 
 
-def typical_step(tasks: Tasks) -> Step:
+def typical_step(tasks: Tasks) -> ProfileStep:
     """The first of several steps is warm-up. A kernel takes its median over steps and ranks.
 
     A collective's time includes waiting for the slowest rank, so in each step it takes its least over the ranks.
     """
     ranks, delimited = steps_of(tasks)
     times: dict[tuple[str, int], dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-    kinds: dict[tuple[str, int], Kind] = {}
+    kinds: dict[tuple[str, int], TaskKind] = {}
     count, streams = 0, dict[str, str]()
     for steps in ranks.values():
         warm = steps[1:] or steps
@@ -102,5 +102,5 @@ def typical_step(tasks: Tasks) -> Step:
         by_step = times[key].values()
         samples = list(map(min, by_step)) if kind.is_collective else [ns for own in by_step for ns in own]
         if 2 * len(by_step) >= count:
-            kernels.append(Timed(kind, round(statistics.median(samples))))
-    return Step(kernels, tasks.source, tasks.chip, count, len(ranks), delimited, streams)
+            kernels.append(TimedTask(kind, round(statistics.median(samples))))
+    return ProfileStep(kernels, tasks.source, tasks.chip, count, len(ranks), delimited, streams)

@@ -6,17 +6,17 @@ from dataclasses import replace
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
 from streamplan.models.topology import invert, lowest_first_order
-from streamplan.transforms.fusion.chains import Run
+from streamplan.transforms.fusion.chains import FusedOps
 from streamplan.transforms.fusion.prices import Prices
-from streamplan.transforms.names import Names
+from streamplan.transforms.names import UniqueNames
 
 
-def fused_names(graph: Graph, runs: Sequence[Run]) -> list[str]:
-    names = Names(graph.index)
+def fused_names(graph: Graph, runs: Sequence[FusedOps]) -> list[str]:
+    names = UniqueNames(graph.index)
     return [names.fresh(f"{graph.ops[run[0]].name}#fused") for run in runs]
 
 
-def fused_graph(prices: Prices, runs: Sequence[Run]) -> Graph:
+def fused_graph(prices: Prices, runs: Sequence[FusedOps]) -> Graph:
     """Its ops are listed in an order that keeps that of the collectives."""
     graph = prices.graph
     kernel = {run[0]: _kernel(prices, run, name) for run, name in zip(runs, fused_names(graph, runs), strict=True)}
@@ -30,7 +30,7 @@ def fused_graph(prices: Prices, runs: Sequence[Run]) -> Graph:
     ops = [kernel.get(kept[at]) or graph.ops[kept[at]] for at in lowest_first_order(before, invert(before))]
     renamed = {graph.ops[member].name: kernel[first].name for member, first in head.items()}
     tensors: dict[tuple[str, str], str] = {}
-    fresh, edges = Names(()), []
+    fresh, edges = UniqueNames(()), []
     for edge in graph.edges:
         if edge.source not in renamed and edge.target not in renamed:
             edges.append(edge)
@@ -44,7 +44,7 @@ def fused_graph(prices: Prices, runs: Sequence[Run]) -> Graph:
     return replace(graph, ops=tuple(ops), edges=tuple(edges))
 
 
-def relaxed_graph(prices: Prices, runs: Sequence[Run]) -> Graph:
+def relaxed_graph(prices: Prices, runs: Sequence[FusedOps]) -> Graph:
     """Every saving with no loss of overlap: no cut of these runs into kernels has a faster schedule."""
     ops = list(prices.graph.ops)
     for run in runs:
@@ -53,7 +53,7 @@ def relaxed_graph(prices: Prices, runs: Sequence[Run]) -> Graph:
     return replace(prices.graph, ops=tuple(ops))
 
 
-def _kernel(prices: Prices, run: Run, name: str) -> Op:
+def _kernel(prices: Prices, run: FusedOps, name: str) -> Op:
     """It has no `work`: with one, it would be priced afresh whenever the graph is loaded."""
     ops = [prices.graph.ops[at] for at in run]
     own, *modes = prices.fused(run)

@@ -6,19 +6,19 @@ from itertools import pairwise
 
 from streamplan.models.graph import Graph
 from streamplan.models.op import Op
-from streamplan.transforms.fusion.kinds import Kind, kind_of
+from streamplan.transforms.fusion.kinds import FusionKind, kind_of
 
-Run = tuple[int, ...]
+FusedOps = tuple[int, ...]
 """Positions in `Graph.ops`, each op a consumer of the one before."""
 
-_SEARCH_STEPS = 1_000_000
+_MAX_SEARCH_STEPS = 1_000_000
 """About what all the searches for cycles may take together."""
 
 
 class Chains:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.kinds = graph, list(map(kind_of, graph.ops))
-        self.barred: list[tuple[Run, str]] = []
+        self.barred: list[tuple[FusedOps, str]] = []
         """Neighbours of the right types that may not merge, and why."""
         self._pins = {op.group: op.device for op in graph.ops if op.group is not None and op.device is not None}
         self._chain_of: dict[int, list[int]] = {}
@@ -26,14 +26,14 @@ class Chains:
         self._after: dict[int, list[int]] = {}
         """By the first op of a chain: the consumers of its ops, among those met so far."""
         self._grow()
-        self.joints: list[Run] = []
+        self.joints: list[FusedOps] = []
         """The choices: two kernels that follow each other in a chain, with any views between them."""
         for head, chain in self._chain_of.items():
             if chain[0] == head and len(chain) > 1:
-                kernels = [at for at, op in enumerate(chain) if self.kinds[op] is not Kind.VIEW]
+                kernels = [at for at, op in enumerate(chain) if self.kinds[op] is not FusionKind.VIEW]
                 self.joints += [tuple(chain[first : second + 1]) for first, second in pairwise(kernels)]
 
-    def runs(self, chosen: Iterable[int]) -> list[Run]:
+    def runs(self, chosen: Iterable[int]) -> list[FusedOps]:
         """The ops of each fused kernel, if these joints are merged."""
         runs: list[list[int]] = []
         for joint in (self.joints[at] for at in sorted(chosen)):
@@ -61,11 +61,11 @@ class Chains:
         for at, (source, target, _, size_bytes) in enumerate(graph.dependencies):
             before[target].append(source)
             is_data = at < len(graph.edges) and (graph.ge_stage is None or graph.edges[at].tensor is not None)
-            if is_data and self.kinds[source] is not Kind.OTHER:
+            if is_data and self.kinds[source] is not FusionKind.OTHER:
                 inputs[target].append((-size_bytes, source))
         for op in graph.order:
             chain = None
-            if self.kinds[op] is not Kind.OTHER:
+            if self.kinds[op] is not FusionKind.OTHER:
                 producers = dict.fromkeys(source for _, source in sorted(inputs[op]))
                 chain = self._chain_for(op, producers, before[op])
                 self._traits.setdefault(chain[0] if chain else op, {}).update(self._traits_of(op))
@@ -79,12 +79,12 @@ class Chains:
         barred = []
         for producer in producers:
             chain = self._chain_of[producer]
-            last = next((member for member in reversed(chain) if self.kinds[member] is not Kind.VIEW), None)
+            last = next((member for member in reversed(chain) if self.kinds[member] is not FusionKind.VIEW), None)
             if chain[-1] != producer or last is None or not self._suits(last, op, self._traits[chain[0]]):
                 continue
             if not (reason := self._clash(chain, op) or self._cycle(chain[0], before)):
                 return chain
-            if self.kinds[op] is not Kind.VIEW:
+            if self.kinds[op] is not FusionKind.VIEW:
                 barred.append(((last, op), reason))
         self.barred += barred[:1]
         return None
@@ -92,11 +92,11 @@ class Chains:
     def _suits(self, last: int, op: int, traits: dict[str, object]) -> bool:
         """A chain has at most one dispatch and one combine, and a combine merges only towards its dispatch."""
         first, second = self.kinds[last], self.kinds[op]
-        if second is Kind.DISPATCH:
-            return Kind.DISPATCH.name not in traits
-        if second is Kind.COMBINE:
-            return Kind.DISPATCH.name in traits and Kind.COMBINE.name not in traits
-        return first is not Kind.COMBINE
+        if second is FusionKind.DISPATCH:
+            return FusionKind.DISPATCH.name not in traits
+        if second is FusionKind.COMBINE:
+            return FusionKind.DISPATCH.name in traits and FusionKind.COMBINE.name not in traits
+        return first is not FusionKind.COMBINE
 
     def _traits_of(self, at: int) -> dict[str, object]:
         op: Op = self.graph.ops[at]
@@ -114,7 +114,7 @@ class Chains:
     def _cycle(self, head: int, before: Sequence[int]) -> str | None:
         """Whether another path leads from the chain to an op with these predecessors."""
         goals = {self._chain_of[op][0] for op in before} - {head}
-        seen, stack, steps = {head}, [head] if goals else [], max(64, _SEARCH_STEPS // len(self.graph.ops))
+        seen, stack, steps = {head}, [head] if goals else [], max(64, _MAX_SEARCH_STEPS // len(self.graph.ops))
         while stack:
             for op in self._after.get(stack.pop(), ()):
                 if (reached := self._chain_of[op][0]) in goals:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from streamplan.models.op import Op
 
 
-class Kind(Enum):
+class FusionKind(Enum):
     ELEMENTWISE = auto()
     DISPATCH = auto()
     COMBINE = auto()
@@ -33,20 +33,24 @@ _VIEW = re.compile(r"reshape|(unsafe)?view|flatten|(un)?squeeze|expanddims|ident
 _NAMESPACE = re.compile(r"^.*::?|^(torch\.)?(ops\.)?(aten|prims|npu|torch_npu|nn\.functional|torch)\.")
 
 
-def kind_of(op: Op) -> Kind:
+def kind_of(op: Op) -> FusionKind:
     kind = _kind_of_type(op.type or "")
     if not op.duration_ns:
-        return Kind.VIEW if kind in (Kind.VIEW, Kind.ELEMENTWISE) and not op.collective else Kind.OTHER
-    if kind is Kind.ELEMENTWISE and (op.collective or (op.work and op.work.kind in ("matrix", "communication"))):
-        return Kind.OTHER
-    return Kind.OTHER if kind is Kind.VIEW else kind
+        return (
+            FusionKind.VIEW
+            if kind in (FusionKind.VIEW, FusionKind.ELEMENTWISE) and not op.collective
+            else FusionKind.OTHER
+        )
+    if kind is FusionKind.ELEMENTWISE and (op.collective or (op.work and op.work.kind in ("matrix", "communication"))):
+        return FusionKind.OTHER
+    return FusionKind.OTHER if kind is FusionKind.VIEW else kind
 
 
 @lru_cache(maxsize=4096)
-def _kind_of_type(written: str) -> Kind:
+def _kind_of_type(written: str) -> FusionKind:
     bare = _NAMESPACE.sub("", written).partition(".")[0]
     name = re.sub(r"^(npu|aclnn)(inplace)?|v[0-9]$", "", re.sub(r"[^a-z0-9]", "", bare.casefold()))
     if bare in _SPELLED or _ELEMENTWISE.fullmatch(re.sub(r"(grad|backward)$", "", name)):
-        return Kind.ELEMENTWISE
-    patterns = (_DISPATCH, Kind.DISPATCH), (_COMBINE, Kind.COMBINE), (_VIEW, Kind.VIEW)
-    return next((kind for pattern, kind in patterns if pattern.fullmatch(name)), Kind.OTHER)
+        return FusionKind.ELEMENTWISE
+    patterns = (_DISPATCH, FusionKind.DISPATCH), (_COMBINE, FusionKind.COMBINE), (_VIEW, FusionKind.VIEW)
+    return next((kind for pattern, kind in patterns if pattern.fullmatch(name)), FusionKind.OTHER)

@@ -12,7 +12,7 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.op import Mode, Op
 from streamplan.models.request import Request
 from streamplan.models.values import to_ns
-from streamplan.transforms.fusion.chains import Run
+from streamplan.transforms.fusion.chains import FusedOps
 
 
 def fusion_costs(hardware: Hardware, request: Request) -> tuple[int, float]:
@@ -54,7 +54,7 @@ class Prices:
             if edge.size_bytes:
                 self._outputs[edge.source].setdefault(edge.payload, []).append(edge)
 
-    def fused(self, run: Run) -> list[Mode]:
+    def fused(self, run: FusedOps) -> list[Mode]:
         """The kernel's own way, then its modes: in the nth, each member is in its nth mode, or else its last."""
         ops, saved = [self.graph.ops[at] for at in run], self._saved_bytes(run)
         rows = _under_common_caps(ops) if any(op.limit_rule == "cap" for op in ops) else list(map(_ways, ops))
@@ -70,7 +70,7 @@ class Prices:
             found.setdefault(mode.demand, mode)
         return list(found.values())
 
-    def least(self, run: Run) -> dict[int, list[Mode]]:
+    def least(self, run: FusedOps) -> dict[int, list[Mode]]:
         """Ways for each member that add up to no more than any kernel that is cut from the run takes."""
         saved, least = self._saved_bytes(run), {}
         for at in run:

@@ -10,10 +10,10 @@ from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware, Link
 from streamplan.models.op import Op
 from streamplan.transforms.derived import Derived
-from streamplan.transforms.names import Names
+from streamplan.transforms.names import UniqueNames
 from streamplan.transforms.sharding.homes import homes
-from streamplan.transforms.sharding.kinds import Kind
-from streamplan.transforms.sharding.layout import IN_SLICES, Layout, Role
+from streamplan.transforms.sharding.kinds import ShardingKind
+from streamplan.transforms.sharding.layout import IN_SLICES, Role, ShardLayout
 from streamplan.transforms.sharding.prices import copy_of, share, slice_of, summing
 
 Input = tuple[str, int, str | None]
@@ -30,7 +30,7 @@ def shard(graph: Graph, hardware: Hardware, device_ids: tuple[int, ...]) -> Deri
         return None
     if any(map(is_priced, graph.ops)):
         hardware = with_roofline(hardware)  # The rates that priced the whole ops, even if they were borrowed.
-    layout = Layout(graph, hardware, len(device_ids), max(link.latency_ns for link in links))
+    layout = ShardLayout(graph, hardware, len(device_ids), max(link.latency_ns for link in links))
     return _Writer(graph, layout, hardware, device_ids, links).write() if layout.splits_a_product else None
 
 
@@ -38,12 +38,15 @@ class _Writer:
     """A part is a position in `device_ids`. An exchange is written just before the first op that needs it."""
 
     def __init__(
-        self, graph: Graph, layout: Layout, hardware: Hardware, device_ids: Sequence[int], links: Sequence[Link]
+        self, graph: Graph, layout: ShardLayout, hardware: Hardware, device_ids: Sequence[int], links: Sequence[Link]
     ) -> None:
         self.graph, self.layout, self.hardware, self.device_ids, self.links = graph, layout, hardware, device_ids, links
         self.count, self.parts = len(device_ids), range(len(device_ids))
         self.home = homes(graph, layout, hardware, device_ids)
-        self.names, self.weight_names = Names(graph.index), Names(name for op in graph.ops for name in op.weights)
+        self.names, self.weight_names = (
+            UniqueNames(graph.index),
+            UniqueNames(name for op in graph.ops for name in op.weights),
+        )
         self.ops: list[Op] = []
         self.edges: list[Edge] = []
         self.device_of: dict[str, int] = {}
@@ -100,7 +103,7 @@ class _Writer:
             return self._reduced(source, part), size, tensor
         if size and self.layout.reads_slices(target):
             return made[part], share(size, part, self.count), tensor
-        if tensor is None and self.layout.kind[source] is Kind.LINEAR:  # It has one result, however many edges.
+        if tensor is None and self.layout.kind[source] is ShardingKind.LINEAR:  # It has one result, however many edges.
             payload = source, size
         if (payload, part) not in self.joined:
             self.joined[payload, part] = self._gather(source, made, size, tensor, part)

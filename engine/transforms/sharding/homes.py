@@ -6,10 +6,10 @@ from collections.abc import Hashable, Sequence
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.op import resident_bytes
-from streamplan.transforms.sharding.layout import Layout, Role
+from streamplan.transforms.sharding.layout import Role, ShardLayout
 
 
-def homes(graph: Graph, layout: Layout, hardware: Hardware, device_ids: Sequence[int]) -> dict[int, int]:
+def homes(graph: Graph, layout: ShardLayout, hardware: Hardware, device_ids: Sequence[int]) -> dict[int, int]:
     """For each whole op, a position in `device_ids`: its group's pin, else the first device with room for the group."""
     units: dict[Hashable, list[int]] = {}
     for at in graph.order:

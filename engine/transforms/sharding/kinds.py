@@ -6,7 +6,7 @@ from enum import Enum, auto
 from streamplan.models.op import Op
 
 
-class Kind(Enum):
+class ShardingKind(Enum):
     LINEAR = auto()
     """An activation times a weight matrix."""
     PRODUCT = auto()
@@ -33,24 +33,24 @@ _LOCAL = re.compile(
 _SINGLE = re.compile(r"conv(?!ert)|lstm|gru|rnn|rand|multinomial|bernoulli")
 
 
-def kind_of(op: Op, inputs: int) -> Kind:
+def kind_of(op: Op, inputs: int) -> ShardingKind:
     """`inputs` counts the payloads that it reads."""
     name = re.sub(r"[^a-z0-9]", "", (op.type or "").casefold().rpartition("::")[2])
     name = re.sub(r"v[0-9]$", "", name)
     work = op.work.kind if op.work else None
     has_weights = bool(op.weight_bytes or op.weights)
     if op.collective or work == "communication" or _SINGLE.search(name):
-        return Kind.SINGLE
+        return ShardingKind.SINGLE
     if "attention" in name:
-        return Kind.PROJECTING_ATTENTION if has_weights and inputs < 3 else Kind.PRODUCT
+        return ShardingKind.PROJECTING_ATTENTION if has_weights and inputs < 3 else ShardingKind.PRODUCT
     if _MATRIX.search(name) or (work == "matrix" and not name):
-        return Kind.LINEAR if has_weights or (inputs < 2 and not op.state_bytes) else Kind.PRODUCT
+        return ShardingKind.LINEAR if has_weights or (inputs < 2 and not op.state_bytes) else ShardingKind.PRODUCT
     if work == "matrix":
-        return Kind.SINGLE
+        return ShardingKind.SINGLE
     if name in ("gather", "embedding") and has_weights:
-        return Kind.LOOKUP
+        return ShardingKind.LOOKUP
     if name in ("shape", "size"):
-        return Kind.SHAPE
+        return ShardingKind.SHAPE
     if "softmax" in name:
-        return Kind.SOFTMAX
-    return Kind.LOCAL if _LOCAL.search(name) else Kind.OTHER
+        return ShardingKind.SOFTMAX
+    return ShardingKind.LOCAL if _LOCAL.search(name) else ShardingKind.OTHER

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.op import Op, resident_bytes
-from streamplan.transforms.sharding.kinds import Kind, kind_of
+from streamplan.transforms.sharding.kinds import ShardingKind, kind_of
 from streamplan.transforms.sharding.prices import slice_of
 
 LARGE_BYTES = 2**20
@@ -31,7 +31,7 @@ class Role(Enum):
 IN_SLICES = (Role.COLUMNS, Role.SLICED)
 
 
-class Layout:
+class ShardLayout:
     """Tables by position in `Graph.ops`."""
 
     def __init__(self, graph: Graph, hardware: Hardware, parts: int, latency_ns: int) -> None:
@@ -69,7 +69,7 @@ class Layout:
 
     def reads_slices(self, at: int) -> bool:
         """Whether the op takes an input that is in slices as it lies, with no gather."""
-        return self.role[at] in (Role.SLICED, Role.ROWS) or self.kind[at] is Kind.SHAPE
+        return self.role[at] in (Role.SLICED, Role.ROWS) or self.kind[at] is ShardingKind.SHAPE
 
     def _place(self, at: int) -> None:
         """Once a result has been gathered for one reader, later readers use the whole, which is then free."""
@@ -81,24 +81,28 @@ class Layout:
             self._only_in_slices.difference_update(sliced)
         if role in IN_SLICES:
             self._only_in_slices.add(at)
-            if self.kind[at] is Kind.PRODUCT or (by_heads and role is Role.SLICED):
+            if self.kind[at] is ShardingKind.PRODUCT or (by_heads and role is Role.SLICED):
                 self._by_heads.add(at)
 
     def _role(self, at: int, sources: Sequence[int], sliced: bool, by_heads: bool) -> Role:
         op, kind = self._graph.ops[at], self.kind[at]
-        if op.device is not None or op.group is not None or kind is Kind.SINGLE:
+        if op.device is not None or op.group is not None or kind is ShardingKind.SINGLE:
             return Role.WHOLE
         heavy = resident_bytes([op]) >= LARGE_BYTES
         if self.output_bytes[at]:  # Without it, the exchange that a split needs could not be priced.
-            if sliced and kind is Kind.LINEAR:
+            if sliced and kind is ShardingKind.LINEAR:
                 return Role.ROWS
-            if sliced and (kind in (Kind.PRODUCT, Kind.LOCAL) or (kind is Kind.SOFTMAX and by_heads)):
+            if sliced and (
+                kind in (ShardingKind.PRODUCT, ShardingKind.LOCAL) or (kind is ShardingKind.SOFTMAX and by_heads)
+            ):
                 return Role.SLICED
-            if kind in (Kind.LINEAR, Kind.PRODUCT, Kind.PROJECTING_ATTENTION) and (heavy or self._saves_time(op)):
-                return Role.SLICED if kind is Kind.PRODUCT else Role.COLUMNS
-            if kind is Kind.LOOKUP and heavy and not sliced:
+            if kind in (ShardingKind.LINEAR, ShardingKind.PRODUCT, ShardingKind.PROJECTING_ATTENTION) and (
+                heavy or self._saves_time(op)
+            ):
+                return Role.SLICED if kind is ShardingKind.PRODUCT else Role.COLUMNS
+            if kind is ShardingKind.LOOKUP and heavy and not sliced:
                 return Role.ROWS
-        if kind is Kind.LOCAL and resident_bytes([op]) < self._minor_bytes:
+        if kind is ShardingKind.LOCAL and resident_bytes([op]) < self._minor_bytes:
             heavy = False
         fed_by_one_device = sources and all(self.role[source] is Role.WHOLE for source in sources)
         return Role.WHOLE if heavy or op.state_bytes or fed_by_one_device else Role.COPIED

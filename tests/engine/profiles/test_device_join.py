@@ -8,7 +8,7 @@ from hand_plans import graph
 
 import streamplan
 from streamplan import InputError, Op, StreamplanWarning
-from streamplan.profiles.device.names import Names
+from streamplan.profiles.device.names import NameIndex
 
 
 @pytest.fixture
@@ -87,7 +87,9 @@ def test_a_runtimes_names_for_collectives_go_by_their_order(join, tmp_path):
 )
 def test_fused_and_wrapped_names_lead_to_their_ops_and_no_others(kernel, ops):
     assert (
-        Names(["/m.0/conv/Conv", "/m.0/act/Sigmoid", "/m.0/act/Mul", "/m.10/Resize", "Conv_1", "Relu_2"]).ops_of(kernel)
+        NameIndex(["/m.0/conv/Conv", "/m.0/act/Sigmoid", "/m.0/act/Mul", "/m.10/Resize", "Conv_1", "Relu_2"]).ops_of(
+            kernel
+        )
         == ops
     )
 

@@ -18,7 +18,7 @@ from streamplan.models.op import Mode, Op
 from streamplan.models.request import Request
 from streamplan.transforms.fusion.build import fused_graph
 from streamplan.transforms.fusion.chains import Chains
-from streamplan.transforms.fusion.kinds import Kind, kind_of
+from streamplan.transforms.fusion.kinds import FusionKind, kind_of
 from streamplan.transforms.fusion.prices import Prices
 
 RATES = Roofline(1, 0.001, 1, vector_fixed_ns=10, communication_fixed_ns=30)
@@ -43,11 +43,14 @@ def fully_fused(graph, hardware=CHIP):
 @pytest.mark.parametrize(
     ("kind", "types"),
     [
-        (Kind.ELEMENTWISE, "Add Sum com.microsoft::FastGelu RealDiv ge:Muls SelectV2 aten.add_.Tensor aten::silu"),
-        (Kind.ELEMENTWISE, "torch.ops.aten._to_copy.default aclnnInplaceAdd ReluGrad Swish"),
-        (Kind.DISPATCH, "MoeDispatch MoeDistributeDispatchV2 MoeInitRoutingV3 npu.npu_moe_init_routing.default"),
-        (Kind.COMBINE, "MoeCombine MoeDistributeCombine MoeFinalizeRoutingV2 npu::npu_moe_distribute_combine_v2"),
-        (Kind.OTHER, "MatMul aten.addmm.default aten.sum.dim_IntList aten::select ReduceSum LogSoftmax MaxPool"),
+        (
+            FusionKind.ELEMENTWISE,
+            "Add Sum com.microsoft::FastGelu RealDiv ge:Muls SelectV2 aten.add_.Tensor aten::silu",
+        ),
+        (FusionKind.ELEMENTWISE, "torch.ops.aten._to_copy.default aclnnInplaceAdd ReluGrad Swish"),
+        (FusionKind.DISPATCH, "MoeDispatch MoeDistributeDispatchV2 MoeInitRoutingV3 npu.npu_moe_init_routing.default"),
+        (FusionKind.COMBINE, "MoeCombine MoeDistributeCombine MoeFinalizeRoutingV2 npu::npu_moe_distribute_combine_v2"),
+        (FusionKind.OTHER, "MatMul aten.addmm.default aten.sum.dim_IntList aten::select ReduceSum LogSoftmax MaxPool"),
     ],
 )
 def test_types_are_told_in_every_spelling(kind, types):
@@ -55,7 +58,7 @@ def test_types_are_told_in_every_spelling(kind, types):
 
 
 def test_a_name_says_nothing():
-    assert kind_of(Op("MoeDispatch", 1)) is Kind.OTHER
+    assert kind_of(Op("MoeDispatch", 1)) is FusionKind.OTHER
 
 
 @pytest.mark.parametrize(

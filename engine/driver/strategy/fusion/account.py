@@ -4,7 +4,7 @@ from streamplan.driver.scoreboard import Entry
 from streamplan.driver.strategy.fusion.trials import NONE, Trials
 from streamplan.models.result import Fusion, Merge
 from streamplan.transforms.fusion.build import fused_names
-from streamplan.transforms.fusion.chains import Run
+from streamplan.transforms.fusion.chains import FusedOps
 
 
 def account_of(trials: Trials, best: Entry) -> Fusion:
@@ -13,7 +13,7 @@ def account_of(trials: Trials, best: Entry) -> Fusion:
         ((ns, choice) for choice, ns in dict(trials.values_ns).items() if ns is not None), key=lambda pair: pair[0]
     )
 
-    def merge(run: Run, fused_ns: int | None, other_ns: int | None, op: str | None, reason: str | None) -> Merge:
+    def merge(run: FusedOps, fused_ns: int | None, other_ns: int | None, op: str | None, reason: str | None) -> Merge:
         ops = [graph.ops[at] for at in run]
         apart_ns = sum(one.duration_ns for one in ops)
         return Merge(tuple(one.name for one in ops), apart_ns, fused_ns, other_ns, op, reason)

@@ -10,8 +10,8 @@ from streamplan.models.hardware import Hardware, Link
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Move:
-    """One payload on its way to one device. Ops are positions in `Graph.ops`."""
+class PayloadTransfer:
+    """One payload on its mode to one device. Ops are positions in `Graph.ops`."""
 
     payload: Hashable
     source: int
@@ -33,19 +33,19 @@ class Move:
         return self.plain_ns - self.packed_ns
 
 
-def moves_of(
+def transfers_of(
     graph: Graph, hardware: Hardware, device_of: Mapping[str, int], ratio: float, codec_gb_s: float
-) -> list[Move]:
+) -> list[PayloadTransfer]:
     device = [device_of[op.name] for op in graph.ops]
     exact_ratio, exact_rate = Fraction(str(ratio)), Fraction(str(codec_gb_s))
-    moves: dict[tuple[Hashable, int], Move] = {}
+    transfers: dict[tuple[Hashable, int], PayloadTransfer] = {}
     for at, (source, target, payload, size) in enumerate(graph.dependencies):
         sender, receiver = device[source], device[target]
         if sender == receiver or (link := hardware.link_between(sender, receiver)) is None:
             continue
-        if (payload, receiver) not in moves:
+        if (payload, receiver) not in transfers:
             packed, codec_ns = math.ceil(size / exact_ratio), math.ceil(size / exact_rate)
-            moves[payload, receiver] = Move(
+            transfers[payload, receiver] = PayloadTransfer(
                 payload=payload,
                 source=source,
                 edges=[],
@@ -59,5 +59,5 @@ def moves_of(
                 plain_ns=link.transfer_ns(size),
                 packed_ns=link.transfer_ns(packed),
             )
-        moves[payload, receiver].edges.append(at)
-    return list(moves.values())
+        transfers[payload, receiver].edges.append(at)
+    return list(transfers.values())
