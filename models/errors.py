@@ -48,6 +48,14 @@ def listing(names: Sequence[object], separator: str = ", ", most: int = 12) -> s
     return separator.join([*map(quote, head), f"({len(names) - most} more)", *map(quote, tail)])
 
 
+def describe_error(error: BaseException) -> str:
+    """Put any error's cause on one line. One that is not ours is shortened, and named by its type."""
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    text = " ".join(str(error).split())
+    return text if isinstance(error, StreamplanError) else f"{type(error).__name__}: {text[:200]}".rstrip(": ")
+
+
 def suggestion(wrong: str, known: Iterable[str], otherwise: str) -> str:
     """The known name that `wrong` is probably a misspelling of, as advice; `otherwise` if there is none."""
     by_folded = {name.casefold(): name for name in known}

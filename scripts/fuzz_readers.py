@@ -22,7 +22,7 @@ from streamplan.formats.feeds_json import feeds_from_json
 from streamplan.formats.graph_json import graph_from_json, graph_to_json
 from streamplan.formats.hardware_json import hardware_to_json
 from streamplan.formats.json_text import dump_json, parse_json
-from streamplan.importers.onnx_model.split import open_model
+from streamplan.importers.onnx_model.split import open_splitter
 from streamplan.importers.registry import import_source
 from streamplan.loading.sources import compilers_plan
 from streamplan.pipelines.experts.file import read_layer
@@ -146,7 +146,7 @@ def all_readers(folder):
         "manifest": Reader(lambda path: list_jobs([str(path)], folder / "out", {}, []), [MANIFEST], TEXT, 50, ".toml"),
         "onnx": Reader(graph, list(seeds.onnx_files(folder)), [in_fields], 200),
         "onnx-ops": Reader(graph, [towers.read_bytes()], [any_node], 200),
-        "onnx-weights": Reader(open_model, [seeds.external_model(folder)], [in_fields]),
+        "onnx-weights": Reader(open_splitter, [seeds.external_model(folder)], [in_fields]),
         "onnx-profile": Reader(profile_of(towers), [seeds.runtime_profile(folder)], JSON),
         "ge-proto": Reader(_dump, protos, TEXT, 50),
         "ge-json": Reader(_dump, compiled, JSON, 50),

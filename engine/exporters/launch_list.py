@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamplan.exporters.job import Exported, Job
-from streamplan.exporters.launches import Launch, Program, Receive, Record, Step, Wait, programs
+from streamplan.exporters.launches import EventRecord, EventWait, Launch, Receive, StreamProgram, StreamStep, programs
 from streamplan.formats.json_text import dump_json
 from streamplan.formats.tables import dump_csv
 from streamplan.models.graph import Graph
@@ -48,13 +48,13 @@ def export(job: Job) -> Exported:
     )
 
 
-def _step(graph: Graph, step: Step) -> dict[str, Any]:
+def _step(graph: Graph, step: StreamStep) -> dict[str, Any]:
     if isinstance(step, Launch):
         kind = graph.ops[graph.index[step.op]].type
         limit = {} if step.core_limit is None else {"core_limit": dict(step.core_limit)}
         return {"action": "launch", "op": step.op} | ({"type": kind} if kind else {}) | limit
-    if isinstance(step, Wait | Record):
-        return {"action": "wait" if isinstance(step, Wait) else "record", "event": step.event}
+    if isinstance(step, EventWait | EventRecord):
+        return {"action": "wait" if isinstance(step, EventWait) else "record", "event": step.event}
     if isinstance(step, Receive):
         return {"action": "receive", "transfer": step.transfer, "peer": step.peer}
     return {"action": "send", "transfer": step.transfer, "peer": step.peer, "shares": step.shares}
@@ -80,7 +80,7 @@ def _transfers(graph: Graph, plan: Plan) -> Iterator[dict[str, Any]]:
         }
 
 
-def _rows(graph: Graph, program: Program, transfers: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _rows(graph: Graph, program: StreamProgram, transfers: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for number, step in enumerate(program.steps):
         row = {"device": program.device, "stream": program.stream, "step": number} | _step(graph, step)
         if isinstance(step, Launch) and step.core_limit is not None:

@@ -22,7 +22,7 @@ class Receive:
 
 
 @dataclass(frozen=True, slots=True)
-class Wait:
+class EventWait:
     """Block until the event is recorded, and consume that record. Ids are counted on each device, and are reused."""
 
     event: int
@@ -38,7 +38,7 @@ class Launch:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class EventRecord:
     event: int
     before: str
     """The op that waits for it."""
@@ -57,23 +57,23 @@ class Send:
     shares: int = 1
 
 
-Step = Receive | Wait | Launch | Record | Send
+StreamStep = Receive | EventWait | Launch | EventRecord | Send
 
 
 @dataclass(frozen=True, slots=True)
-class Program:
+class StreamProgram:
     stream: int
     """A position in `plan.streams`."""
     device: int
-    steps: tuple[Step, ...]
+    steps: tuple[StreamStep, ...]
     """For each op in turn: its receives, its waits, its launch, its records, its sends."""
 
 
-def programs(graph: Graph, plan: Plan) -> tuple[Program, ...]:
+def programs(graph: Graph, plan: Plan) -> tuple[StreamProgram, ...]:
     """One for each stream that has ops."""
     place = {op: (number, at) for number, stream in enumerate(plan.streams) for at, op in enumerate(stream.ops)}
-    before: dict[str, list[Step]] = defaultdict(list)
-    after: dict[str, list[Step]] = defaultdict(list)
+    before: dict[str, list[StreamStep]] = defaultdict(list)
+    after: dict[str, list[StreamStep]] = defaultdict(list)
     for number, transfer in enumerate(plan.transfers):
         producers = sorted({source for source, _ in transfer.edges}, key=place.__getitem__)
         consumers = sorted({target for _, target in transfer.edges}, key=place.__getitem__, reverse=True)
@@ -81,18 +81,18 @@ def programs(graph: Graph, plan: Plan) -> tuple[Program, ...]:
             before[op].append(Receive(number, transfer.source))
         for op in (last := {place[op][0]: op for op in producers}).values():
             after[op].append(Send(number, transfer.target, len(last)))
-    records: dict[str, list[Step]] = defaultdict(list)
+    records: dict[str, list[StreamStep]] = defaultdict(list)
     for event in numbered_events(plan):
         assert event.id is not None
-        before[event.wait].append(Wait(event.id, event.record))
-        records[event.record].append(Record(event.id, event.wait))
+        before[event.wait].append(EventWait(event.id, event.record))
+        records[event.record].append(EventRecord(event.id, event.wait))
     limits = real_limits(graph, plan)
 
-    def steps(op: str) -> tuple[Step, ...]:
+    def steps(op: str) -> tuple[StreamStep, ...]:
         return *before.get(op, ()), Launch(op, limits.get(op)), *records.get(op, ()), *after.get(op, ())
 
     return tuple(
-        Program(number, stream.device, tuple(step for op in stream.ops for step in steps(op)))
+        StreamProgram(number, stream.device, tuple(step for op in stream.ops for step in steps(op)))
         for number, stream in enumerate(plan.streams)
         if stream.ops
     )

@@ -15,14 +15,14 @@ from streamplan.exporters.onnx_stages import stages_of
 from streamplan.exporters.onnx_types import cut_types
 from streamplan.importers.onnx_model.external import external_tensors, gather_weights, locate, take_in
 from streamplan.importers.onnx_model.protos import element_name
-from streamplan.importers.onnx_model.split import Boundary, Splitter, open_model
+from streamplan.importers.onnx_model.split import Boundary, Splitter, open_splitter
 from streamplan.models.errors import InputError
 from streamplan.models.plan import Plan
 from streamplan.transforms.kernel_plans import plan_for_nodes
 
 PREFIX = "streamplan."
 MANIFEST = "manifest.json"
-LARGEST_FILE_BYTES = 2**31 - 2**24
+MAX_FILE_BYTES = 2**31 - 2**24
 """Protobuf's limit, less room for the fields that hold the weights."""
 _Notes = Mapping[str, Mapping[str, Any]]
 
@@ -30,7 +30,7 @@ _Notes = Mapping[str, Mapping[str, Any]]
 def export(job: Job) -> Exported:
     if job.source is None:
         raise InputError("--to onnx needs the model itself; give the .onnx file as the graph")
-    splitter = open_model(job.source)
+    splitter = open_splitter(job.source)
     job = replace(job, plan=plan_for_nodes(job.graph, job.plan))
     notes = _notes(job.plan)
     if len({stream.device for stream in job.plan.streams if stream.ops}) > 1:
@@ -41,7 +41,7 @@ def export(job: Job) -> Exported:
     weights = external_tensors(model)
     if not weights or os.path.realpath(job.output.absolute().parent) == os.path.realpath(splitter.folder):
         return model.SerializeToString()
-    if model.ByteSize() + sum(locate(weight, splitter.folder)[2] for weight in weights) > LARGEST_FILE_BYTES:
+    if model.ByteSize() + sum(locate(weight, splitter.folder)[2] for weight in weights) > MAX_FILE_BYTES:
         if job.output.suffix:
             raise InputError(
                 f"{job.output}: with its weights the model is over 2 GB, too large for one file; "
@@ -73,8 +73,8 @@ def _written_out(splitter: Splitter) -> ModelProto:
     model.CopyFrom(source.proto)
     del model.graph.node[:], model.functions[:], model.opset_import[:]
     model.opset_import.extend(helper.make_opsetid(*opset) for opset in source.opsets.items())
-    for at, step in enumerate(source.steps):
-        model.graph.node.append(step.proto)
+    for at, flat in enumerate(source.flat_nodes):
+        model.graph.node.append(flat.proto)
         model.graph.node[-1].name = splitter.names[at]
     return model
 

@@ -66,11 +66,11 @@ def _followed(splitter: Splitter) -> _Found:
     shapes = Shapes(source.opsets, dims)
     shapes.enter(source.proto.graph)
     shapes.tensors.update(input_tensors(source.inputs, dims))
-    for step in source.steps:
-        shapes.visit(step.proto, step.label)
+    for flat in source.flat_nodes:
+        shapes.visit(flat.proto, flat.label)
         if shapes.doubts.unknown_ops:
             return
-        for name in step.proto.output:
+        for name in flat.proto.output:
             if tensor := shapes.tensors.get(name):
                 yield name, helper.make_tensor_type_proto(element_number(tensor.element), [None] * len(tensor.shape))
 

@@ -17,7 +17,7 @@ from streamplan.reporting.drawing import shown, summary
 
 _Record = dict[str, Any]
 _Thread = dict[str, int]
-_DEEPEST = 100
+_MAX_SLICE_DEPTH = 100
 """Slices of no length at one instant stack up, and Perfetto drops those that lie too deep."""
 
 
@@ -52,7 +52,7 @@ def _threads(playback: Playback) -> tuple[dict[int, _Thread], list[_Thread], lis
                 kind, row = "", next((at for at, time in enumerate(free_from) if time <= start[task]), len(free_from))
                 free_from[row : row + 1] = [finish[task]]
             else:
-                kind, row = ", no duration", at_once[start[task]] // _DEEPEST
+                kind, row = ", no duration", at_once[start[task]] // _MAX_SLICE_DEPTH
                 at_once[start[task]] += 1
             name = f"{title}{kind} ({row + 1})" if row else title + kind
             threads[task] = {"pid": lane.device + 1, "tid": rows.setdefault(name, tid + 1 + len(rows))}

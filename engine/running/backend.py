@@ -1,10 +1,10 @@
 """What running a plan needs from a framework."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from types import MethodType
-from typing import Any, Protocol, cast
+from typing import Any
 
 from streamplan.models.errors import InputError, StreamplanError
 from streamplan.models.graph import Graph
@@ -14,8 +14,8 @@ from streamplan.models.plan import Plan
 Tensors = Mapping[str, Any]
 Runner = Callable[[], Tensors]
 """Runs the whole model once on its example inputs, and returns its outputs by name when all work is over."""
-OpMode = Callable[[], AbstractContextManager[Runner]]
-"""One way to run a model. Its threads, processes and sessions live as long as the context."""
+RunnerFactory = Callable[[], AbstractContextManager[Runner]]
+"""Opens a `Runner`, for a plan or a baseline. Its threads, processes and sessions live as long as the context."""
 
 SEQUENTIAL = "sequential"
 """The baseline that every model has: one stream and one thread, or on a GPU one captured stream."""
@@ -37,42 +37,53 @@ Kernel = Callable[[Sequence[Any]], Sequence[Any]]
 """From a signature's inputs to its outputs, on the calling thread alone. It raises `RunError` if an op fails."""
 
 
-class Model(Protocol):
+class Model(ABC):
     """A model with its weights and example inputs. It can be pickled, for a worker process to build its own kernels."""
 
     name: str
     device: str
     """`cpu`, `cuda` or `npu`."""
 
+    @abstractmethod
     def graph(self) -> Graph:
         """Its ops and edges as `load_graph` names them. Durations may be estimates."""
 
+    @abstractmethod
     def profile(self, repeats: int) -> Graph:
         """The graph with durations measured here, with one thread."""
 
+    @abstractmethod
     def inputs(self) -> Tensors: ...
 
+    @abstractmethod
     def output_names(self) -> Sequence[str]: ...
 
+    @abstractmethod
     def reference(self) -> Tensors:
         """The outputs of the plain model, as the user gave it."""
 
-    def baselines(self, cores: int) -> Mapping[str, OpMode]:
-        """The framework's own ways to run it: `SEQUENTIAL` first, then its threading with that many cores."""
+    @abstractmethod
+    def baselines(self, cores: int) -> Mapping[str, RunnerFactory]:
+        """List the framework's own runners: `SEQUENTIAL` first, then its threading with that many cores."""
 
+    @abstractmethod
     def signatures(self, segments: Sequence[Sequence[str]]) -> Sequence[Signature]:
         """One for each segment. Together they hold each op of the plan once, and make all of `output_names`."""
 
+    @abstractmethod
     def kernel(self, ops: Sequence[str], signature: Signature) -> Kernel:
         """Those ops as one call."""
 
-    def on_streams(self, plan: Plan) -> OpMode | None:
+    def on_streams(self, plan: Plan) -> RunnerFactory | None:
         """The plan on the device's own streams; None on a CPU, where threads run the kernels."""
+        return None
 
     def to_array(self, tensor: Any) -> Any:
         """As NumPy arrays, to compare it or to send it to another process."""
+        return tensor
 
-    def from_array(self, array: Any) -> Any: ...
+    def from_array(self, array: Any) -> Any:
+        return array
 
     def calling_thread(self) -> AbstractContextManager[None]:
         """Open while the caller's own thread runs kernels, to put back afterwards whatever they set on it."""
@@ -85,19 +96,3 @@ class Model(Protocol):
     def device_hardware(self) -> Hardware:
         """Of a model on a GPU or an NPU: its hardware, with the costs of events and streams measured on it."""
         raise InputError(f"{self.name} cannot measure the costs of {self.device}; give --profile and --hardware")
-
-
-def completed(model: Model) -> Model:
-    """A model need not derive from `Model` to get its defaults."""
-    return model if Model in type(model).__mro__ else cast(Model, _Completed(model))
-
-
-class _Completed:
-    def __init__(self, model: Model) -> None:
-        self._model = model
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._model, name) if hasattr(self._model, name) else MethodType(getattr(Model, name), self)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Completed, (self._model,)

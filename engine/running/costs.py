@@ -15,7 +15,7 @@ from streamplan.models.checker import check_plan
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware, Link, Source
 from streamplan.running import probes
-from streamplan.running.backend import Model, OpMode, completed
+from streamplan.running.backend import Model, RunnerFactory
 from streamplan.running.planned import planned
 from streamplan.running.timing import Timing, measure
 
@@ -28,14 +28,14 @@ def measure_costs(model: Model, *, cores: int, devices: int = 1, repeats: int = 
     """The model's graph with measured durations; its `hardware` has the measured costs. `cores` is for all devices."""
     graph = model.profile(max(3, repeats // 3))
     if model.device != "cpu":
-        return replace(graph, hardware=completed(model).device_hardware())
+        return replace(graph, hardware=model.device_hardware())
     pieces, hardware = probes.pieces_of(graph, PIECES), cpu(max(1, cores // devices))
     probe = probes.scattered(graph, pieces)
-    ways = {"whole": planned(model, probes.in_line(graph))}
+    factories = {"whole": planned(model, probes.in_line(graph))}
     if len(pieces) > 1:
-        ways |= {"cut": probes.piece_by_piece(model, pieces), "scattered": planned(model, probe)}
+        factories |= {"cut": probes.piece_by_piece(model, pieces), "scattered": planned(model, probe)}
     total_ns = sum(op.duration_ns for op in graph.ops)
-    timings = _timed(ways, repeats * max(1, min(repeats, LONG_RUN_NS // max(1, total_ns))))
+    timings = _timed(factories, repeats * max(1, min(repeats, LONG_RUN_NS // max(1, total_ns))))
     whole_ns = timings["whole"].median_ns
     # The profiler's clock adds to each op and leaves out what lies between ops; the whole run has neither fault.
     graph = scaled(graph, whole_ns / total_ns if total_ns else 1)
@@ -51,7 +51,7 @@ def measure_costs(model: Model, *, cores: int, devices: int = 1, repeats: int = 
 
 
 def scaled(graph: Graph, factor: float) -> Graph:
-    """Every way to run every op takes that many times as long."""
+    """Multiply the duration of every op, in every mode, by `factor`."""
     ops = (
         replace(
             op,
@@ -63,8 +63,8 @@ def scaled(graph: Graph, factor: float) -> Graph:
     return replace(graph, ops=tuple(ops))
 
 
-def _timed(ways: Mapping[str, OpMode], repeats: int) -> Mapping[str, Timing]:
-    return measure(ways, warmups=max(1, repeats // 10), repeats=repeats)
+def _timed(factories: Mapping[str, RunnerFactory], repeats: int) -> Mapping[str, Timing]:
+    return measure(factories, warmups=max(1, repeats // 10), repeats=repeats)
 
 
 def _excess_ns(slower: Timing, faster: Timing) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-MAX_LOOKS = 50_000
+MAX_SPINS = 50_000
 """Some tens of milliseconds. Then the thread sleeps, so that Ctrl-C reaches it and a long wait burns no core."""
 
 
@@ -18,22 +18,22 @@ class Gate(Protocol):
     def release(self) -> None: ...
 
 
-def shut_gate(*, watchful: bool = False) -> Gate:
-    """Waking a core that went idle can take longer than an op, so a `watchful` waiter keeps its core for a while."""
+def closed_gate(*, spinning: bool = False) -> Gate:
+    """Waking a core that went idle can take longer than an op, so a `spinning` waiter keeps its core for a while."""
     lock = threading.Lock()
     lock.acquire()
-    return _Watchful(lock) if watchful and os.name == "posix" else lock
+    return _SpinningGate(lock) if spinning and os.name == "posix" else lock
 
 
-class _Watchful:
+class _SpinningGate:
     """The lock alone orders the threads. The flag only tells the waiter when to try it."""
 
     def __init__(self, lock: Gate) -> None:
-        self._lock, self._flag, self._watch = lock, np.zeros(1, np.uint8), _compiled_watch()
+        self._lock, self._flag, self._spin = lock, np.zeros(1, np.uint8), _compiled_spin()
 
     def acquire(self) -> object:
         if not self._flag[0]:
-            self._watch(self._flag)
+            self._spin(self._flag)
         taken = self._lock.acquire()
         self._flag[0] = 0
         return taken
@@ -44,14 +44,14 @@ class _Watchful:
 
 
 @functools.cache
-def _compiled_watch() -> Callable[[Any], None]:
+def _compiled_spin() -> Callable[[Any], None]:
     """Compiled, so that it holds no interpreter lock. It yields to any thread that has work for the same core."""
     import numba
 
     give_way = numba.types.ExternalFunction("sched_yield", numba.int32())
 
     def watch(flag: Any) -> None:
-        for _ in range(MAX_LOOKS):
+        for _ in range(MAX_SPINS):
             if flag[0]:
                 return
             give_way()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -30,8 +30,8 @@ def open_model(
 
     `inputs` is a mapping by name, a tuple, or the path of an `.npz` file. Those not given are made from `seed`.
     """
-    if hasattr(model, "signatures") and hasattr(model, "on_streams"):
-        return cast(Model, model)
+    if isinstance(model, Model):
+        return model
     count(seed, "--seed")
     in_onnx = is_onnx(model)
     if isinstance(inputs, str | os.PathLike):
@@ -62,7 +62,7 @@ def _by_name(path: str | os.PathLike[str], inputs: Any) -> Mapping[str, Any] | N
     from streamplan.importers.onnx_model import split
 
     given = inputs if isinstance(inputs, tuple | list) else (inputs,)
-    names = [value.name for value in split.open_model(path).source.inputs]
+    names = [value.name for value in split.open_splitter(path).source.inputs]
     if len(given) != len(names):
         raise InputError(f"{path}: its inputs are {listing(names)}, but {len(given)} unnamed were given; name them")
     return dict(zip(names, given, strict=True))

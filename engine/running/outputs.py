@@ -52,7 +52,7 @@ def describe_mismatch(agreement: Agreement) -> str:
     return f"output {quote(agreement.output)} differs from the plain model's: {agreement.mismatch}"
 
 
-class Expected:
+class ExpectedOutputs:
     """The plain model's outputs. Those that differ between two plain runs, such as random ones, are left out."""
 
     def __init__(self, model: Model) -> None:

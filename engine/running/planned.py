@@ -1,29 +1,28 @@
-"""A plan as a way to run a model."""
+"""Chooses what executes a plan: the device's streams, threads, or processes."""
 
 from streamplan.models.errors import InputError, listing
 from streamplan.models.plan import Plan
-from streamplan.running.backend import Model, OpMode, completed
+from streamplan.running.backend import Model, RunnerFactory
 from streamplan.running.processes import on_processes
-from streamplan.running.threads import Stamp, Threads
-from streamplan.running.wiring import Program, Wiring
+from streamplan.running.threads import StepTiming, ThreadRunner
+from streamplan.running.wiring import DeviceProgram, Wiring
 
 
-def planned(model: Model, plan: Plan, stamps: list[Stamp] | None = None) -> OpMode:
+def planned(model: Model, plan: Plan, step_timings: list[StepTiming] | None = None) -> RunnerFactory:
     """On the device's own streams; on a CPU, with one thread a stream and, for several devices, one process each.
 
-    On a CPU, each run adds the times of its steps to `stamps`.
+    On a CPU, each run adds the times of its steps to `step_timings`.
     """
-    model = completed(model)
     require_no_core_limits(plan)
-    if (way := model.on_streams(plan)) is not None:
-        return way
+    if (open_runner := model.on_streams(plan)) is not None:
+        return open_runner
     wiring = Wiring(model, plan)
     if len(wiring.programs) > 1:
         ops_on = {d: [op for s in plan.streams if s.device == d for op in s.ops] for d in wiring.programs}
         model.require_separable(ops_on)
-        return lambda: on_processes(model, wiring, stamps)
-    program = next(iter(wiring.programs.values()), Program())
-    return lambda: Threads(model, program, stamps=stamps)
+        return lambda: on_processes(model, wiring, step_timings)
+    program = next(iter(wiring.programs.values()), DeviceProgram())
+    return lambda: ThreadRunner(model, program, step_timings=step_timings)
 
 
 def require_no_core_limits(plan: Plan) -> None:

@@ -25,7 +25,7 @@ def essential_ops(graph: Graph) -> set[str]:
 def simulate(graph: Graph, hardware: Hardware, plan: Plan, essential: Collection[str]) -> Verdict:
     """Ops may queue for cores, as they do in a run. Raises `InvalidPlanError`."""
     fitted = _with_ops_of(plan, graph, essential)
-    if not (verdict := check_plan(fitted, _with_turns_of(plan, hardware), plan)):
+    if not (verdict := check_plan(fitted, _with_exclusive_links_of(plan, hardware), plan)):
         raise InvalidPlanError(f"the plan is not valid for {quote(graph.name)}: {verdict.reason}")
     return verdict
 
@@ -45,7 +45,7 @@ def _with_ops_of(plan: Plan, graph: Graph, essential: Collection[str]) -> Graph:
     return replace(graph, ops=(*ops, *added), edges=tuple(edges))
 
 
-def _with_turns_of(plan: Plan, hardware: Hardware) -> Hardware:
+def _with_exclusive_links_of(plan: Plan, hardware: Hardware) -> Hardware:
     """A run lets transfers take turns on just those links on which the plan's own hardware does."""
     links = dict(hardware.links)
     for ends in {(transfer.source, transfer.target) for transfer in plan.transfers}:

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
 from streamplan.models.plan import Event, Plan, Stream, Transfer
-from streamplan.running.backend import Kernel, Model, OpMode, Runner, Signature, Tensors, completed
+from streamplan.running.backend import Kernel, Model, Runner, RunnerFactory, Signature, Tensors
 
 
 def pieces_of(graph: Graph, most: int) -> list[list[str]]:
@@ -50,11 +49,11 @@ def scattered(graph: Graph, pieces: Sequence[Sequence[str]]) -> Plan:
     return Plan(tuple(Stream(tuple(name for at in own for name in pieces[at])) for own in streams), tuple(events))
 
 
-def piece_by_piece(model: Model, pieces: Sequence[Sequence[str]]) -> OpMode:
+def piece_by_piece(model: Model, pieces: Sequence[Sequence[str]]) -> RunnerFactory:
     """A call for each piece, on one thread."""
 
     @contextmanager
-    def way() -> Iterator[Runner]:
+    def open_runner() -> Iterator[Runner]:
         signatures = model.signatures(pieces)
         kernels = [model.kernel(piece, signature) for piece, signature in zip(pieces, signatures, strict=True)]
         inputs, outputs = model.inputs(), set(model.output_names())
@@ -72,10 +71,10 @@ def piece_by_piece(model: Model, pieces: Sequence[Sequence[str]]) -> OpMode:
                     del tensors[name]
             return tensors
 
-        with completed(model).calling_thread():
+        with model.calling_thread():
             yield run
 
-    return way
+    return open_runner
 
 
 class Relay(Model):
@@ -108,7 +107,7 @@ class Relay(Model):
     def reference(self) -> Tensors:
         return {}
 
-    def baselines(self, cores: int) -> Mapping[str, OpMode]:
+    def baselines(self, cores: int) -> Mapping[str, RunnerFactory]:
         return {}
 
     def signatures(self, segments: Sequence[Sequence[str]]) -> Sequence[Signature]:
@@ -116,12 +115,3 @@ class Relay(Model):
 
     def kernel(self, ops: Sequence[str], signature: Signature) -> Kernel:
         return list
-
-    def on_streams(self, plan: Plan) -> OpMode | None:
-        return None
-
-    def to_array(self, tensor: Any) -> Any:
-        return tensor
-
-    def from_array(self, array: Any) -> Any:
-        return array

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from streamplan.models.errors import InputError, quote
+from streamplan.models.errors import InputError, describe_error, quote
 from streamplan.running.backend import Model, RunError, Runner, Tensors
 from streamplan.running.channels import encode, receive, socket_pair, write
-from streamplan.running.threads import Stamp, describe
+from streamplan.running.threads import StepTiming
 from streamplan.running.wiring import Wiring
-from streamplan.running.worker import STAMPS
+from streamplan.running.worker import STEP_TIMINGS
 from streamplan.system.supervisor import Worker
 
 _CHECK_S = 1.0
@@ -55,12 +55,12 @@ class _Worker:
 
 
 @contextmanager
-def on_processes(model: Model, wiring: Wiring, stamps: list[Stamp] | None = None) -> Iterator[Runner]:
+def on_processes(model: Model, wiring: Wiring, step_timings: list[StepTiming] | None = None) -> Iterator[Runner]:
     """Transfers go straight from process to process. A run lasts until its outputs are back in this one."""
     if os.name != "posix":
         raise InputError("a plan for several devices runs only on Linux and macOS; solve with --devices 1")
     with ExitStack() as stack:
-        workers = _start(model, wiring, stack, stamps is not None)
+        workers = _start(model, wiring, stack, step_timings is not None)
         selector = stack.enter_context(selectors.DefaultSelector())
         for worker in workers:
             selector.register(worker.control, selectors.EVENT_READ, worker)
@@ -76,8 +76,8 @@ def on_processes(model: Model, wiring: Wiring, stamps: list[Stamp] | None = None
                         worker.require_alive()
                 for key, _ in ready:
                     arrays |= key.data.answer()
-                    if stamps is not None:
-                        stamps.extend(arrays.pop(STAMPS, ()))
+                    if step_timings is not None:
+                        step_timings.extend(arrays.pop(STEP_TIMINGS, ()))
                     pending.discard(key.data)
             return arrays
 
@@ -97,11 +97,13 @@ def on_processes(model: Model, wiring: Wiring, stamps: list[Stamp] | None = None
         yield run
 
 
-def _start(model: Model, wiring: Wiring, stack: ExitStack, stamped: bool) -> list[_Worker]:
+def _start(model: Model, wiring: Wiring, stack: ExitStack, traced: bool) -> list[_Worker]:
     try:
         packed = encode(model)
     except Exception as error:
-        raise RunError(f"the model {quote(model.name)} cannot be sent to another process: {describe(error)}") from error
+        raise RunError(
+            f"the model {quote(model.name)} cannot be sent to another process: {describe_error(error)}"
+        ) from error
     workers, briefs = [], []
     with ExitStack() as held:
         try:
@@ -112,7 +114,7 @@ def _start(model: Model, wiring: Wiring, stack: ExitStack, stamped: bool) -> lis
                     for side in (0, 1)
                 )
                 workers.append(_Worker(device, [*sending.values(), *receiving.values()], stack))
-                briefs.append(encode((program, sending, receiving, stamped)))
+                briefs.append(encode((program, sending, receiving, traced)))
         except OSError as error:
             raise RunError(f"the processes of {len(wiring.programs)} devices could not be started: {error}") from error
     for worker, brief in zip(workers, briefs, strict=True):

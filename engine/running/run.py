@@ -20,10 +20,10 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.values import count
 from streamplan.profiles.device.tasks import ASCEND
-from streamplan.running.backend import Model, OpMode, Tensors
+from streamplan.running.backend import Model, RunnerFactory, Tensors
 from streamplan.running.costs import measure_costs
 from streamplan.running.opening import open_model
-from streamplan.running.outputs import Agreement, Expected, worst
+from streamplan.running.outputs import Agreement, ExpectedOutputs, worst
 from streamplan.running.planned import planned, require_no_core_limits
 from streamplan.running.prediction import essential_ops, require_runnable, simulate
 from streamplan.running.result import PLANNED, Run
@@ -77,7 +77,7 @@ def run(
         raise InputError(f"--trace records threads on a CPU; on {opened.device}, take a trace with torch.profiler")
     plain = opened.graph()
     solved, plan = plan, _for_nodes(model, plain, plan, profile)
-    way = _checked_way(opened, plain, plan)
+    open_runner = _checked_runner(opened, plain, plan)
     if opened.device == "cpu" and streams_on.total() > usable_cores():
         _warn(
             f"the plan has {streams_on.total()} threads, but only {usable_cores()} can run at once here, "
@@ -95,7 +95,7 @@ def run(
     assert graph.hardware is not None
     predicted = simulate(graph, graph.hardware, solved if graph.by_nodes else plan, essential_ops(plain))
 
-    expected, agreements = Expected(opened), list[Agreement]()
+    expected, agreements = ExpectedOutputs(opened), list[Agreement]()
     if expected.skipped:
         _warn(f"the plain model gives other values of {listing(expected.skipped)} each time, so they are not compared")
 
@@ -105,7 +105,7 @@ def run(
 
     show(0.3, "warming up")
     timings = measure(
-        {PLANNED: way, **opened.baselines(cores)},
+        {PLANNED: open_runner, **opened.baselines(cores)},
         warmups=warmups,
         repeats=repeats,
         progress=lambda share: show(0.3 + 0.7 * share, "timing the plan and the baselines"),
@@ -156,7 +156,7 @@ def _paths(profile: FilePath | Sequence[FilePath]) -> list[str]:
     return [os.fspath(one) for one in ([profile] if isinstance(profile, str | os.PathLike) else profile)]
 
 
-def _checked_way(model: Model, graph: Graph, plan: Plan) -> OpMode:
+def _checked_runner(model: Model, graph: Graph, plan: Plan) -> RunnerFactory:
     try:
         require_runnable(graph, plan)
         return planned(model, plan)

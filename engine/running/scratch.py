@@ -12,12 +12,12 @@ _PROBE = bytes(2**16)
 
 @contextmanager
 def scratch_folder() -> Iterator[str]:
-    with tempfile.TemporaryDirectory(prefix="streamplan-") as name, disk_blamed(Path(name)):
+    with tempfile.TemporaryDirectory(prefix="streamplan-") as name, full_disk_reported(Path(name)):
         yield name
 
 
 @contextmanager
-def disk_blamed(folder: Path) -> Iterator[None]:
+def full_disk_reported(folder: Path) -> Iterator[None]:
     """ONNX Runtime cuts a file short on a full disk and does not say why. So after a failure, the disk is tried."""
     try:
         yield

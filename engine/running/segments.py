@@ -25,16 +25,12 @@ class Segment:
     """The transfers that wait for it."""
 
 
-def segments(plan: Plan) -> tuple[Segment, ...]:
-    """Each stream cut before its waits and receives and after its records and sends, in an order that can run.
+class Segmentation:
+    """Cuts each stream before its waits and receives and after its records and sends, in an order that can run.
 
     A hand-over that the rest of the plan implies makes no cut, so ops are ordered exactly as the plan orders them.
+    Below, the nodes are the ops and then the transfers, and the chains are the streams and the channels.
     """
-    return Cutting(plan).segments
-
-
-class Cutting:
-    """Works on nodes, which are the ops and then the transfers, and on chains, which are streams and channels."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan

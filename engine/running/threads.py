@@ -7,55 +7,55 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from streamplan.driver.execution.threads import usable_cores
-from streamplan.models.errors import StreamplanError, listing
-from streamplan.running.backend import Kernel, Model, RunError, Tensors, completed
-from streamplan.running.gates import Gate, shut_gate
-from streamplan.running.wiring import Call, Program, Receive, Send, Step
+from streamplan.models.errors import StreamplanError, describe_error, listing
+from streamplan.running.backend import Kernel, Model, RunError, Tensors
+from streamplan.running.gates import Gate, closed_gate
+from streamplan.running.wiring import ChannelReceive, ChannelSend, DeviceProgram, SegmentCall, ThreadStep
 
-PATIENCE_S = 10.0
+JOIN_TIMEOUT_S = 10.0
 """How long a run that is over waits for ops that are under way. A thread cannot be stopped inside one."""
 
 
-class Stamp(NamedTuple):
+class StepTiming(NamedTuple):
     """When a step ran, by `perf_counter_ns`, which all processes of a machine share."""
 
-    action: Call | Send | Receive
+    action: SegmentCall | ChannelSend | ChannelReceive
     start_ns: int
     finish_ns: int
 
 
-class _Bound(NamedTuple):
+class _BoundStep(NamedTuple):
     waits: Sequence[Callable[[], object]]
     kernel: Kernel
     reads: Sequence[int]
     frees: Sequence[int]
     writes: Sequence[tuple[int, int]]
     opens: Sequence[Callable[[], object]]
-    action: Call | Send | Receive
+    action: SegmentCall | ChannelSend | ChannelReceive
 
 
-class Threads:
+class ThreadRunner:
     """A context that gives a `Runner`. After a failure it only repeats that failure."""
 
     def __init__(
         self,
         model: Model,
-        program: Program,
+        program: DeviceProgram,
         channels: Mapping[int, Kernel] | None = None,
-        stamps: list[Stamp] | None = None,
+        step_timings: list[StepTiming] | None = None,
     ) -> None:
         self._model, self._borrowed = model, contextlib.ExitStack()
         self._locks: list[Gate] = []
         self._has_own_cores = channels is None and len(program.lanes) <= usable_cores()
         gates = [self._gate() for _ in range(program.gates)]
 
-        def bind(step: Step) -> _Bound:
+        def bind(step: ThreadStep) -> _BoundStep:
             action = step.action
-            kernel = model.kernel(*action) if isinstance(action, Call) else (channels or {})[action.channel]
-            if stamps is not None:
-                kernel = _stamping(kernel, action, stamps)
+            kernel = model.kernel(*action) if isinstance(action, SegmentCall) else (channels or {})[action.channel]
+            if step_timings is not None:
+                kernel = _timed(kernel, action, step_timings)
             waits, opens = [gates[at].acquire for at in step.waits], [gates[at].release for at in step.opens]
-            return _Bound(waits, kernel, step.reads, step.frees, step.writes, opens, action)
+            return _BoundStep(waits, kernel, step.reads, step.frees, step.writes, opens, action)
 
         lanes = [(name, [bind(step) for step in steps]) for name, steps in program.lanes.items()]
         self._own = lanes[0] if lanes else ("", [])
@@ -74,7 +74,7 @@ class Threads:
         self._failures: list[BaseException] = []
 
     def __enter__(self) -> Self:
-        self._borrowed.enter_context(completed(self._model).calling_thread())
+        self._borrowed.enter_context(self._model.calling_thread())
         try:
             for thread in self._threads:
                 thread.start()
@@ -88,7 +88,7 @@ class Threads:
     def __exit__(self, *_: object) -> None:
         self._stop()
         self._borrowed.close()
-        give_up = time.monotonic() + PATIENCE_S
+        give_up = time.monotonic() + JOIN_TIMEOUT_S
         for thread in self._threads:
             if thread.is_alive():
                 thread.join(max(0.0, give_up - time.monotonic()))
@@ -113,10 +113,10 @@ class Threads:
         return outputs
 
     def _gate(self) -> Gate:
-        self._locks.append(gate := shut_gate(watchful=self._has_own_cores))
+        self._locks.append(gate := closed_gate(spinning=self._has_own_cores))
         return gate
 
-    def _serve(self, name: str, steps: Sequence[_Bound], start: Gate, done: Gate) -> None:
+    def _serve(self, name: str, steps: Sequence[_BoundStep], start: Gate, done: Gate) -> None:
         try:
             while not self._stopped and start.acquire():
                 self._run(name, steps)
@@ -124,7 +124,7 @@ class Threads:
         except BaseException as error:
             self._fail(error)
 
-    def _run(self, name: str, steps: Sequence[_Bound]) -> None:
+    def _run(self, name: str, steps: Sequence[_BoundStep]) -> None:
         slots = self._slots
         for waits, kernel, reads, frees, writes, opens, action in steps:
             for wait in waits:
@@ -138,8 +138,8 @@ class Threads:
             except StreamplanError:
                 raise
             except (Exception, SystemExit) as error:
-                where = f"{name} failed in {listing(action.ops, most=4)}" if isinstance(action, Call) else name
-                raise RunError(f"{where}: {describe(error)}") from error
+                where = f"{name} failed in {listing(action.ops, most=4)}" if isinstance(action, SegmentCall) else name
+                raise RunError(f"{where}: {describe_error(error)}") from error
             del results
             for slot in frees:
                 slots[slot] = None
@@ -159,17 +159,13 @@ class Threads:
                 lock.release()
 
 
-def _stamping(kernel: Kernel, action: Call | Send | Receive, stamps: list[Stamp]) -> Kernel:
-    def stamped(tensors: Sequence[Any]) -> Sequence[Any]:
+def _timed(
+    kernel: Kernel, action: SegmentCall | ChannelSend | ChannelReceive, step_timings: list[StepTiming]
+) -> Kernel:
+    def traced(tensors: Sequence[Any]) -> Sequence[Any]:
         start_ns = time.perf_counter_ns()
         results = kernel(tensors)
-        stamps.append(Stamp(action, start_ns, time.perf_counter_ns()))
+        step_timings.append(StepTiming(action, start_ns, time.perf_counter_ns()))
         return results
 
-    return stamped
-
-
-def describe(error: BaseException) -> str:
-    """An error's cause on one line."""
-    text = " ".join(str(error).split())
-    return text if isinstance(error, StreamplanError) else f"{type(error).__name__}: {text}".rstrip(": ")
+    return traced

@@ -1,4 +1,4 @@
-"""Times several ways to run a model against each other."""
+"""Times several runners of one model against each other."""
 
 import math
 import time
@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from streamplan.models.errors import InputError
 from streamplan.models.values import count, settle
-from streamplan.running.backend import OpMode, RunError, Runner, Tensors
+from streamplan.running.backend import RunError, Runner, RunnerFactory, Tensors
 from streamplan.system.collector import collector_relaxed
 
 _BLOCK = 10
-_LOOK_S, _MAX_LOOKS = 0.002, 100
+_POLL_S, _MAX_POLLS = 0.002, 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class Timing:
 
 
 def measure(
-    ways: Mapping[str, OpMode],
+    factories: Mapping[str, RunnerFactory],
     *,
     warmups: int = 10,
     repeats: int = 100,
@@ -47,14 +47,14 @@ def measure(
     observe: Callable[[str, Tensors], None] | None = None,
     on_failure: Callable[[str, Exception], None] | None = None,
 ) -> dict[str, Timing]:
-    """The ways take turns in blocks of up to ten runs, in rotating order, so that drift hits all alike.
+    """Time each runner. They take turns in blocks of up to ten runs, in rotating order, so that drift hits all alike.
 
     Unless `warmups` is 0, a block begins with one run that is not timed, to fill the caches again. `progress` gets the
-    share that is done, and `observe` a way's name and the outputs of its first and its last repeat.
-    `on_failure` gets the error of a way that cannot start or run. Unless it raises, the others go on without that way.
+    share that is done, and `observe` a runner's name and the outputs of its first and its last repeat.
+    `on_failure` gets the error of a runner that cannot start or run. Unless it raises, the others go on without it.
     """
     require_counts(warmups, repeats)
-    names = list(ways)
+    names = list(factories)
     rounds = min(repeats, max(len(names), math.ceil(repeats / _BLOCK)))
     samples: dict[str, list[int]] = {name: [] for name in names}
     runners: dict[str, Runner] = {}
@@ -93,9 +93,9 @@ def measure(
 
     with ExitStack() as stack:
         lives = {name: stack.enter_context(ExitStack()) for name in names}
-        for name, way in ways.items():
+        for name, open_runner in factories.items():
             with attempt(name):
-                runners[name] = lives[name].enter_context(way())
+                runners[name] = lives[name].enter_context(open_runner())
         for name in names:
             with attempt(name):
                 for _ in range(warmups if name in runners else 0):
@@ -117,9 +117,9 @@ def require_counts(warmups: int, repeats: int) -> None:
 
 
 def wait_for_idle_threads() -> None:
-    """A framework's threads spin for a while after their work, on cores that the next way needs."""
-    for _ in range(_MAX_LOOKS):
+    """A framework's threads spin for a while after their work, on cores that the next runner needs."""
+    for _ in range(_MAX_POLLS):
         before = time.process_time()
-        time.sleep(_LOOK_S)
-        if time.process_time() - before < _LOOK_S / 4:
+        time.sleep(_POLL_S)
+        if time.process_time() - before < _POLL_S / 4:
             return

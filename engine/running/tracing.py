@@ -12,37 +12,37 @@ from streamplan.models.values import to_us
 from streamplan.profiles.device.tasks import OWN_OP, OWN_RUN, OWN_TRANSFER
 from streamplan.running.backend import Model
 from streamplan.running.planned import planned
-from streamplan.running.segments import Cutting
-from streamplan.running.threads import Stamp
+from streamplan.running.segments import Segmentation
+from streamplan.running.threads import StepTiming
 from streamplan.running.timing import wait_for_idle_threads
-from streamplan.running.wiring import Call, Receive, Send
+from streamplan.running.wiring import ChannelReceive, ChannelSend, SegmentCall
 from streamplan.system.collector import collector_relaxed
 
 MAX_RUNS = 31
 
 
-class Traced(NamedTuple):
+class TracedRun(NamedTuple):
     start_ns: int
     finish_ns: int
-    stamps: Sequence[Stamp]
+    step_timings: Sequence[StepTiming]
 
 
-def typical_run(model: Model, plan: Plan, warmups: int, repeats: int, typical_ns: int) -> Traced:
+def typical_run(model: Model, plan: Plan, warmups: int, repeats: int, typical_ns: int) -> TracedRun:
     """Of a few runs, the one nearest `typical_ns`. They have their own threads, so timed repeats read no clock."""
-    stamps: list[Stamp] = []
+    step_timings: list[StepTiming] = []
     runs = []
-    with planned(model, plan, stamps)() as run, collector_relaxed():
+    with planned(model, plan, step_timings)() as run, collector_relaxed():
         wait_for_idle_threads()
         for _ in range(warmups + min(repeats, MAX_RUNS)):
             start_ns = time.perf_counter_ns()
             outputs = run()
-            runs.append(Traced(start_ns, time.perf_counter_ns(), stamps.copy()))
-            stamps.clear()
+            runs.append(TracedRun(start_ns, time.perf_counter_ns(), step_timings.copy()))
+            step_timings.clear()
             del outputs
     return min(runs[warmups:], key=lambda one: abs(one.finish_ns - one.start_ns - typical_ns))
 
 
-def chrome_trace(graph: Graph, plan: Plan, run: Traced) -> dict[str, Any]:
+def chrome_trace(graph: Graph, plan: Plan, run: TracedRun) -> dict[str, Any]:
     """A segment's ops share its time in proportion to their durations in `graph`."""
     stream_of = {op: number for number, stream in enumerate(plan.streams) for op in stream.ops}
     lanes = {(stream.device, at): f"stream {at}" for at, stream in enumerate(plan.streams) if stream.ops}
@@ -52,9 +52,9 @@ def chrome_trace(graph: Graph, plan: Plan, run: Traced) -> dict[str, Any]:
         times = {"ts": to_us(start_ns - run.start_ns), "dur": to_us(finish_ns - start_ns)}
         events.append({"name": name, "cat": category, "ph": "X", "pid": lane[0], "tid": lane[1], **times, "args": args})
 
-    calls = [stamp for stamp in run.stamps if isinstance(stamp.action, Call)]
-    for segment, (action, start_ns, finish_ns) in enumerate(sorted(calls, key=lambda stamp: stamp.start_ns)):
-        assert isinstance(action, Call)
+    calls = [timed for timed in run.step_timings if isinstance(timed.action, SegmentCall)]
+    for segment, (action, start_ns, finish_ns) in enumerate(sorted(calls, key=lambda timed: timed.start_ns)):
+        assert isinstance(action, SegmentCall)
         ops = [graph.ops[graph.index[name]] if name in graph.index else None for name in action.ops]
         weights = [op.duration_ns if op else 0 for op in ops]
         sums = list(accumulate(weights if any(weights) else [1] * len(ops), initial=0))
@@ -64,7 +64,7 @@ def chrome_trace(graph: Graph, plan: Plan, run: Traced) -> dict[str, Any]:
         for name, op, cut in zip(action.ops, ops, cuts, strict=True):
             lane = plan.streams[stream].device, stream
             add(name, OWN_OP, lane, *cut, type=op.type if op else None, segment=segment, timing=timing)
-    for channel, number, start_ns, finish_ns in _transfers(plan, run.stamps):
+    for channel, number, start_ns, finish_ns in _transfers(plan, run.step_timings):
         transfer = plan.transfers[number]
         lane = transfer.source, len(plan.streams) + 1 + channel
         lanes[lane] = f"link {transfer.source} to {transfer.target}"
@@ -79,14 +79,14 @@ def chrome_trace(graph: Graph, plan: Plan, run: Traced) -> dict[str, Any]:
     return {"displayTimeUnit": "ns", "traceEvents": [*({"ph": "M"} | one for one in names), *events]}
 
 
-def _transfers(plan: Plan, stamps: Sequence[Stamp]) -> Iterator[tuple[int, int, int, int]]:
+def _transfers(plan: Plan, step_timings: Sequence[StepTiming]) -> Iterator[tuple[int, int, int, int]]:
     """(channel, transfer, start, finish): from its sending, or the arrival of the one before, to its own arrival."""
     sent, arrived = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
-    for action, start_ns, finish_ns in stamps:
-        if isinstance(action, Send):
+    for action, start_ns, finish_ns in step_timings:
+        if isinstance(action, ChannelSend):
             sent[action.channel].append(start_ns)
-        elif isinstance(action, Receive):
+        elif isinstance(action, ChannelReceive):
             arrived[action.channel].append(finish_ns)
-    for channel, carried in enumerate(Cutting(plan).channels):
+    for channel, carried in enumerate(Segmentation(plan).channels):
         for at, number in enumerate(carried):
             yield channel, number, max(sent[channel][at], arrived[channel][at - 1] if at else 0), arrived[channel][at]

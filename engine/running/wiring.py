@@ -12,25 +12,25 @@ from typing import NamedTuple
 from streamplan.models.errors import InvalidPlanError, quote
 from streamplan.models.plan import Plan
 from streamplan.running.backend import Model, Signature
-from streamplan.running.segments import Cutting
+from streamplan.running.segments import Segmentation
 
 
-class Call(NamedTuple):
+class SegmentCall(NamedTuple):
     ops: tuple[str, ...]
     signature: Signature
 
 
-class Send(NamedTuple):
+class ChannelSend(NamedTuple):
     channel: int
 
 
-class Receive(NamedTuple):
+class ChannelReceive(NamedTuple):
     channel: int
 
 
 @dataclass(slots=True)
-class Step:
-    action: Call | Send | Receive
+class ThreadStep:
+    action: SegmentCall | ChannelSend | ChannelReceive
     waits: list[int] = field(default_factory=list)
     reads: list[int] = field(default_factory=list)
     frees: list[int] = field(default_factory=list)
@@ -40,21 +40,21 @@ class Step:
 
 
 @dataclass(slots=True)
-class Program:
+class DeviceProgram:
     """One device's threads, which are called lanes: its streams, then the ends of its channels."""
 
-    lanes: dict[str, list[Step]] = field(default_factory=dict)
+    lanes: dict[str, list[ThreadStep]] = field(default_factory=dict)
     slots: dict[Hashable, int] = field(default_factory=dict)
     gates: int = 0
     inputs: dict[str, int] = field(default_factory=dict)
     outputs: dict[str, int] = field(default_factory=dict)
 
-    def hand_over(self, first: Step, second: Step) -> None:
+    def hand_over(self, first: ThreadStep, second: ThreadStep) -> None:
         first.opens.append(self.gates)
         second.waits.append(self.gates)
         self.gates += 1
 
-    def slot(self, key: Hashable, maker: Step | None = None, position: int = 0) -> int:
+    def slot(self, key: Hashable, maker: ThreadStep | None = None, position: int = 0) -> int:
         if key not in self.slots:
             self.slots[key] = len(self.slots)
             if maker:
@@ -73,21 +73,25 @@ class Wiring:
     """Raises `InvalidPlanError` if the plan would let an op read a tensor that may not be there yet."""
 
     def __init__(self, model: Model, plan: Plan) -> None:
-        self._cutting = cutting = Cutting(plan)
-        self._segments = cutting.segments
+        self._segmentation = segmentation = Segmentation(plan)
+        self._segments = segmentation.segments
         self._signatures = model.signatures([segment.ops for segment in self._segments])
         self._given = set(model.inputs())
-        self.programs: dict[int, Program] = defaultdict(Program)
-        self.channels = [(plan.transfers[first].source, plan.transfers[first].target) for first, *_ in cutting.channels]
+        self.programs: dict[int, DeviceProgram] = defaultdict(DeviceProgram)
+        self.channels = [
+            (plan.transfers[first].source, plan.transfers[first].target) for first, *_ in segmentation.channels
+        ]
         """The devices at the two ends of each."""
-        self._steps = [Step(Call(s.ops, sign)) for s, sign in zip(self._segments, self._signatures, strict=True)]
+        self._steps = [
+            ThreadStep(SegmentCall(s.ops, sign)) for s, sign in zip(self._segments, self._signatures, strict=True)
+        ]
         self._makers: dict[str, tuple[int, int]] = {}
         for at, segment in enumerate(self._segments):
             self.programs[segment.device].lanes.setdefault(f"stream {segment.stream}", []).append(self._steps[at])
             for position, tensor in enumerate(self._signatures[at].outputs):
                 self._makers.setdefault(tensor, (at, position))
-        self._sends: dict[int, Step] = {}
-        self._receives: dict[int, Step] = {}
+        self._sends: dict[int, ThreadStep] = {}
+        self._receives: dict[int, ThreadStep] = {}
         self._carriers: dict[tuple[int, int], int] = {}
         self._add_channels(plan)
         for at in range(len(self._segments)):
@@ -98,13 +102,15 @@ class Wiring:
             program.free_after_last_use()
 
     def _add_channels(self, plan: Plan) -> None:
-        segment_of = self._cutting.segment_of
-        for channel, ((source, target), carried) in enumerate(zip(self.channels, self._cutting.channels, strict=True)):
+        segment_of = self._segmentation.segment_of
+        for channel, ((source, target), carried) in enumerate(
+            zip(self.channels, self._segmentation.channels, strict=True)
+        ):
             sends = self.programs[source].lanes[f"channel {channel} to device {target}"] = []
             receives = self.programs[target].lanes[f"channel {channel} from device {source}"] = []
             for transfer in carried:
-                sends.append(self._sends.setdefault(transfer, Step(Send(channel))))
-                receives.append(self._receives.setdefault(transfer, Step(Receive(channel))))
+                sends.append(self._sends.setdefault(transfer, ThreadStep(ChannelSend(channel))))
+                receives.append(self._receives.setdefault(transfer, ThreadStep(ChannelReceive(channel))))
                 for producer, consumer in plan.transfers[transfer].edges:
                     ends = segment_of[producer], segment_of[consumer]
                     if tuple(self._segments[end].device for end in ends) != (source, target):
@@ -131,7 +137,7 @@ class Wiring:
             raise InvalidPlanError(f"no op of the plan makes the tensor {quote(tensor)}")
         maker, position = self._makers[tensor]
         home = self._segments[maker].device
-        if home == segment.device and self._cutting.precedes(maker, reader):
+        if home == segment.device and self._segmentation.precedes(maker, reader):
             return program.slot((tensor, segment.stream), self._steps[maker], position)
         if (transfer := self._carriers.get((maker, reader))) is None:
             raise InvalidPlanError(

@@ -6,13 +6,14 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from streamplan.models.errors import describe_error
 from streamplan.running.backend import Kernel, Model
 from streamplan.running.channels import receive, send
-from streamplan.running.threads import Stamp, Threads, describe
+from streamplan.running.threads import StepTiming, ThreadRunner
 from streamplan.system.supervisor import Channel
 
-STAMPS = "\0stamps"
-"""In a traced run, the key of its stamps among the outputs."""
+STEP_TIMINGS = "\0stamps"
+"""In a traced run, the key of its steps' timings among the outputs."""
 
 
 def main(parent: Channel) -> None:
@@ -20,21 +21,22 @@ def main(parent: Channel) -> None:
     control = socket.socket(fileno=parent.receive())
     try:
         model = receive(control)
-        program, sending, receiving, stamped = receive(control)
-        stamps: list[Stamp] | None = [] if stamped else None
+        program, sending, receiving, traced = receive(control)
+        step_timings: list[StepTiming] | None = [] if traced else None
         channels = {number: _sender(model, socket.socket(fileno=end)) for number, end in sending.items()}
         channels |= {number: _receiver(model, socket.socket(fileno=end)) for number, end in receiving.items()}
-        run = Threads(model, program, channels, stamps).__enter__()  # Never left: a failure must not wait for ops.
+        # The context is never left, so that a failure does not wait for running ops.
+        run = ThreadRunner(model, program, channels, step_timings).__enter__()
         send(control, {})
         while control.recv(1):
             answer = {name: model.to_array(tensor) for name, tensor in run().items()}
-            if stamps:
-                answer[STAMPS], stamps[:] = stamps.copy(), ()
+            if step_timings:
+                answer[STEP_TIMINGS], step_timings[:] = step_timings.copy(), ()
             send(control, answer)
             del answer
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001 (the parent reports every failure)
         with contextlib.suppress(EOFError, OSError):
-            send(control, describe(error))
+            send(control, describe_error(error))
 
 
 def _sender(model: Model, end: socket.socket) -> Kernel:

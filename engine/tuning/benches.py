@@ -16,7 +16,7 @@ from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
 from streamplan.running.backend import Model, RunError, Runner, Tensors
-from streamplan.running.outputs import Expected, describe_mismatch
+from streamplan.running.outputs import ExpectedOutputs, describe_mismatch
 from streamplan.running.planned import planned
 from streamplan.running.timing import Timing, measure
 from streamplan.tuning.command import Command
@@ -40,7 +40,7 @@ class LocalBench:
     def __init__(self, model: Model, cores: int, warmups: int, repeats: int, optimised: bool = False) -> None:
         self._optimised = optimised
         self._model, self._cores, self._warmups, self._repeats = model, cores, warmups, repeats
-        self._expected = Expected(model)
+        self._expected = ExpectedOutputs(model)
         self.description = f"here on {model.device}, with {warmups} warm-ups and {repeats} repeats of each"
 
     def measure(self, graph: Graph, plans: Mapping[str, Plan], show: ShowProgress) -> Mapping[str, Timing | str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from streamplan.heuristics.budget import Budget
-from streamplan.models.errors import StreamplanError, StreamplanWarning
+from streamplan.models.errors import StreamplanError, StreamplanWarning, describe_error
 
 
 class SolverWarning(StreamplanWarning):
@@ -24,7 +24,7 @@ def contained(name: str, budget: Budget) -> Iterator[None]:
     except (StreamplanError, SolverWarning):
         raise
     except Exception as error:  # A method may raise anything.
-        report_crash(name, describe(error), budget, error)
+        report_crash(name, describe_error(error), budget, error)
 
 
 def report_crash(name: str, cause: str, budget: Budget, error: BaseException | None = None) -> None:
@@ -37,12 +37,6 @@ def report_overrun(name: str, budget: Budget) -> None:
     _report(
         SolverWarning(f"{name} did not stop in time and was given up; the result is the best found until then"), budget
     )
-
-
-def describe(error: BaseException) -> str:
-    if isinstance(error, MemoryError):
-        return "out of memory"
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}".rstrip(": ")
 
 
 def _report(fault: SolverWarning, budget: Budget) -> None:

@@ -16,7 +16,7 @@ from streamplan.formats.plan_json import plan_from_json
 from streamplan.models.checker import check_plan
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
-from streamplan.running.backend import SEQUENTIAL, RunError, Signature
+from streamplan.running.backend import SEQUENTIAL, Model, RunError, Signature
 
 
 def toy_graph(*edges, alone=""):
@@ -25,7 +25,7 @@ def toy_graph(*edges, alone=""):
     return Graph([Op(name, 1000) for name in names], [Edge(a, b, 32, a) for a, b in edges], name="toy")
 
 
-class ToyModel:
+class ToyModel(Model):
     """`hooks` maps an op to a function that is called before it runs."""
 
     name, device = "toy", "cpu"
@@ -80,15 +80,6 @@ class ToyModel:
             return [tensors[name] for name in signature.outputs]
 
         return call
-
-    def on_streams(self, plan):
-        return None
-
-    def to_array(self, tensor):
-        return tensor
-
-    def from_array(self, array):
-        return array
 
 
 def fail():

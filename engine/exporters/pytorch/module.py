@@ -3,8 +3,6 @@
 from streamplan.exporters.job import Exported, Job
 from streamplan.exporters.pytorch.data import generated, plan_data
 
-__all__ = ["export", "plan_data"]
-
 _USAGE = '''"""A stream plan for one PyTorch model, written by streamplan. It needs only torch.
 
     planned = load(model, example_inputs)  # or load(exported_program), on a GPU or an NPU

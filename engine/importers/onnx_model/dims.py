@@ -10,7 +10,7 @@ from streamplan.importers.source import Tensor, check_shape
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.values import count
 
-_LARGEST = 2**31 - 1
+_MAX_DIM = 2**31 - 1
 
 
 def bind_dims(inputs: Sequence[ValueInfoProto], given: Mapping[str, int], seen: Mapping[str, Tensor]) -> dict[str, int]:
@@ -21,7 +21,7 @@ def bind_dims(inputs: Sequence[ValueInfoProto], given: Mapping[str, int], seen: 
         if name not in known:
             has = f"its open dimensions are {listing(known)}" if known else "its inputs have none, so leave out --dim"
             raise InputError(f"the model has no open dimension {quote(name)}; {suggestion(name, known, has)}")
-        dims[name] = count(size, f"--dim {quote(name)}", most=_LARGEST)
+        dims[name] = count(size, f"--dim {quote(name)}", most=_MAX_DIM)
     for value in inputs:
         axes = axes_of(value)
         if value.name not in seen or len(axes) != len(shape := seen[value.name].shape):

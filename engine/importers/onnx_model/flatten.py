@@ -11,11 +11,11 @@ from streamplan.models.limits import check_graph_size
 from streamplan.models.topology import find_cycle, invert, lowest_first_order
 
 Functions = Mapping[tuple[str, str, str], FunctionProto]
-_DEEPEST_CALL = 64
+_MAX_CALL_DEPTH = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class FlatNode:
     proto: NodeProto
     label: str
     """Its name, or one made as ONNX Runtime makes it; within a function, after the call's label."""
@@ -26,23 +26,23 @@ class Step:
     function: str | None = None
 
 
-def flatten(model: ModelProto) -> list[Step]:
+def flatten(model: ModelProto) -> list[FlatNode]:
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     check_graph_size(ops=_size(model.graph.node, functions, {}, 0))
-    steps: list[Step] = []
+    flat_nodes: list[FlatNode] = []
     index = 0
     for at, node in enumerate(model.graph.node):
         constant = node.op_type == "Constant"
-        step = Step(node, node.name or f"{node.op_type}_{index}", (at,), None if constant else index)
-        steps.extend(_expand(step, functions))
+        flat = FlatNode(node, node.name or f"{node.op_type}_{index}", (at,), None if constant else index)
+        flat_nodes.extend(_expand(flat, functions))
         index += not constant
-    return _in_order(steps, model.graph)
+    return _in_order(flat_nodes, model.graph)
 
 
 def _size(nodes: Iterable[NodeProto], functions: Functions, known: dict[int, tuple[int, int]], depth: int) -> int:
     """How many nodes these become at most. Functions that each call the next twice double it with each level."""
     total = 0
-    for node in nodes if depth <= _DEEPEST_CALL else ():  # `_expand` refuses what lies deeper.
+    for node in nodes if depth <= _MAX_CALL_DEPTH else ():  # `_expand` refuses what lies deeper.
         inner = sum(_size(graph.node, functions, known, depth + 1) for graph in subgraphs(node))
         if (function := functions.get((node.domain, node.op_type, node.overload))) is None:
             total += 1 + inner
@@ -66,20 +66,20 @@ def _references(nodes: Iterable[NodeProto]) -> int:
     )
 
 
-def _expand(step: Step, functions: Functions) -> Iterator[Step]:
-    call = step.proto
-    if len(step.path) > _DEEPEST_CALL:
-        raise InputError(f"the function {quote(step.function)} calls itself; export the model again")
+def _expand(flat: FlatNode, functions: Functions) -> Iterator[FlatNode]:
+    call = flat.proto
+    if len(flat.path) > _MAX_CALL_DEPTH:
+        raise InputError(f"the function {quote(flat.function)} calls itself; export the model again")
     function = functions.get((call.domain, call.op_type, call.overload))
     if function is None:
         for graph in subgraphs(call) if functions else ():
-            inner = [Step(node, step.label, (*step.path, at)) for at, node in enumerate(graph.node)]
-            expanded = GraphProto(node=[flat.proto for one in inner for flat in _expand(one, functions)])
+            inner = [FlatNode(node, flat.label, (*flat.path, at)) for at, node in enumerate(graph.node)]
+            expanded = GraphProto(node=[part.proto for one in inner for part in _expand(one, functions)])
             del graph.node[:]
             graph.node.extend(expanded.node)
-        yield step
+        yield flat
         return
-    scope = ".".join(map(str, step.path))
+    scope = ".".join(map(str, flat.path))
     bound = dict.fromkeys(["", *function.input], "") | dict(zip(function.input, call.input, strict=False))
     bound |= {formal: actual for formal, actual in zip(function.output, call.output, strict=False) if actual}
     given = {attribute.name: attribute for attribute in (*function.attribute_proto, *call.attribute)}
@@ -87,8 +87,8 @@ def _expand(step: Step, functions: Functions) -> Iterator[Step]:
         node = NodeProto()
         node.CopyFrom(original)
         _bind(node, lambda name: bound.get(name, f"{call.op_type}@{scope}/{name}"), given)
-        label = f"{step.label}/{node.name or f'{node.op_type}_{at}'}"
-        yield from _expand(Step(node, label, (*step.path, at), function=function.name), functions)
+        label = f"{flat.label}/{node.name or f'{node.op_type}_{at}'}"
+        yield from _expand(FlatNode(node, label, (*flat.path, at), function=function.name), functions)
 
 
 def _bind(node: NodeProto, rename: Callable[[str], str], given: Mapping[str, AttributeProto]) -> None:
@@ -112,25 +112,25 @@ def _bind(node: NodeProto, rename: Callable[[str], str], given: Mapping[str, Att
             del node.attribute[at]
 
 
-def _in_order(steps: Sequence[Step], graph: GraphProto) -> list[Step]:
+def _in_order(flat_nodes: Sequence[FlatNode], graph: GraphProto) -> list[FlatNode]:
     maker: dict[str, int] = {}
-    for at, step in enumerate(steps):
-        for name in filter(None, step.proto.output):
+    for at, flat in enumerate(flat_nodes):
+        for name in filter(None, flat.proto.output):
             if maker.setdefault(name, at) != at:
-                both = listing([steps[maker[name]].label, step.label], " and ")
+                both = listing([flat_nodes[maker[name]].label, flat.label], " and ")
                 raise InputError(f"nodes {both} both write tensor {quote(name)}; give each output its own name")
     given = {*weights_of(graph), *(value.name for value in graph.input)}
     before = []
-    for step in steps:
-        names = reads(step.proto)
+    for flat in flat_nodes:
+        names = reads(flat.proto)
         for name in names:
             if name not in maker and name not in given:
                 raise InputError(
-                    f"node {quote(step.label)} reads tensor {quote(name)}, which nothing makes; export the model again"
+                    f"node {quote(flat.label)} reads tensor {quote(name)}, which nothing makes; export the model again"
                 )
         before.append([maker[name] for name in names if name in maker])
     order = lowest_first_order(before, invert(before))
-    if len(order) < len(steps):
-        cycle = listing([steps[at].label for at in find_cycle(before, order)], " -> ", 24)
+    if len(order) < len(flat_nodes):
+        cycle = listing([flat_nodes[at].label for at in find_cycle(before, order)], " -> ", 24)
         raise InputError(f"the model has a cycle, {cycle}; remove one of these edges")
-    return [steps[at] for at in order]
+    return [flat_nodes[at] for at in order]

@@ -13,13 +13,13 @@ from streamplan.importers.onnx_model.protos import attributes, element_number, i
 from streamplan.importers.source import Tensor
 
 Value = np.ndarray[Any, Any]
-SMALL = 4096
+MAX_VALUE_ELEMENTS = 4096
 """The most elements of a value that is followed. Shapes are computed from far fewer."""
 
 
 def stored_value(tensor: TensorProto) -> Value | None:
     """A small tensor's value, if the model's own file holds it."""
-    if tensor.data_location == TensorProto.EXTERNAL or np.prod(tensor.dims, dtype=float) > SMALL:
+    if tensor.data_location == TensorProto.EXTERNAL or np.prod(tensor.dims, dtype=float) > MAX_VALUE_ELEMENTS:
         return None
     try:
         return numpy_helper.to_array(tensor)

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from onnx import ModelProto
 
 from streamplan.importers.onnx_model import protos
-from streamplan.importers.onnx_model.declared import unfollowed
+from streamplan.importers.onnx_model.declared import suspect_shapes
 from streamplan.importers.onnx_model.dims import bind_dims, input_tensors, require_closed
 from streamplan.importers.onnx_model.flatten import flatten
 from streamplan.importers.onnx_model.ops import ops_and_edges
@@ -21,9 +21,9 @@ from streamplan.models.graph import Graph
 _USE_PROFILE = "run it once in ONNX Runtime with profiling on, and give that file with --profile"
 
 
-def read(data: bytes, where: str) -> "OnnxModel":
+def read(data: bytes, where: str) -> "OnnxSource":
     try:
-        return OnnxModel(parse(data), where)
+        return OnnxSource(parse(data), where)
     except UnicodeDecodeError:
         raise InputError("it has a name that is not UTF-8; copy or export the model again") from None
 
@@ -40,11 +40,11 @@ def parse(data: bytes) -> ModelProto:
     return model
 
 
-class OnnxModel:
+class OnnxSource:
     def __init__(self, model: ModelProto, where: str) -> None:
         self.proto = model
         self._where = where
-        self.steps = flatten(model)
+        self.flat_nodes = flatten(model)
         self.constants = set(protos.weights_of(model.graph))
         self.inputs = [value for value in model.graph.input if value.name not in self.constants]
         imports = [*(opset for function in model.functions for opset in function.opset_import), *model.opset_import]
@@ -61,8 +61,8 @@ class OnnxModel:
         shapes.enter(self.proto.graph)
         shapes.tensors.update(seen | input_tensors(self.inputs, shapes.dims))
         works = [
-            shapes.visit(step.proto, step.label, self._seen_outputs(at, ran[at]) if at in ran else ())
-            for at, step in enumerate(self.steps)
+            shapes.visit(flat.proto, flat.label, self._seen_outputs(at, ran[at]) if at in ran else ())
+            for at, flat in enumerate(self.flat_nodes)
         ]
         if kernels is None:
             self._require_fit(shapes)
@@ -70,18 +70,18 @@ class OnnxModel:
             self._report_guesses(shapes)
         else:
             self._require_same_sizes(shapes, works, ran)
-        ops, edges = ops_and_edges(self.steps, self.nodes, works, shapes.tensors, self.constants, kernels)
+        ops, edges = ops_and_edges(self.flat_nodes, self.nodes, works, shapes.tensors, self.constants, kernels)
         return Graph(tuple(ops), tuple(edges), PurePath(self._where).name.removesuffix(".gz").removesuffix(".onnx"))
 
     def _classify(self) -> list[Node]:
         """Find what depends only on weights, and what depends only on weights and shapes."""
         static = set(self.constants)
         nodes = []
-        for step in self.steps:
-            proto = step.proto
+        for flat in self.flat_nodes:
+            proto = flat.proto
             inputs, outputs = tuple(protos.reads(proto)), tuple(filter(None, proto.output))
             if not all(isinstance(text, str) for text in (proto.name, proto.op_type, proto.domain, *inputs, *outputs)):
-                raise InputError(f"node {step.path[0]} has a name that is not UTF-8; copy or export the model again")
+                raise InputError(f"node {flat.path[0]} has a name that is not UTF-8; copy or export the model again")
             # A custom op may have a state, or be random.
             is_known = protos.is_standard(proto) or proto.domain.startswith("com.microsoft")
             pure = is_known and not protos.is_random(proto) and not protos.is_collective(proto)
@@ -90,8 +90,8 @@ class OnnxModel:
                 static.update(outputs)
             if pure and self.constants.issuperset(inputs):
                 self.constants.update(outputs)
-            depth = len(step.path) - 1
-            nodes.append(Node(proto.name, proto.op_type, inputs, outputs, step.index, step.function, depth, foldable))
+            depth = len(flat.path) - 1
+            nodes.append(Node(proto.name, proto.op_type, inputs, outputs, flat.index, flat.function, depth, foldable))
         return nodes
 
     def _ran_as_written(self, at: int, kernel: Kernel) -> bool:
@@ -105,7 +105,7 @@ class OnnxModel:
         wanted = {value.name for value in self.inputs}
         seen: dict[str, Tensor] = {}
         for at, kernel in ran.items():
-            names = [name for name in self.steps[at].proto.input if name]
+            names = [name for name in self.flat_nodes[at].proto.input if name]
             pairs = zip(names if len(names) == len(kernel.inputs) else names[:1], kernel.inputs, strict=False)
             seen |= {name: tensor for name, tensor in pairs if name in wanted}
         return seen
@@ -114,11 +114,11 @@ class OnnxModel:
         if len(kernel.outputs) != len(self.nodes[at].outputs):
             return []
         listed = iter(kernel.outputs)
-        return [next(listed) if name else None for name in self.steps[at].proto.output]
+        return [next(listed) if name else None for name in self.flat_nodes[at].proto.output]
 
     def _require_fit(self, shapes: Shapes) -> None:
         """Refuse sizes at which the model cannot run, or which its declared shapes would override."""
-        doubtful = list(unfollowed(self.steps, self.inputs, shapes))
+        doubtful = list(suspect_shapes(self.flat_nodes, self.inputs, shapes))
         fix = "check --dim, or export the model with these dimensions dynamic" if shapes.dims else "export it again"
         if shapes.doubts.contradictions:
             culprit, reason = shapes.doubts.contradictions[0]
@@ -130,11 +130,11 @@ class OnnxModel:
 
     def _require_shapes(self, shapes: Shapes, works: Sequence[Work | None]) -> None:
         needed = {name for node in self.nodes for name in node.inputs}
-        for step, node, work in zip(self.steps, self.nodes, works, strict=True):
+        for flat, node, work in zip(self.flat_nodes, self.nodes, works, strict=True):
             lacking = [name for name in node.outputs if name not in shapes.tensors and (name in needed or not work)]
             if not lacking:
                 continue
-            culprit = f"node {quote(step.label)} ({quote(node.type)})"
+            culprit = f"node {quote(flat.label)} ({quote(node.type)})"
             if reason := shapes.doubts.misfits.get(lacking[0]):
                 raise InputError(f"{culprit} does not accept its inputs: {reason}; check --dim, or give --profile")
             raise InputError(
@@ -166,7 +166,7 @@ class OnnxModel:
         if len(differing) > len(compared) // 10 and not shapes.doubts.unknown_ops:
             at, ours, theirs = differing[0]
             raise InputError(
-                f"node {quote(self.steps[at].label)} makes a tensor of shape {list(ours.shape)}, but "
+                f"node {quote(self.flat_nodes[at].label)} makes a tensor of shape {list(ours.shape)}, but "
                 f"{list(theirs.shape)} in the profile, which is of another model; profile this one"
             )
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
-from streamplan.importers.onnx_model.flatten import Step
+from streamplan.importers.onnx_model.flatten import FlatNode
 from streamplan.importers.onnx_model.protos import inner_weight_bytes, is_collective, size_bytes
 from streamplan.importers.source import Kernel, Node, Tensor, checked_work
 from streamplan.models.costs import Work
@@ -14,7 +14,7 @@ _SAME_DATA = {"Identity", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatt
 
 
 def ops_and_edges(
-    steps: Sequence[Step],
+    flat_nodes: Sequence[FlatNode],
     nodes: Sequence[Node],
     works: Sequence[Work | None],
     tensors: Mapping[str, Tensor],
@@ -22,7 +22,7 @@ def ops_and_edges(
     kernels: Mapping[int, Kernel] | None,
 ) -> tuple[list[Op], list[Edge]]:
     kept = _kept(nodes, constants, kernels)
-    names = op_names(steps, nodes)
+    names = op_names(flat_nodes, nodes)
     maker = {tensor: at for at in kept for tensor in nodes[at].outputs}
     stored: dict[str, str] = {}
     for node in nodes:
@@ -45,11 +45,11 @@ def ops_and_edges(
                 names[at],
                 kernels[at].duration_ns if kernels and at in kernels else 0,
                 type=nodes[at].type,
-                weight_bytes=sum(sizes.values()) - sum(tied.values()) + inner_weight_bytes(steps[at].proto),
+                weight_bytes=sum(sizes.values()) - sum(tied.values()) + inner_weight_bytes(flat_nodes[at].proto),
                 weights=tied,
-                collective=is_collective(steps[at].proto),
+                collective=is_collective(flat_nodes[at].proto),
                 timing="estimated" if kernels is None else "measured",
-                origin="node " + ".".join(map(str, steps[at].path)),
+                origin="node " + ".".join(map(str, flat_nodes[at].path)),
                 work=work and checked_work(work, names[at]),
             )
         )
@@ -61,10 +61,10 @@ def ops_and_edges(
     return ops, edges
 
 
-def op_names(steps: Sequence[Step], nodes: Sequence[Node]) -> dict[int, str]:
+def op_names(flat_nodes: Sequence[FlatNode], nodes: Sequence[Node]) -> dict[int, str]:
     """By position. Nodes that an estimate drops take their names last, so that a profile renames no op."""
-    order = sorted(range(len(steps)), key=lambda at: nodes[at].foldable)
-    return dict(zip(order, _unique([steps[at].label for at in order]), strict=True))
+    order = sorted(range(len(flat_nodes)), key=lambda at: nodes[at].foldable)
+    return dict(zip(order, _unique([flat_nodes[at].label for at in order]), strict=True))
 
 
 def _kept(nodes: Sequence[Node], constants: Collection[str], kernels: Mapping[int, Kernel] | None) -> list[int]:

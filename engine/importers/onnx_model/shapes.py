@@ -10,7 +10,7 @@ from onnx import GraphProto, NodeProto, checker, shape_inference
 
 from streamplan.importers.onnx_model import protos
 from streamplan.importers.onnx_model.fit import contradiction
-from streamplan.importers.onnx_model.inference import SMALL, Value, evaluate, infer_outputs, stored_value
+from streamplan.importers.onnx_model.inference import MAX_VALUE_ELEMENTS, Value, evaluate, infer_outputs, stored_value
 from streamplan.importers.onnx_model.work import work_of
 from streamplan.importers.source import Tensor, check_shape
 from streamplan.models.costs import Work
@@ -119,7 +119,7 @@ class Shapes:
         if not ready or not any(results):
             return work
         try:
-            if work is None and outputs and all(tensor and tensor.elements <= SMALL for tensor in results):
+            if work is None and outputs and all(tensor and tensor.elements <= MAX_VALUE_ELEMENTS for tensor in results):
                 values = evaluate(node, self.tensors, self.values, self.opsets)
                 self.values.update(zip(node.output, values, strict=False))
             return work or work_of(node, [self.tensors.get(name) for name in node.input], results)

@@ -9,7 +9,7 @@ from onnx import ModelProto, TensorProto, TypeProto, helper
 
 from streamplan.formats.content import read_bytes
 from streamplan.importers.onnx_model.external import check_weights
-from streamplan.importers.onnx_model.model import OnnxModel, parse
+from streamplan.importers.onnx_model.model import OnnxSource, parse
 from streamplan.importers.onnx_model.ops import op_names
 from streamplan.models.errors import InputError, quote, suggestion
 from streamplan.models.values import EMPTY
@@ -24,15 +24,18 @@ class Boundary(NamedTuple):
 
 
 class Splitter:
-    """Nodes are known by their position in `source.steps`. One that is in no part is copied into each that needs it."""
+    """Extracts sets of a model's nodes as models of their own.
+
+    A node is known by its position in `source.flat_nodes`. One that is in no part is copied into each that needs it.
+    """
 
     def __init__(self, model: ModelProto, where: str, folder: Path, weight_files: Collection[Path] = ()) -> None:
-        self.source = OnnxModel(model, where)
+        self.source = OnnxSource(model, where)
         self.where = where
         self.folder = folder
         """Where its external weights are."""
         self.weight_files = weight_files
-        self.names = op_names(self.source.steps, self.source.nodes)
+        self.names = op_names(self.source.flat_nodes, self.source.nodes)
         self.maker = {name: at for at, node in enumerate(self.source.nodes) for name in node.outputs}
         self.outputs = tuple(dict.fromkeys(value.name for value in model.graph.output))
         self._positions = {name: at for at, name in self.names.items()}
@@ -93,7 +96,7 @@ class Splitter:
         graph = part.graph
         graph.name = self.source.proto.graph.name or "part"
         for at in sorted(members):
-            graph.node.append(self.source.steps[at].proto)
+            graph.node.append(self.source.flat_nodes[at].proto)
             graph.node[-1].name = self.names[at]
         for name in leaves:
             if name in self._sparse:
@@ -127,7 +130,7 @@ class Splitter:
         return members, list(leaves)
 
 
-def open_model(path: str | os.PathLike[str]) -> Splitter:
+def open_splitter(path: str | os.PathLike[str]) -> Splitter:
     """A model file whose external weights are all there."""
     where, data, folder = os.fspath(path), read_bytes(path), Path(path).absolute().parent
     try:

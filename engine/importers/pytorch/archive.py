@@ -11,7 +11,7 @@ from streamplan.formats.documents import stem
 from streamplan.importers.archives import DAMAGE, DAMAGED, member
 from streamplan.importers.pytorch.inlining import inlined
 from streamplan.importers.pytorch.ops import ProgramSource
-from streamplan.importers.pytorch.program import Call, Program, Value
+from streamplan.importers.pytorch.program import Call, TensorInfo, TorchProgram
 from streamplan.importers.source import check_shape
 from streamplan.models.errors import InputError
 from streamplan.models.limits import check_graph_size, check_nesting
@@ -58,15 +58,15 @@ def _json(archive: zipfile.ZipFile, name: str) -> Any:
     return json.loads(member(archive, name))
 
 
-def _graph(graph: dict[str, Any], depth: int = 0) -> Program:
+def _graph(graph: dict[str, Any], depth: int = 0) -> TorchProgram:
     check_nesting(5 * depth)  # the levels of JSON from one graph to the next
     check_graph_size(ops=len(graph["nodes"]))
     tensors = {
-        name: Value(_sizes(meta["sizes"]), _sizes(meta["strides"]), _ELEMENT_BYTES.get(meta["dtype"], 1))
+        name: TensorInfo(_sizes(meta["sizes"]), _sizes(meta["strides"]), _ELEMENT_BYTES.get(meta["dtype"], 1))
         for name, meta in graph["tensor_values"].items()
     }
     calls = [_call(node, at, depth) for at, node in enumerate(graph["nodes"])]
-    return Program(
+    return TorchProgram(
         calls, tensors, inputs=list(_values(graph.get("inputs"))), results=list(_values(graph.get("outputs")))
     )
 

@@ -1,11 +1,11 @@
-"""A module, or an `ExportedProgram`, as a `Program`."""
+"""A module, or an `ExportedProgram`, as a `TorchProgram`."""
 
 import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamplan.importers.pytorch.blocks import open_blocks
-from streamplan.importers.pytorch.program import Call, Program, Value, require
+from streamplan.importers.pytorch.program import Call, TensorInfo, TorchProgram, require
 from streamplan.models.errors import InputError
 
 
@@ -29,7 +29,7 @@ def export(module: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -
         raise InputError(f"torch.export cannot trace the module ({type(error).__name__}: {cause}); {advice}") from error
 
 
-def program_of(exported: Any) -> Program:
+def program_of(exported: Any) -> TorchProgram:
     program, signature = _graph(open_blocks(exported.graph_module)), exported.graph_signature
     stored, first_name = {**exported.constants, **exported.state_dict}, dict[int, str]()
     for value, name in {
@@ -54,12 +54,12 @@ def _storage(tensor: Any) -> int:
     return int(tensor.untyped_storage()._cdata) if is_plain else id(tensor)
 
 
-def _graph(module: Any) -> Program:
-    torch, program = require("torch"), Program()
+def _graph(module: Any) -> TorchProgram:
+    torch, program = require("torch"), TorchProgram()
     for node in module.graph.nodes:
         if isinstance(example := node.meta.get("val"), torch.Tensor):
             strides = example.stride() if example.layout == torch.strided else ()
-            program.tensors[node.name] = Value(_sizes(example.shape), _sizes(strides), example.element_size())
+            program.tensors[node.name] = TensorInfo(_sizes(example.shape), _sizes(strides), example.element_size())
         if node.op == "call_function" and node.target is not operator.getitem:
             program.calls.append(_call(node, module))
     return program

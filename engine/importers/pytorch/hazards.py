@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from streamplan.importers.pytorch.effects import Effects, effects_of, switches_mode
-from streamplan.importers.pytorch.program import Program
+from streamplan.importers.pytorch.program import TorchProgram
 
 _GENERATOR, _MODE = "\0random numbers", "\0mode"
 
 
-def hazards(program: Program) -> Iterator[tuple[int, int]]:
+def hazards(program: TorchProgram) -> Iterator[tuple[int, int]]:
     """Yield the pairs of calls that touch the same memory, one of them to write it, in the program's order.
 
     A view has its base's memory, however many views lie between, and even if the two do not overlap.
@@ -27,7 +27,7 @@ def hazards(program: Program) -> Iterator[tuple[int, int]]:
                 readers[storage].append(at)
 
 
-def _accesses(program: Program) -> Iterator[tuple[set[str], set[str]]]:
+def _accesses(program: TorchProgram) -> Iterator[tuple[set[str], set[str]]]:
     """For each call, the storages that it reads and those that it writes."""
     all_effects = [effects_of(call) for call in program.calls]
     changing = _changing(program, all_effects)
@@ -54,7 +54,7 @@ def _accesses(program: Program) -> Iterator[tuple[set[str], set[str]]]:
         memory.update((value, shared or {value}) for value in call.outputs)
 
 
-def _changing(program: Program, all_effects: Sequence[Effects]) -> set[str]:
+def _changing(program: TorchProgram, all_effects: Sequence[Effects]) -> set[str]:
     """The storages that some call may write. The others order nothing."""
     values: set[str] = set()
     for call, effects in zip(program.calls[::-1], all_effects[::-1], strict=True):

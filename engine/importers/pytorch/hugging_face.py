@@ -17,23 +17,23 @@ from streamplan.models.values import count
 
 DIMS = {"batch": 1, "sequence": 128}
 _ALIASES = {"batch_size": "batch", "seq": "sequence", "sequence_length": "sequence"}
-_MOST = {r"(^|_)(layers?|experts|depths?|blocks)$": 1024, r"^num_labels$": 10**6}
+_MAX_COUNTS = {r"(^|_)(layers?|experts|depths?|blocks)$": 1024, r"^num_labels$": 10**6}
 """transformers makes an object for each of these."""
 _NAMES_CODE = re.compile(r"^_|auto_map|implementation|quantization|custom_pipelines|kernel(s|_config)$")
 
 
-def read(data: bytes, where: str) -> "Configured":
+def read(data: bytes, where: str) -> "ConfigSource":
     document = parse_json(data, where)
     if not isinstance(document, dict) or not isinstance(document.get("model_type"), str):
         raise InputError('it has no "model_type" at its top; give the model\'s own config.json')
-    return Configured(_plain(document))
+    return ConfigSource(_plain(document))
 
 
 def _plain(document: dict[str, Any], depth: int = 0) -> dict[str, Any]:
     """Without the keys that could make transformers fetch or run anything but its own code."""
     check_nesting(depth)
     for key, value in document.items():
-        for most in (most for pattern, most in _MOST.items() if re.search(pattern, key)):
+        for most in (most for pattern, most in _MAX_COUNTS.items() if re.search(pattern, key)):
             for size in value if isinstance(value, list) else [value]:
                 if isinstance(size, int) and size > 0:
                     count(size, quote(key), most=most)
@@ -44,7 +44,7 @@ def _plain(document: dict[str, Any], depth: int = 0) -> dict[str, Any]:
     }
 
 
-class Configured(WholeSource):
+class ConfigSource(WholeSource):
     def __init__(self, document: dict[str, Any]) -> None:
         self.document, self.name = document, document["model_type"]
 

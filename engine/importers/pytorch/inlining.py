@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from streamplan.importers.pytorch.blocks import BLOCK_MARKS, BLOCKS, UniqueNames
-from streamplan.importers.pytorch.program import Program
+from streamplan.importers.pytorch.program import TorchProgram
 
 
-def inlined(program: Program) -> Program:
+def inlined(program: TorchProgram) -> TorchProgram:
     flat, names = replace(program, calls=[], tensors=dict(program.tensors)), UniqueNames()
     _inline(program, [names.take(name) for name in program.inputs], flat, names)
     return flat
 
 
-def _inline(body: Program, operands: Sequence[str], flat: Program, names: UniqueNames) -> list[str]:
+def _inline(body: TorchProgram, operands: Sequence[str], flat: TorchProgram, names: UniqueNames) -> list[str]:
     """Add the body's calls to `flat`, and return the names that its results have there."""
     renamed = dict(zip(body.inputs, operands, strict=True))
     for call in body.calls:

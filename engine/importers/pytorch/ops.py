@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from streamplan.importers.collectives import only_communicates
 from streamplan.importers.pytorch.effects import is_unknown
 from streamplan.importers.pytorch.hazards import hazards
-from streamplan.importers.pytorch.program import Program
+from streamplan.importers.pytorch.program import TorchProgram
 from streamplan.importers.pytorch.work import is_collective, is_custom, work_of
 from streamplan.importers.source import WholeSource, checked_work
 from streamplan.models.errors import InputError, StreamplanWarning, listing
@@ -15,7 +15,7 @@ from streamplan.models.op import Op
 
 
 class ProgramSource(WholeSource):
-    def __init__(self, program: Program, name: str) -> None:
+    def __init__(self, program: TorchProgram, name: str) -> None:
         self.program, self.name = program, name
 
     def build(self, dims: Mapping[str, int]) -> Graph:

@@ -13,7 +13,7 @@ def require(module: str) -> Any:
 
 
 @dataclass(frozen=True, slots=True)
-class Value:
+class TensorInfo:
     """A tensor. An open dimension has the size of the example."""
 
     shape: tuple[int, ...]
@@ -47,7 +47,7 @@ class Call:
     """By the argument's name, the values in it: tensors, and numbers that other calls compute."""
     switches: Mapping[str, bool]
     outputs: Sequence[str]
-    bodies: Sequence["Program"] = ()
+    bodies: Sequence["TorchProgram"] = ()
     wraps: str = ""
     """The operator that a higher-order call such as `auto_functionalized` is given to run."""
 
@@ -66,9 +66,9 @@ class Call:
 
 
 @dataclass
-class Program:
+class TorchProgram:
     calls: list[Call] = field(default_factory=list)
-    tensors: dict[str, Value] = field(default_factory=dict)
+    tensors: dict[str, TensorInfo] = field(default_factory=dict)
     weights: dict[str, str] = field(default_factory=dict)
     """For each input that is a parameter or a buffer, its name in the model. Tied ones have the same."""
     storages: dict[str, str] = field(default_factory=dict)

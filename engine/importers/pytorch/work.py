@@ -4,7 +4,7 @@ import math
 
 from streamplan.importers import collectives
 from streamplan.importers.pytorch.effects import effects_of, is_operator
-from streamplan.importers.pytorch.program import Call, Program, Value
+from streamplan.importers.pytorch.program import Call, TensorInfo, TorchProgram
 from streamplan.models.costs import Work
 
 _PICKS = ("embedding", "index", "gather", "index_select", "take")
@@ -23,7 +23,7 @@ def is_custom(call: Call) -> bool:
     return is_operator(call.operator) and not call.operator.startswith(("aten.", "_c10d", "profiler."))
 
 
-def work_of(call: Call, program: Program) -> Work:
+def work_of(call: Call, program: TorchProgram) -> Work:
     if call.bodies:
         arms = [Work.total([work_of(inner, body) for inner in body.calls]) for body in call.bodies]
         return max(arms, key=lambda work: work.flops + work.moved_bytes)
@@ -47,7 +47,7 @@ def work_of(call: Call, program: Program) -> Work:
     return Work("vector", each * elements, read + written)
 
 
-def _is_view(call: Call, inputs: list[Value], outputs: list[Value]) -> bool:
+def _is_view(call: Call, inputs: list[TensorInfo], outputs: list[TensorInfo]) -> bool:
     """Some calls return their input if they can, and copy it if not."""
     effects = effects_of(call)
     if not inputs or not effects.shares or effects.writes or effects.is_random or not call.target.startswith("aten."):
@@ -59,7 +59,7 @@ def _is_view(call: Call, inputs: list[Value], outputs: list[Value]) -> bool:
     )
 
 
-def _multiply_adds(call: Call, inputs: list[Value], result: Value) -> int | None:
+def _multiply_adds(call: Call, inputs: list[TensorInfo], result: TensorInfo) -> int | None:
     """None for a call that is no matrix product."""
     kind = call.kind.rstrip("_")
     if kind in ("linear", "mm", "bmm", "matmul", "mv", "dot"):

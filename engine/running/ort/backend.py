@@ -16,16 +16,15 @@ from streamplan.catalog.presets import preset
 from streamplan.costs.roofline import price
 from streamplan.importers.onnx_model.external import check_weights, external_tensors, gather_weights
 from streamplan.importers.onnx_model.model import parse
-from streamplan.importers.onnx_model.split import WEIGHTS_NEED_NOT_BE_INPUTS, Splitter, open_model
+from streamplan.importers.onnx_model.split import WEIGHTS_NEED_NOT_BE_INPUTS, Splitter, open_splitter
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.graph import Graph
-from streamplan.models.plan import Plan
-from streamplan.running.backend import SEQUENTIAL, Kernel, Model, OpMode, Runner, Signature, Tensors
+from streamplan.running.backend import SEQUENTIAL, Kernel, Model, Runner, RunnerFactory, Signature, Tensors
 from streamplan.running.ort import sessions
 from streamplan.running.ort.inputs import example_inputs
 from streamplan.running.ort.profile import profiled_graph
-from streamplan.running.ort.segments import Segments
-from streamplan.running.scratch import disk_blamed
+from streamplan.running.ort.segments import SegmentSessions
+from streamplan.running.scratch import full_disk_reported
 from streamplan.system.outputs import Outputs, Ownership
 
 
@@ -48,7 +47,7 @@ class OnnxModel(Model):
         optimise: bool = False,
     ) -> None:
         sessions.runtime()
-        plain = open_model(path)
+        plain = open_splitter(path)
         self.name = Path(path).name.removesuffix(".gz").removesuffix(".onnx")
         self._path, self._where = Path(path).absolute(), os.fspath(path)
         self._files = (self._path, *plain.weight_files)
@@ -59,7 +58,7 @@ class OnnxModel(Model):
             raise InputError(f"{self._where}: {error}") from None
         self._dims = {} if optimise else sizes
         planned = self._optimised(plain) if optimise else plain
-        self._segments = Segments(planned, self._inputs, "ENABLE_BASIC" if optimise else "ENABLE_ALL")
+        self._segments = SegmentSessions(planned, self._inputs, "ENABLE_BASIC" if optimise else "ENABLE_ALL")
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy reads the optimised external weights of the original, which must outlive it."""
@@ -84,32 +83,22 @@ class OnnxModel(Model):
         return self._segments.splitter.outputs
 
     def reference(self) -> Tensors:
-        plain = open_model(self._path)
+        plain = open_splitter(self._path)
         session = sessions.open_session(_loadable(plain), plain.folder, sessions.options(), self._where)
         return sessions.run_once(session, self._inputs, plain.outputs)
 
-    def baselines(self, cores: int) -> Mapping[str, OpMode]:
-        ways: dict[str, Callable[[], Any]] = {SEQUENTIAL: sessions.options}
+    def baselines(self, cores: int) -> Mapping[str, RunnerFactory]:
+        settings: dict[str, Callable[[], Any]] = {SEQUENTIAL: sessions.options}
         if cores > 1:
-            ways["intra-op"] = partial(sessions.options, threads=cores)
-            ways["parallel"] = partial(sessions.parallel_options, cores)
-        return {name: partial(self._whole, options) for name, options in ways.items()}
+            settings["intra-op"] = partial(sessions.options, threads=cores)
+            settings["parallel"] = partial(sessions.parallel_options, cores)
+        return {name: partial(self._whole, options) for name, options in settings.items()}
 
     def signatures(self, segments: Sequence[Sequence[str]]) -> Sequence[Signature]:
         return self._segments.signatures(segments)
 
     def kernel(self, ops: Sequence[str], signature: Signature) -> Kernel:
         return self._segments.kernel(ops, signature)
-
-    def on_streams(self, plan: Plan) -> OpMode | None:
-        return None
-
-    def to_array(self, tensor: Any) -> Any:
-        """Tensors are arrays already, and a sequence is a list of them."""
-        return tensor
-
-    def from_array(self, array: Any) -> Any:
-        return array
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model that is planned. External weights go beside it, into `NAME.data`."""
@@ -125,7 +114,7 @@ class OnnxModel(Model):
 
     @contextmanager
     def _whole(self, options: Callable[[], Any]) -> Iterator[Runner]:
-        plain = open_model(self._path)
+        plain = open_splitter(self._path)
         session = sessions.open_session(self._specialised(plain), plain.folder, options(), self._where)
         outputs, tensors = plain.outputs, list(self._inputs.values())
         del plain
@@ -151,7 +140,7 @@ class OnnxModel(Model):
         if has_files := bool(external_tensors(model)):
             options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
         try:
-            with disk_blamed(saved.parent):
+            with full_disk_reported(saved.parent):
                 sessions.open_session(model, plain.folder, options, self._where)
                 optimised = parse(saved.read_bytes())
                 check_weights(optimised, saved.parent)
@@ -166,7 +155,7 @@ def _loadable(plain: Splitter) -> ModelProto:
     """A copy with nodes named as their ops: ONNX Runtime refuses a repeated name, and its errors name the node."""
     model = ModelProto()
     model.CopyFrom(plain.source.proto)
-    for at, step in enumerate(plain.source.steps):
-        if len(step.path) == 1:
-            model.graph.node[step.path[0]].name = plain.names[at]
+    for at, flat in enumerate(plain.source.flat_nodes):
+        if len(flat.path) == 1:
+            model.graph.node[flat.path[0]].name = plain.names[at]
     return model

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
 from streamplan.importers.onnx_model.dims import axes_of, bind_dims, input_tensors, require_closed
-from streamplan.importers.onnx_model.model import OnnxModel
+from streamplan.importers.onnx_model.model import OnnxSource
 from streamplan.importers.onnx_model.protos import weights_of
 from streamplan.models.errors import InputError, listing, quote, suggestion
 
@@ -18,7 +18,7 @@ _GIVE = "give a value for it with --inputs FILE.npz"
 
 
 def example_inputs(
-    source: OnnxModel, dims: Mapping[str, int], given: Mapping[str, Any], seed: int
+    source: OnnxSource, dims: Mapping[str, int], given: Mapping[str, Any], seed: int
 ) -> tuple[dict[str, Any], dict[str, int]]:
     """A value for each input, seeded unless it is given, and the sizes of the open dimensions."""
     declared = {value.name: value for value in source.inputs}
@@ -91,13 +91,13 @@ def _seeded(
     return random.integers(0, max(most, 1), shape).astype(dtype)
 
 
-def _table_rows(source: OnnxModel) -> dict[str, int]:
+def _table_rows(source: OnnxSource) -> dict[str, int]:
     """For an input that is looked up in tables of weights, the rows of the smallest."""
     weights = weights_of(source.proto.graph)
     origin = {value.name: value.name for value in source.inputs}
     rows: dict[str, int] = {}
-    for step in source.steps:
-        node = step.proto
+    for flat in source.flat_nodes:
+        node = flat.proto
         if node.op_type in _PASS_ON and node.input and node.input[0] in origin:
             origin |= dict.fromkeys(node.output, origin[node.input[0]])
         elif node.op_type in ("Gather", "EmbedLayerNormalization") and len(node.input) > 1:

@@ -17,7 +17,7 @@ from streamplan.profiles.matching import match
 from streamplan.profiles.registry import read_profile
 from streamplan.running.backend import Tensors
 from streamplan.running.ort import sessions
-from streamplan.running.ort.segments import Segments
+from streamplan.running.ort.segments import SegmentSessions
 from streamplan.running.scratch import scratch_folder
 
 _MAX_EVENTS = 500_000
@@ -42,7 +42,7 @@ class _AsRun:
         return self.splitter.source.graph(dims, kernels)
 
 
-def profiled_graph(segments: Segments, inputs: Tensors, dims: Mapping[str, int], repeats: int) -> Graph:
+def profiled_graph(segments: SegmentSessions, inputs: Tensors, dims: Mapping[str, int], repeats: int) -> Graph:
     splitter, hardware = segments.splitter, preset("cpu")
     if all(node.foldable for node in splitter.source.nodes):
         raise InputError(f"{splitter.where}: no node of it depends on its inputs' values, so there is nothing to plan")

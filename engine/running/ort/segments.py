@@ -1,4 +1,4 @@
-"""Segments of an ONNX model as sessions of their own.
+"""SegmentSessions of an ONNX model as sessions of their own.
 
 What depends only on weights and shapes is folded into each segment that reads it, whether or not it is an op of the
 plan. So no weight crosses a cut, and ONNX Runtime can pack it as it would in the whole model.
@@ -22,7 +22,7 @@ _IN_NUMPY = {
 }
 
 
-class Segments:
+class SegmentSessions:
     def __init__(self, splitter: Splitter, inputs: Tensors, level: sessions.Level) -> None:
         self.splitter = splitter
         self.level = level
@@ -57,8 +57,8 @@ class Segments:
         """The nodes from a random one on. Their shapes too may differ from run to run."""
         source, maker = self.splitter.source, self.splitter.maker
         varying: set[int] = set()
-        for at, (step, node) in enumerate(zip(source.steps, source.nodes, strict=True)):
-            if is_random(step.proto) or any(maker.get(name) in varying for name in node.inputs):
+        for at, (flat, node) in enumerate(zip(source.flat_nodes, source.nodes, strict=True)):
+            if is_random(flat.proto) or any(maker.get(name) in varying for name in node.inputs):
                 varying.add(at)
         return varying
 
@@ -80,7 +80,9 @@ class Segments:
         for name, kind in kinds.items():
             steady = isinstance(arrays.get(name), np.ndarray) and splitter.maker.get(name) not in self._varying
             types[name] = named_type(kind, arrays[name].shape if steady else None)
-        measuring = (s.proto for s in source.steps if s.proto.op_type in ("Shape", "Size") and is_standard(s.proto))
+        measuring = (
+            s.proto for s in source.flat_nodes if s.proto.op_type in ("Shape", "Size") and is_standard(s.proto)
+        )
         names = (node.output[0] for node in measuring if node.output[0] in arrays)
         return types, {name: numpy_helper.from_array(arrays[name], name) for name in names}
 

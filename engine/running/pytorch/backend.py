@@ -16,16 +16,16 @@ from streamplan.models.errors import InputError, StreamplanWarning, listing
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
-from streamplan.running.backend import SEQUENTIAL, Kernel, Model, OpMode, Runner, Signature, Tensors
+from streamplan.running.backend import SEQUENTIAL, Kernel, Model, Runner, RunnerFactory, Signature, Tensors
 from streamplan.running.pytorch import arrays as torch_arrays
 from streamplan.running.pytorch import captured as torch_captured
 from streamplan.running.pytorch import device_costs as torch_device_costs
 from streamplan.running.pytorch import memory as torch_memory
 from streamplan.running.pytorch.eager import Eager
-from streamplan.running.pytorch.kernels import Segment
+from streamplan.running.pytorch.kernels import SegmentKernel
 from streamplan.running.pytorch.loading import opened, saved
-from streamplan.running.pytorch.program import Runnable
-from streamplan.running.pytorch.threads import lent, threads, use
+from streamplan.running.pytorch.program import RunnableProgram
+from streamplan.running.pytorch.threads import set_thread_count, thread_count_restored, threads
 from streamplan.system.outputs import write_file
 
 torch = require("torch")
@@ -41,12 +41,12 @@ class TorchModel(Model):
     """
 
     def __init__(self, model: Any, inputs: Any = None, *, device: str | None = None, seed: int = 0) -> None:
-        torch.get_num_threads()  # A thread takes its number on first use; this one must, before a stream sets another.
+        torch.get_num_threads()  # The first call fixes this thread's count, before a stream can change the default.
         found = opened(model, inputs, device)
         self.name, self.device, self.seed = found.name, found.device.type, seed
         self._place, self._data = found.device, found.data
         try:
-            self._runnable = Runnable(found.exported, found.name, found.flat_inputs, seed)
+            self._runnable = RunnableProgram(found.exported, found.name, found.flat_inputs, seed)
         except InputError as error:
             raise InputError(f"{found.where}: {error}") from None
         self._eager = Eager(self._runnable, found.call, found.device)
@@ -101,39 +101,39 @@ class TorchModel(Model):
         with threads(1):
             return self._eager()
 
-    def baselines(self, cores: int) -> Mapping[str, OpMode]:
+    def baselines(self, cores: int) -> Mapping[str, RunnerFactory]:
         """Both as one compiled call and eagerly, since either may be the faster."""
         if self.device != "cpu":
             one_stream = torch_captured.one_stream(self._runnable, self._place)
             return {SEQUENTIAL: one_stream, "eager": partial(self._eagerly, torch.get_num_threads())}
-        ways = {SEQUENTIAL: partial(self._compiled, 1), "eager": partial(self._eagerly, 1)}
+        factories = {SEQUENTIAL: partial(self._compiled, 1), "eager": partial(self._eagerly, 1)}
         if cores > 1:
-            ways |= {"intra-op": partial(self._compiled, cores), "eager intra-op": partial(self._eagerly, cores)}
-        return ways
+            factories |= {"intra-op": partial(self._compiled, cores), "eager intra-op": partial(self._eagerly, cores)}
+        return factories
 
-    def _whole(self, timed: bool = False) -> tuple[Segment, list[Any]]:
+    def _whole(self, timed: bool = False) -> tuple[SegmentKernel, list[Any]]:
         ops = list(self._runnable.calls)
         signature = replace(self._runnable.signature(ops), outputs=tuple(self.output_names()))
-        return Segment(self._runnable, ops, signature, timed), [self.inputs()[name] for name in signature.inputs]
+        return SegmentKernel(self._runnable, ops, signature, timed), [self.inputs()[name] for name in signature.inputs]
 
     @contextmanager
     def _compiled(self, count: int) -> Iterator[Runner]:
         whole, inputs = self._whole()
 
         def run() -> Tensors:
-            use(count)  # Another way may have had this thread since the last run.
+            set_thread_count(count)  # Another runner may have had this thread since the last run.
             return dict(zip(self.output_names(), whole.run(inputs), strict=True))
 
-        with lent():
+        with thread_count_restored():
             yield run
 
     @contextmanager
     def _eagerly(self, count: int) -> Iterator[Runner]:
         def run() -> Tensors:
-            use(count)
+            set_thread_count(count)
             return self._eager()
 
-        with lent():
+        with thread_count_restored():
             yield run
 
     def signatures(self, segments: Sequence[Sequence[str]]) -> Sequence[Signature]:
@@ -147,12 +147,12 @@ class TorchModel(Model):
 
     def calling_thread(self) -> AbstractContextManager[None]:
         """While this is open, kernels on this thread need not put back its number of threads after each call."""
-        return lent()
+        return thread_count_restored()
 
     def kernel(self, ops: Sequence[str], signature: Signature) -> Kernel:
-        return Segment(self._runnable, ops, signature)
+        return SegmentKernel(self._runnable, ops, signature)
 
-    def on_streams(self, plan: Plan) -> OpMode | None:
+    def on_streams(self, plan: Plan) -> RunnerFactory | None:
         return None if self.device == "cpu" else torch_captured.on_streams(self._runnable, plan, self._place)
 
     def device_hardware(self) -> Hardware:

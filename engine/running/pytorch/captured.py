@@ -5,27 +5,27 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
-from streamplan.exporters.pytorch.module import plan_data
+from streamplan.exporters.pytorch.data import plan_data
 from streamplan.importers.pytorch.program import require
 from streamplan.models.plan import Plan, Stream
-from streamplan.running.backend import OpMode, RunError, Runner, Tensors
+from streamplan.running.backend import RunError, Runner, RunnerFactory, Tensors
 from streamplan.running.pytorch import device as torch_device
 from streamplan.running.pytorch.errors import cause
-from streamplan.running.pytorch.program import Runnable
+from streamplan.running.pytorch.program import RunnableProgram
 
 torch = require("torch")
 
 
-def on_streams(runnable: Runnable, plan: Plan, device: Any) -> OpMode:
+def on_streams(runnable: RunnableProgram, plan: Plan, device: Any) -> RunnerFactory:
     return partial(_captured, runnable, plan_data(runnable.graph, plan), device)
 
 
-def one_stream(runnable: Runnable, device: Any) -> OpMode:
+def one_stream(runnable: RunnableProgram, device: Any) -> RunnerFactory:
     return on_streams(runnable, Plan((Stream(tuple(runnable.calls)),)), device)
 
 
 @contextmanager
-def _captured(runnable: Runnable, data: dict[str, Any], device: Any) -> Iterator[Runner]:
+def _captured(runnable: RunnableProgram, data: dict[str, Any], device: Any) -> Iterator[Runner]:
     streams, tree = require("streamplan.exporters.pytorch.streams"), require("torch.utils._pytree")
     backend, state, exported = torch_device.backend(device), runnable.state, runnable.exported
     given = [runnable.placeholders[name] for name in runnable.user_inputs]

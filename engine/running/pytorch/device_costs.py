@@ -17,7 +17,7 @@ from streamplan.models.hardware import Hardware, Source
 from streamplan.running.backend import RunError
 from streamplan.running.pytorch import device as torch_device
 from streamplan.running.pytorch.errors import cause, failure
-from streamplan.running.pytorch.program import Runnable
+from streamplan.running.pytorch.program import RunnableProgram
 
 torch = require("torch")
 
@@ -92,7 +92,7 @@ def measured_hardware(device: Any) -> Hardware:
     )
 
 
-def profile(runnable: Runnable, graph: Graph, device: Any, repeats: int) -> Graph:
+def profile(runnable: RunnableProgram, graph: Graph, device: Any, repeats: int) -> Graph:
     """Each op is captured several times in a row, on its real inputs, and replayed. Demands stay as estimated."""
     durations_ns: dict[str, int] = {}
     has_work = {op.name for op in graph.ops if not op.work or op.work.kind != "none"}

@@ -9,7 +9,7 @@ from streamplan.importers.pytorch.program import require
 from streamplan.running.backend import RunError, Tensors
 from streamplan.running.pytorch import device as torch_device
 from streamplan.running.pytorch.errors import cause
-from streamplan.running.pytorch.program import Runnable
+from streamplan.running.pytorch.program import RunnableProgram
 
 torch = require("torch")
 
@@ -17,7 +17,7 @@ torch = require("torch")
 class Eager:
     """`call` runs the user's module. Without one, the program is run call by call."""
 
-    def __init__(self, runnable: Runnable, call: Callable[[], Any] | None, device: Any) -> None:
+    def __init__(self, runnable: RunnableProgram, call: Callable[[], Any] | None, device: Any) -> None:
         self._runnable, self._device, self._leaves = runnable, device, require("torch.utils._pytree").tree_leaves
         self._call = call or self._program
         self._returned = [spec.kind.name == "USER_OUTPUT" for spec in runnable.exported.graph_signature.output_specs]

@@ -13,9 +13,9 @@ from streamplan.importers.pytorch.program import require
 from streamplan.running.backend import Signature
 from streamplan.running.pytorch.arrays import as_sent, is_changed_by_transfer
 from streamplan.running.pytorch.errors import failure
-from streamplan.running.pytorch.program import Runnable
+from streamplan.running.pytorch.program import RunnableProgram
 from streamplan.running.pytorch.script import UnscriptableError, failed_call, script
-from streamplan.running.pytorch.threads import is_lent, keep_one_thread, threads, use
+from streamplan.running.pytorch.threads import keep_one_thread, set_thread_count, threads, will_be_restored
 
 torch = require("torch")
 
@@ -23,7 +23,7 @@ torch = require("torch")
 class Piece:
     """Calls that TorchScript makes, or one that only Python can."""
 
-    def __init__(self, runnable: Runnable, calls: Sequence[Any], timed: bool, scripted: bool) -> None:
+    def __init__(self, runnable: RunnableProgram, calls: Sequence[Any], timed: bool, scripted: bool) -> None:
         self.calls, self.timed, self.scripted, self._op_of = calls, timed, scripted, runnable.op_of
         self._taken, self._given = runnable.border(calls)
         self.inputs, self.outputs = [node.name for node in self._taken], [node.name for node in self._given]
@@ -60,7 +60,7 @@ class Piece:
             torch._C._set_graph_executor_optimize(before)
 
 
-def _pieces(runnable: Runnable, calls: Sequence[Any], timed: bool) -> list[Piece]:
+def _pieces(runnable: RunnableProgram, calls: Sequence[Any], timed: bool) -> list[Piece]:
     def attempt(some: Sequence[Any]) -> Piece | None:
         try:
             return Piece(runnable, some, timed, scripted=True)
@@ -77,10 +77,12 @@ def _pieces(runnable: Runnable, calls: Sequence[Any], timed: bool) -> list[Piece
     return pieces
 
 
-class Segment:
+class SegmentKernel:
     """A kernel. If `timed`, each run leaves the duration of each op in `durations_ns`."""
 
-    def __init__(self, runnable: Runnable, ops: Sequence[str], signature: Signature, timed: bool = False) -> None:
+    def __init__(
+        self, runnable: RunnableProgram, ops: Sequence[str], signature: Signature, timed: bool = False
+    ) -> None:
         calls, self._state = runnable.nodes_of(ops), runnable.state
         self._builder = threading.current_thread()
         self._ops, self._signature, self._timed = frozenset(ops), signature, timed
@@ -103,8 +105,8 @@ class Segment:
 
     def __call__(self, inputs: Sequence[Any]) -> Sequence[Any]:
         if torch.get_num_threads() != 1:
-            if is_lent():
-                use(1)
+            if will_be_restored():
+                set_thread_count(1)
             elif threading.current_thread() in (self._builder, threading.main_thread()):
                 with threads(1):
                     return self.run(inputs)

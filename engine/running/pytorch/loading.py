@@ -23,7 +23,7 @@ tree = require("torch.utils._pytree")
 
 
 @dataclass(frozen=True, slots=True)
-class Opened:
+class OpenedProgram:
     name: str
     where: str
     exported: Any
@@ -35,7 +35,7 @@ class Opened:
     """The file, if it is run on its own inputs."""
 
 
-def opened(model: Any, inputs: Any, device: str | None) -> Opened:
+def opened(model: Any, inputs: Any, device: str | None) -> OpenedProgram:
     place = None if device is None else torch_device.present(device)
     given = None if inputs is None else arguments_of(inputs)
     if isinstance(model, str | os.PathLike | io.BytesIO):
@@ -60,7 +60,7 @@ def opened(model: Any, inputs: Any, device: str | None) -> Opened:
     exported = export(model, arguments, keywords)
     if (own := _device_of(exported)) != (place or own):
         return _placed(name, name, exported, given, place, given)
-    return Opened(name, name, exported, tree.tree_leaves(given), own, partial(model, *arguments, **keywords))
+    return OpenedProgram(name, name, exported, tree.tree_leaves(given), own, partial(model, *arguments, **keywords))
 
 
 def _own(tensor: Any) -> Any:
@@ -77,11 +77,11 @@ def _device_of(exported: Any) -> Any:
     return torch_device.present(min(devices, default="cpu"))
 
 
-def _placed(name: str, where: str, exported: Any, given: Any, place: Any, examples: Any) -> Opened:
+def _placed(name: str, where: str, exported: Any, given: Any, place: Any, examples: Any) -> OpenedProgram:
     if _device_of(exported) != place:
         exported = require("torch.export.passes").move_to_device_pass(copy.deepcopy(exported), place)
     flat = [_own(one).to(place) if torch.is_tensor(one) else one for one in _in_order(where, exported, given, examples)]
-    return Opened(name, where, exported, flat, place)
+    return OpenedProgram(name, where, exported, flat, place)
 
 
 def _in_order(where: str, exported: Any, given: Any, examples: Any) -> list[Any]:

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from streamplan.importers.pytorch.effects import effects_of
-from streamplan.importers.pytorch.program import Call, Program
+from streamplan.importers.pytorch.program import Call, TorchProgram
 from streamplan.models.errors import InputError, quote
 
 _ADVICE = "give both ops one group, or export the model after run_decompositions(), which has no in-place ops"
 
 
-def _accesses(program: Program) -> Iterator[tuple[Call, list[str], list[str]]]:
+def _accesses(program: TorchProgram) -> Iterator[tuple[Call, list[str], list[str]]]:
     """Each call, the values that it writes, and those whose memory its outputs may share."""
     for call in program.calls:
         effects = effects_of(call)
@@ -21,7 +21,7 @@ def _accesses(program: Program) -> Iterator[tuple[Call, list[str], list[str]]]:
         yield call, writes, shares
 
 
-def written(program: Program) -> set[str]:
+def written(program: TorchProgram) -> set[str]:
     """The values whose memory some call writes, directly or through a view. Weights of one storage go together."""
     bases: dict[str, set[str]] = {}
     found = set[str]()
@@ -34,7 +34,7 @@ def written(program: Program) -> set[str]:
 
 
 def require_separable(
-    program: Program, names: Sequence[str], device_of: Mapping[str, int], outputs: Sequence[str]
+    program: TorchProgram, names: Sequence[str], device_of: Mapping[str, int], outputs: Sequence[str]
 ) -> None:
     """A tensor that is sent is a copy. Refuse the split if some op, or an output, would miss a write because of it."""
     random = [name for name, call in zip(names, program.calls, strict=True) if effects_of(call).is_random]

@@ -12,12 +12,12 @@ from streamplan.importers.pytorch.program import require
 from streamplan.models.errors import InputError, quote, suggestion
 from streamplan.running.backend import Signature
 from streamplan.running.pytorch.memory import written
-from streamplan.running.pytorch.state import State
+from streamplan.running.pytorch.state import MutableState
 
 torch = require("torch")
 
 
-class Runnable:
+class RunnableProgram:
     def __init__(self, exported: Any, name: str, flat_inputs: Sequence[Any], seed: int) -> None:
         self.exported, self.program = exported, program_of(exported)
         self.graph = ProgramSource(self.program, name).build({})
@@ -28,7 +28,7 @@ class Runnable:
         self.op_of = {one: op for op, node in self.calls.items() for one in (node, *parts(node))}
         self.random = [op for op, call in calls.items() if effects_of(call).is_random]
         self.placeholders = self._placeholders(flat_inputs)
-        self.state = State(
+        self.state = MutableState(
             {name: self.placeholders[name] for name in written(self.program) & self.placeholders.keys()}, seed
         )
         self.inputs = {

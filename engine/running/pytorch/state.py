@@ -10,7 +10,7 @@ from streamplan.importers.pytorch.program import require
 torch = require("torch")
 
 
-class State:
+class MutableState:
     """Kernels write to copies. A run has begun when an op asks for them that has had them before."""
 
     def __init__(self, originals: Mapping[str, Any], seed: int) -> None:

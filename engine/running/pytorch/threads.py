@@ -15,38 +15,38 @@ torch = require("torch")
 _SETTING = threading.Lock()
 
 
-class _Loans(threading.local):
+class _Restorers(threading.local):
     open = 0
 
 
-_LOANS = _Loans()
+_RESTORERS = _Restorers()
 
 
 @contextmanager
-def lent() -> Iterator[None]:
+def thread_count_restored() -> Iterator[None]:
     """Until the end, runs on this thread leave its number as they set it. Then the caller's own is put back."""
     before = torch.get_num_threads()
-    _LOANS.open += 1
+    _RESTORERS.open += 1
     try:
         yield
     finally:
-        _LOANS.open -= 1
-        use(before)
+        _RESTORERS.open -= 1
+        set_thread_count(before)
 
 
-def is_lent() -> bool:
-    return _LOANS.open > 0
+def will_be_restored() -> bool:
+    return _RESTORERS.open > 0
 
 
-def use(count: int) -> None:
+def set_thread_count(count: int) -> None:
     if torch.get_num_threads() != count:
         torch.set_num_threads(count)
 
 
 @contextmanager
 def threads(count: int) -> Iterator[None]:
-    with lent():
-        use(count)
+    with thread_count_restored():
+        set_thread_count(count)
         yield
 
 

@@ -11,7 +11,16 @@ from hand_plans import graph, op, plan
 from random_plans import random_case
 
 from streamplan.api.export import export
-from streamplan.exporters.launches import Launch, Program, Receive, Record, Send, Wait, numbered_events, programs
+from streamplan.exporters.launches import (
+    EventRecord,
+    EventWait,
+    Launch,
+    Receive,
+    Send,
+    StreamProgram,
+    numbered_events,
+    programs,
+)
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware, Link
 from streamplan.models.op import Mode, Op
@@ -70,9 +79,9 @@ def test_a_fused_send_has_a_share_on_each_stream_and_is_received_before_its_firs
     limits = {"a": {"aic": 2}, "c": {"aic": 1}}
     planned = plan("a b | cde", "ab", [(0, 1, "ad be")], core_limits=limits)
     assert programs(graph(ops, "ad be"), planned) == (
-        Program(0, 0, (Launch("a", {"aic": 2}), Record(0, "b"), Send(0, 1, 2))),
-        Program(1, 0, (Wait(0, "a"), Launch("b"), Send(0, 1, 2))),
-        Program(2, 1, (Launch("c"), Receive(0, 0), Launch("d"), Launch("e"))),
+        StreamProgram(0, 0, (Launch("a", {"aic": 2}), EventRecord(0, "b"), Send(0, 1, 2))),
+        StreamProgram(1, 0, (EventWait(0, "a"), Launch("b"), Send(0, 1, 2))),
+        StreamProgram(2, 1, (Launch("c"), Receive(0, 0), Launch("d"), Launch("e"))),
     )
 
 

@@ -145,7 +145,7 @@ def test_a_cut_of_unknown_type_is_named(tmp_path, monkeypatch):
 
 
 def test_weights_too_large_for_one_file_stay_beside_the_model_or_go_into_a_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_model, "LARGEST_FILE_BYTES", 4096)
+    monkeypatch.setattr(onnx_model, "MAX_FILE_BYTES", 4096)
     model = OnnxModel(path := onnx_cuts.external(tmp_path / "m.onnx"))
     graph = model.graph()
     plan = on_devices(graph, [0] * 7)

@@ -12,6 +12,7 @@ import streamplan
 from streamplan.exporters.pytorch import module as torch_module
 from streamplan.exporters.pytorch import streams as torch_streams
 from streamplan.exporters.pytorch import torchair_scopes
+from streamplan.exporters.pytorch.data import plan_data
 from streamplan.exporters.pytorch.program import PlanError
 from streamplan.exporters.pytorch.streams import PlannedModule, capture
 from streamplan.models import plan as plans
@@ -21,7 +22,7 @@ from streamplan.models.op import Mode, Op
 
 
 def planned(own, plan=None, backend=Cuda):
-    data = torch_module.plan_data(own.graph, plan or scattered(own.graph, 0))
+    data = plan_data(own.graph, plan or scattered(own.graph, 0))
     return PlannedModule(own.exported, data, backend and backend())
 
 
@@ -149,15 +150,15 @@ def test_a_core_limit_holds_for_its_op_alone_and_the_callers_is_put_back():
 def test_limits_that_cannot_be_set_are_refused():
     own = case("towers")
     with pytest.raises(InputError, match=r"pool .sm.*--no-core-limits"):
-        torch_module.plan_data(*limited(own, {"aic": 24, "sm": 4}))
+        plan_data(*limited(own, {"aic": 24, "sm": 4}))
     with pytest.raises(PlanError, match="--no-core-limits"):
-        PlannedModule(own.exported, torch_module.plan_data(*limited(own, {"aic": 6})), Cuda())(*own.inputs[0])
+        PlannedModule(own.exported, plan_data(*limited(own, {"aic": 6})), Cuda())(*own.inputs[0])
 
 
 @pytest.mark.parametrize("stream", [0, 1])
 def test_a_failing_op_is_named_and_leaves_streams_and_limits_as_they_were(stream):
     own = case("transformer")
-    data = torch_module.plan_data(own.graph, scattered(own.graph, 0))
+    data = plan_data(own.graph, scattered(own.graph, 0))
     next(op for op in data["ops"] if op["node"] == "embedding").update(limit=[2, 2], stream=stream)
     with (device := Npu()).recording(), pytest.raises(IndexError, match="in op 'embed/embedding'"):
         PlannedModule(own.exported, data, device)(torch.full((2, 5), 99))
@@ -179,14 +180,14 @@ class Longer(Towers):
 @pytest.mark.parametrize(("model", "reason"), [(Rewired, "reads 'linear_5'"), (Longer, "no op for its node 'neg'")])
 def test_another_graph_is_refused(model, reason):
     own = case("towers")
-    data = torch_module.plan_data(own.graph, scattered(own.graph, 0))
+    data = plan_data(own.graph, scattered(own.graph, 0))
     with pytest.raises(PlanError, match=reason):
         PlannedModule(model(), data, example_inputs=own.inputs[0])
 
 
 def test_another_operator_is_refused_and_another_size_is_warned_of():
     own = case("towers")
-    data = torch_module.plan_data(own.graph, scattered(own.graph, 0))
+    data = plan_data(own.graph, scattered(own.graph, 0))
     with pytest.warns(UserWarning, match="another size"):
         PlannedModule(own.model, data, example_inputs=torch.ones(2, 8))
     data["ops"][0]["type"] = "aten.mm.default"
@@ -218,10 +219,10 @@ def test_a_dict_in_another_order_is_not_taken_for_the_exported_one(tmp_path):
 
 def test_a_graph_from_elsewhere_and_a_plan_for_two_devices_are_refused():
     with pytest.raises(InputError, match="not a node of a PyTorch model"):
-        torch_module.plan_data(Graph((Op("a", 1),)), plans.Plan((plans.Stream(("a",)),)))
+        plan_data(Graph((Op("a", 1),)), plans.Plan((plans.Stream(("a",)),)))
     plan = scattered(graph := case("towers").graph, 0)
     with pytest.raises(InputError, match="--devices 1"):
-        torch_module.plan_data(graph, replace(plan, streams=(*plan.streams[1:], replace(plan.streams[0], device=1))))
+        plan_data(graph, replace(plan, streams=(*plan.streams[1:], replace(plan.streams[0], device=1))))
 
 
 @pytest.mark.parametrize("exporter", [torch_module, torchair_scopes])

@@ -12,7 +12,7 @@ from onnx_models import node, save, value
 import streamplan
 from streamplan import InputError
 from streamplan.importers.onnx_model.external import external_tensors
-from streamplan.importers.onnx_model.split import open_model
+from streamplan.importers.onnx_model.split import open_splitter
 
 PLACES = ["initializer", "sparse", "constant", "sparse constant", "subgraph", "function", "default", "training"]
 
@@ -80,13 +80,13 @@ def test_a_path_out_of_the_folder_is_refused_unopened(folder, opened, place):
     absolute = str(folder.parent / "outside.bin")
     for location in ("../outside.bin", "..\\outside.bin", absolute, "link.bin", "up/outside.bin"):
         with pytest.raises(InputError, match=r"no path within the model's folder|a link out of the model's folder"):
-            open_model(write_model(folder, place, location))
+            open_splitter(write_model(folder, place, location))
     assert not [path for path in opened if path.endswith(".bin")]
 
 
 @pytest.mark.parametrize("place", PLACES)
 def test_a_file_in_the_folder_is_taken_in(folder, opened, place):
-    model = open_model(write_model(folder, place, "inside.bin"))
+    model = open_splitter(write_model(folder, place, "inside.bin"))
     assert not external_tensors(model.source.proto)
     assert {path for path in opened if path.endswith(".bin")} == {os.path.realpath(folder / "inside.bin")}
 

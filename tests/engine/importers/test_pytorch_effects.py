@@ -15,7 +15,7 @@ import streamplan
 from streamplan.exporters.pytorch import module as torch_module
 from streamplan.exporters.pytorch.program import PlanError
 from streamplan.importers.pytorch.hazards import hazards
-from streamplan.importers.pytorch.program import Call, Program, Value
+from streamplan.importers.pytorch.program import Call, TensorInfo, TorchProgram
 from streamplan.running.planned import planned
 from streamplan.running.pytorch.backend import TorchModel
 
@@ -210,7 +210,7 @@ def program_of(calls):
     """Each call is a target and the values that it takes. Call N makes the value `vN`."""
     made = [Call(f"v{at}", target, "", {"self": values}, {}, [f"v{at}"]) for at, (target, values) in enumerate(calls)]
     names = {value for call in made for value in (*call.inputs, *call.outputs)}
-    return Program(made, dict.fromkeys(names, Value((1,), (1,), 4)))
+    return TorchProgram(made, dict.fromkeys(names, TensorInfo((1,), (1,), 4)))
 
 
 @pytest.mark.parametrize("seed", range(100))

@@ -17,9 +17,9 @@ from streamplan.reporting.drift import sections
 from streamplan.running import probes
 from streamplan.running.backend import Signature
 from streamplan.running.planned import planned
-from streamplan.running.threads import Stamp
-from streamplan.running.tracing import Traced, chrome_trace, typical_run
-from streamplan.running.wiring import Call
+from streamplan.running.threads import StepTiming
+from streamplan.running.tracing import TracedRun, chrome_trace, typical_run
+from streamplan.running.wiring import SegmentCall
 
 DIAMOND = toy_graph("ab", "ac", "bd", "cd")
 TOWERS = Plan([Stream(("up0", "relu0", "down0", "y")), Stream(("up1", "relu1", "down1"))], [Event("down1", "y")])
@@ -54,9 +54,10 @@ def test_the_ops_of_a_segment_share_its_time_in_proportion_and_say_so():
     graph = toy_graph("ab", "bc")
     graph = replace(graph, ops=[replace(op, duration_ns=ns) for op, ns in zip(graph.ops, (1, 3, 9), strict=True)])
     calls = [
-        Stamp(Call(tuple(ops), Signature((), ())), *ns) for ops, *ns in [("ab", 2000, 10_000), ("c", 11_000, 12_000)]
+        StepTiming(SegmentCall(tuple(ops), Signature((), ())), *ns)
+        for ops, *ns in [("ab", 2000, 10_000), ("c", 11_000, 12_000)]
     ]
-    events = chrome_trace(graph, plan("ab c", "bc"), Traced(1000, 13_000, calls))["traceEvents"]
+    events = chrome_trace(graph, plan("ab c", "bc"), TracedRun(1000, 13_000, calls))["traceEvents"]
     found = [(e["tid"], e["ts"], e["dur"], e["args"]["timing"][:9]) for e in events if e.get("cat") == "streamplan.op"]
     assert found == [(0, 1, 2, "estimated"), (0, 3, 6, "estimated"), (1, 10, 1, "measured")]
 

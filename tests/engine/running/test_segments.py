@@ -8,11 +8,11 @@ from toy_model import valid_cases
 
 from streamplan.models.errors import InvalidPlanError
 from streamplan.models.hardware import Hardware, Link
-from streamplan.running.segments import Cutting, segments
+from streamplan.running.segments import Segmentation
 
 
 def cuts(a_plan):
-    return sorted("".join(segment.ops) for segment in segments(a_plan))
+    return sorted("".join(segment.ops) for segment in Segmentation(a_plan).segments)
 
 
 def test_a_stream_is_cut_after_a_record_and_before_a_wait():
@@ -25,7 +25,7 @@ def test_repeated_and_implied_events_make_no_cut():
 
 
 def test_a_fused_send_cuts_only_after_its_last_producer_and_before_its_first_consumer():
-    found = segments(plan("abc | wxy", sends=[(0, 1, "ax by")]))
+    found = Segmentation(plan("abc | wxy", sends=[(0, 1, "ax by")])).segments
     assert {"".join(s.ops): (s.sends, s.receives) for s in found} == {
         "ab": ((0,), ()),
         "c": ((), ()),
@@ -36,13 +36,13 @@ def test_a_fused_send_cuts_only_after_its_last_producer_and_before_its_first_con
 
 def test_an_exclusive_link_keeps_the_listed_order_and_another_does_not_hold_a_send_back():
     listed = plan("a b | x y", sends=[(0, 1, "by"), (0, 1, "ax")])
-    assert Cutting(listed).channels == ((0, 1),)
+    assert Segmentation(listed).channels == ((0, 1),)
     free = replace(listed, hardware=Hardware(link=Link(1, exclusive=False)))
-    assert sorted(Cutting(free).channels) == [(0,), (1,)]
+    assert sorted(Segmentation(free).channels) == [(0,), (1,)]
 
 
 def test_a_listed_order_that_would_deadlock_is_not_imposed():
-    assert (2, 0) in Cutting(plan("ab | xy", sends=[(0, 1, "by"), (1, 0, "xb"), (0, 1, "ax")])).channels
+    assert (2, 0) in Segmentation(plan("ab | xy", sends=[(0, 1, "by"), (1, 0, "xb"), (0, 1, "ax")])).channels
 
 
 @pytest.mark.parametrize(
@@ -56,12 +56,12 @@ def test_a_listed_order_that_would_deadlock_is_not_imposed():
 )
 def test_a_plan_that_cannot_run_is_refused(broken, words):
     with pytest.raises(InvalidPlanError, match=words):
-        segments(broken)
+        Segmentation(broken)
 
 
 def test_segments_order_ops_exactly_as_the_plan_does():
     for _, a_plan in valid_cases(300):
-        cutting = Cutting(a_plan)
+        cutting = Segmentation(a_plan)
         common = [pair for channel in cutting.channels for pair in pairwise(channel)]
         common += [pair for stream in a_plan.streams for pair in pairwise(stream.ops)]
         wanted = [(event.record, event.wait) for event in a_plan.events]
