@@ -31,10 +31,10 @@ from .driver.rebalancing.rebalance import Rebalancing as Rebalancing
 from .driver.solve import Progress as Progress
 from .importers.networkx_graphs import from_networkx as from_networkx
 from .importers.networkx_graphs import to_networkx as to_networkx
+from .loading.plans import load_plan as load_plan
 from .loading.pytorch import from_torch as from_torch
 from .loading.sources import load_graph as load_graph
 from .loading.sources import load_hardware as load_hardware
-from .loading.sources import load_plan as load_plan
 from .models.checker import Verdict as Verdict
 from .models.costs import Roofline as Roofline
 from .models.costs import Work as Work

@@ -4,6 +4,7 @@ import difflib
 import heapq
 import json
 import traceback
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
@@ -30,6 +31,11 @@ class InvalidPlanError(StreamplanError):
 
 class StreamplanWarning(UserWarning):
     """Work went on, but the user should know something about its input."""
+
+
+def warn(message: str) -> None:
+    """Give a `StreamplanWarning`."""
+    warnings.warn(message, StreamplanWarning, stacklevel=2)
 
 
 def quote(text: object) -> str:

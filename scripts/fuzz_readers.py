@@ -24,7 +24,7 @@ from streamplan.formats.hardware_json import hardware_to_json
 from streamplan.formats.json_text import dump_json, parse_json
 from streamplan.importers.onnx_model.split import open_splitter
 from streamplan.importers.registry import import_source
-from streamplan.loading.sources import compilers_plan
+from streamplan.loading.plans import compilers_plan
 from streamplan.pipelines.experts.file import read_layer
 from streamplan.pipelines.kernel.file import kernel_from_json
 from streamplan.pipelines.kernel.sweep import tilings

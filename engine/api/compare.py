@@ -7,8 +7,9 @@ from typing import Unpack, cast
 from streamplan.api.options import Options, request_of, supported_by_target
 from streamplan.driver.comparison import COMPILERS_ROW, Comparison, compare_methods, default_methods
 from streamplan.driver.solve import Progress
+from streamplan.loading.plans import compilers_plan
 from streamplan.loading.recall import as_plan, load_for, recalled_reading, recalled_rules
-from streamplan.loading.sources import FilePath, compilers_plan
+from streamplan.loading.sources import FilePath
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan

@@ -11,7 +11,8 @@ from streamplan.batching.jobs import BatchJob
 from streamplan.batching.layout import INDEX, PLANS, REPORTS, report_path
 from streamplan.batching.results import BatchRow
 from streamplan.costs.modes import was_solved_for
-from streamplan.loading.sources import load_graph, load_plan
+from streamplan.loading.plans import load_plan
+from streamplan.loading.sources import load_graph
 from streamplan.models.errors import InputError, StreamplanError, StreamplanWarning, quote
 
 

@@ -1,13 +1,12 @@
 """A graph's durations and demands for the hardware that was chosen, with a preset's rates where that has none."""
 
-import warnings
 from dataclasses import replace
 
 from streamplan.catalog.presets import is_preset, preset
 from streamplan.costs.retarget import fit_measured, with_rates_of
 from streamplan.costs.roofline import is_priced, price
 from streamplan.importers.attribute_values import ANY_POOL
-from streamplan.models.errors import InputError, StreamplanWarning, quote
+from streamplan.models.errors import InputError, quote, warn
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 
@@ -27,7 +26,7 @@ def for_hardware(graph: Graph, hardware: Hardware) -> Graph:
         graph = fit_measured(graph, with_roofline(hardware))
     if any(map(is_priced, graph.ops)):
         if hardware.roofline is None:
-            _warn(
+            warn(
                 f"the hardware {quote(hardware.name)} has no roofline, so durations are estimated with the rates of "
                 f'{quote(_donor(hardware).name)}; add a "roofline" to its file to use its own'
             )
@@ -39,7 +38,7 @@ def _with_named_pool(graph: Graph, pool: str) -> Graph:
     for op in graph.ops:
         if ANY_POOL in op.demand and op.demand.get(pool, op.demand[ANY_POOL]) != op.demand[ANY_POOL]:
             raise InputError(f"op {quote(op.name)} has cores of {quote(pool)} and cores of no pool; name their pool")
-    _warn(f"cores that name no pool count as {quote(pool)}; write them like {pool}=8, or add a column of pools")
+    warn(f"cores that name no pool count as {quote(pool)}; write them like {pool}=8, or add a column of pools")
     renamed = ({pool if name == ANY_POOL else name: units for name, units in op.demand.items()} for op in graph.ops)
     return replace(graph, ops=tuple(replace(op, demand=demand) for op, demand in zip(graph.ops, renamed, strict=True)))
 
@@ -62,11 +61,7 @@ def with_roofline(hardware: Hardware) -> Hardware:
 
 
 def warn_measured_elsewhere(measured_on: str, hardware: Hardware) -> None:
-    _warn(
+    warn(
         f"the durations measured with {measured_on} are kept for {quote(hardware.name)}, where they may differ, "
         "and demands are fitted to its pools; load the model with no profile for an estimate on that hardware"
     )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, StreamplanWarning, stacklevel=3)

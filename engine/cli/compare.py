@@ -41,7 +41,7 @@ def compare(
     from streamplan.driver.comparison import COMPILERS_ROW
     from streamplan.formats.json_text import dump_json
     from streamplan.formats.tables import dump_csv
-    from streamplan.loading.sources import compilers_plan
+    from streamplan.loading.plans import compilers_plan
     from streamplan.reporting.comparison import COLUMNS, records, sections, summary, to_json
     from streamplan.reporting.result import progress_line
     from streamplan.reporting.sections import untitled

@@ -31,7 +31,7 @@ def export(source: str, plan_path: str, target: str, output: str, reading: Readi
     from streamplan.cli import console, inputs
     from streamplan.exporters.registry import require_exporter
     from streamplan.formats.result_json import verdict_to_json
-    from streamplan.loading.sources import load_plan
+    from streamplan.loading.plans import load_plan
     from streamplan.models.values import show_us
 
     require_exporter(target)

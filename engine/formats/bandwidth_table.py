@@ -1,7 +1,6 @@
 """A measured table of the bandwidth between each pair of devices: square, or one row a pair."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise, permutations
@@ -21,7 +20,7 @@ from streamplan.formats.bandwidth_titles import Title, read_title
 from streamplan.formats.bandwidth_units import Rates, has_rate_unit
 from streamplan.formats.saved_tables import SPACES, SavedTable, TableRow, folded, read_table
 from streamplan.formats.table_numbers import is_number
-from streamplan.models.errors import InputError, StreamplanWarning, quote
+from streamplan.models.errors import InputError, quote, warn
 from streamplan.models.request import MAX_DEVICES
 
 _WANTED = "give a square table of bandwidths, or from,to,bandwidth columns"
@@ -51,14 +50,10 @@ def read_bandwidths(data: bytes, where: str, unit: str | None = None) -> Pairs:
             raise InputError(f"{where}: no line has a bandwidth between devices {a} and {b}; add it, or 0 for no link")
         full[first, second] = measured
     if max(devices) >= len(devices):
-        _warn(f"{where}: its devices {min(devices)} to {max(devices)} become 0 to {len(devices) - 1}")
+        warn(f"{where}: its devices {min(devices)} to {max(devices)} become 0 to {len(devices) - 1}")
     if cut := [ends for ends, measured in full.items() if not measured.bandwidth_gb_s]:
-        _warn(f"{where}: 0 is read as no link, as from device {cut[0][0]} to {cut[0][1]}; leave unmeasured cells empty")
+        warn(f"{where}: 0 is read as no link, as from device {cut[0][0]} to {cut[0][1]}; leave unmeasured cells empty")
     return full
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, StreamplanWarning, stacklevel=3)
 
 
 def _fits(cells: Sequence[str]) -> bool:
@@ -111,17 +106,17 @@ def _chosen(table: SavedTable) -> Matrix:
                 other.first, f"a second table begins, like that at line {best.first.line}; keep one table"
             )
     if others:
-        _warn(f"{table.where}: it has {len(usable)} tables of bandwidths; that at line {best.first.line} is read")
+        warn(f"{table.where}: it has {len(usable)} tables of bandwidths; that at line {best.first.line} is read")
     return best
 
 
 def _directed(table: SavedTable, pairs: Pairs, title: Title) -> Pairs:
     """Turn the figures into those of one direction, from the first device to the second."""
     if title.directions == "both":
-        _warn(f"{table.where}: by its title each figure adds both directions, so each direction gets half")
+        warn(f"{table.where}: by its title each figure adds both directions, so each direction gets half")
         pairs = {ends: pair._replace(bandwidth_gb_s=pair.bandwidth_gb_s / 2) for ends, pair in pairs.items()}
     elif title.directions == "unclear":
-        _warn(
+        warn(
             f'{table.where}: each figure is read as that of one direction; if it adds both, put "bidirectional" '
             "in place of the title's double arrow"
         )
@@ -163,22 +158,7 @@ def _long(table: SavedTable, at: int, unit: str | None) -> tuple[set[int], Pairs
 def _square(table: SavedTable, matrix: Matrix, unit: str | None) -> tuple[set[int], Pairs]:
     head, body = matrix.first, matrix.body
     header = header_of(head.cells) if matrix.header else None
-    names = [device_of(row.cells[0]) for row in body]
-    named = None not in names and (
-        not any(is_number(row.cells[0]) for row in body)
-        or (names == list(range(len(body))) and max(len(row.cells) for row in body) > len(body) if body else False)
-        or (header is not None and header[0] > 0 and set(names) <= set(header[1]))
-    )
-    if not named:
-        _refuse_stray_labels(table, body)
-    own = [name for name in names if name is not None]
-    columns = header[1] if header else own if named else list(range(len(body)))
-    devices = own if named else columns
-    for labels, row in ((columns, head), (devices, body[-1] if body else head)):
-        if len(set(labels)) < len(labels) or not set(labels) <= set(columns):
-            raise table.error(row, "the rows and columns do not name each device once; give one table, of each device")
-    if not named and len(body) != len(columns):
-        raise table.error(head, f"{len(columns)} columns have {len(body)} rows; give a row for each device")
+    devices, columns, named = _labels(table, matrix, header)
     end = named + len(columns) if header and len(head.cells) > header[0] + len(columns) else None
     cells = _aligned(table, [row.cells[named:end] for row in body], len(columns))
     headings = [*matrix.notes, *([head] if header else [])]
@@ -199,6 +179,30 @@ def _square(table: SavedTable, matrix: Matrix, unit: str | None) -> tuple[set[in
         raise table.error(head, "this triangle may or may not include its diagonal; put X on it, or label the devices")
     rates.finish()
     return set(columns), _directed(table, pairs, matrix.title)
+
+
+def _labels(
+    table: SavedTable, matrix: Matrix, header: tuple[int, list[int]] | None
+) -> tuple[list[int], list[int], bool]:
+    """Return the device of each row and of each column, and whether the rows start with labels."""
+    head, body = matrix.first, matrix.body
+    names = [device_of(row.cells[0]) for row in body]
+    named = None not in names and (
+        not any(is_number(row.cells[0]) for row in body)
+        or (names == list(range(len(body))) and max(len(row.cells) for row in body) > len(body) if body else False)
+        or (header is not None and header[0] > 0 and set(names) <= set(header[1]))
+    )
+    if not named:
+        _refuse_stray_labels(table, body)
+    own = [name for name in names if name is not None]
+    columns = header[1] if header else own if named else list(range(len(body)))
+    devices = own if named else columns
+    for labels, row in ((columns, head), (devices, body[-1] if body else head)):
+        if len(set(labels)) < len(labels) or not set(labels) <= set(columns):
+            raise table.error(row, "the rows and columns do not name each device once; give one table, of each device")
+    if not named and len(body) != len(columns):
+        raise table.error(head, f"{len(columns)} columns have {len(body)} rows; give a row for each device")
+    return devices, columns, named
 
 
 def _refuse_stray_labels(table: SavedTable, body: Sequence[TableRow]) -> None:

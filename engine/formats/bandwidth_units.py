@@ -2,12 +2,11 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable
 from fractions import Fraction
 
 from streamplan.formats.saved_tables import SavedTable, TableRow
-from streamplan.models.errors import InputError, StreamplanWarning, quote
+from streamplan.models.errors import InputError, quote, warn
 
 _UNIT = re.compile(r"(?<![a-z])([kmgt]?)(i?)(bytes?|bits?|b)(\s*/\s*s(?:ec)?|ps|_per_s|_s)(?![a-z])", re.IGNORECASE)
 
@@ -49,8 +48,7 @@ class Rates:
             row, cell = self.bare
             raise self.table.error(row, f"{quote(cell)} has no unit, but other cells do; add it, or give --unit")
         if self.bare:
-            message = f"{self.table.where}: numbers with no unit are read as GB/s; give --unit if they are not"
-            warnings.warn(message, StreamplanWarning, stacklevel=2)
+            warn(f"{self.table.where}: numbers with no unit are read as GB/s; give --unit if they are not")
 
     def _in_headings(self) -> Fraction | None:
         found = None

@@ -15,6 +15,7 @@ from pydantic_core import ErrorDetails
 from streamplan.formats.fields import FULL, SHORT, WANTED
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.limits import check_graph_size
+from streamplan.models.values import to_ns
 
 VERSION = 1
 
@@ -117,11 +118,13 @@ class Format(Generic[_T]):
 
 
 @contextlib.contextmanager
-def reading(where: str) -> Iterator[None]:
-    """Start each InputError raised inside with `where`."""
+def reading(where: str, others: Sequence[str] = ()) -> Iterator[None]:
+    """Start each InputError raised inside with `where`, unless it starts with that or one of `others` already."""
     try:
         yield
     except InputError as error:
+        if str(error).startswith((f"{where}: ", *others)):
+            raise
         raise InputError(f"{where}: {error}") from None
 
 
@@ -133,6 +136,11 @@ def stem(where: str) -> str:
 def present(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def in_ns(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert each `_us` field of a file to the `_ns` field of a model."""
+    return dict((k[:-2] + "ns", to_ns(v)) if k.endswith("_us") else (k, v) for k, v in fields.items())
 
 
 def _show(value: Any) -> str:

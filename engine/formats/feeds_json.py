@@ -6,14 +6,13 @@ from typing import Any, Literal, Required
 from pydantic import with_config
 from typing_extensions import TypedDict
 
-from streamplan.formats.documents import Format, reading, stem
+from streamplan.formats.documents import Format, in_ns, reading, stem
 from streamplan.formats.fields import CLOSED, Items, Microseconds, Natural, Positive, Whole
 from streamplan.formats.graph_json import named_hardware
 from streamplan.formats.pipeline_json import Heading, require_dims
 from streamplan.models.feeds import FeedClass, Feeds, FeedStage, Stress
 from streamplan.models.hardware import Hardware
 from streamplan.models.pipeline import FREE_EVENTS
-from streamplan.models.values import to_ns
 
 
 @with_config(CLOSED)
@@ -77,18 +76,14 @@ def feeds_from_json(
         checked = FEEDS.validate(document)
         require_dims(dims, ("feeds", "batch", "cards"))
         return Feeds(
-            tuple(FeedStage(**_in_ns(stage)) for stage in checked["stages"]),
-            tuple(FeedClass(**_in_ns(one)) for one in checked["feeds"]),
+            tuple(FeedStage(**in_ns(stage)) for stage in checked["stages"]),
+            tuple(FeedClass(**in_ns(one)) for one in checked["feeds"]),
             hardware or named_hardware(checked.get("hardware"), preset) or FREE_EVENTS,
             checked.get("arrivals", "in_step"),
             checked.get("reserved", {}),
             dims.get("feeds"),
             dims.get("cards", checked.get("cards")),
             dims.get("batch", checked.get("batch")),
-            Stress(**_in_ns(checked.get("stress", {}))),
+            Stress(**in_ns(checked.get("stress", {}))),
             checked.get("name", stem(where)),
         )
-
-
-def _in_ns(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return dict((f"{k[:-3]}_ns", to_ns(v)) if k.endswith("_us") else (k, v) for k, v in fields.items())

@@ -7,12 +7,12 @@ from typing import Any, Literal, Required
 from pydantic import with_config
 from typing_extensions import TypedDict
 
-from streamplan.formats.documents import Format, present, reading, stem
+from streamplan.formats.documents import Format, in_ns, present, reading, stem
 from streamplan.formats.fields import CLOSED, Items, Microseconds, Natural, Rate, Whole
 from streamplan.models.costs import Roofline
 from streamplan.models.errors import InputError
 from streamplan.models.hardware import Device, Hardware, Link, Source
-from streamplan.models.values import to_ns, to_us
+from streamplan.models.values import to_us
 
 
 @with_config(CLOSED)
@@ -100,17 +100,17 @@ def hardware_from_json(document: Any, where: str) -> Hardware:
 
 def build_hardware(checked: HardwareJson, name: str = "hardware") -> Hardware:
     """The model of a validated document. `name` is for one that has none."""
-    fields = {"name": name, **_in_ns(checked)}
+    fields = {"name": name, **in_ns(checked)}
     fields.pop("format", None)
-    common = _in_ns(checked.get("link") or {})
+    common = in_ns(checked.get("link") or {})
     links: dict[tuple[int, int], Link] = {}
-    for entry in map(_in_ns, checked.get("links", ())):
+    for entry in map(in_ns, checked.get("links", ())):
         ends = entry.pop("from"), entry.pop("to")
         if ends in links:
             raise InputError(f"links has two entries from device {ends[0]} to device {ends[1]}; keep one")
         links[ends] = Link(**common | entry)
     devices: dict[int, Device] = {}
-    for entry in map(_in_ns, checked.get("devices", ())):
+    for entry in map(in_ns, checked.get("devices", ())):
         if (number := entry.pop("device")) in devices:
             raise InputError(f"devices has two entries for device {number}; keep one")
         if (count := checked.get("device_count")) is not None and number >= count:
@@ -120,7 +120,7 @@ def build_hardware(checked: HardwareJson, name: str = "hardware") -> Hardware:
         link=None if checked.get("link") is None else Link(**common),
         links=links,
         devices=devices,
-        roofline=Roofline(**_in_ns(roofline)) if (roofline := checked.get("roofline")) else None,
+        roofline=Roofline(**in_ns(roofline)) if (roofline := checked.get("roofline")) else None,
         sources={path: Source(**source) for path, source in checked.get("sources", {}).items()},
     )
     return Hardware(**fields)
@@ -183,10 +183,6 @@ def _link_to_json(link: Link, common: Link | None) -> dict[str, Any]:
     if link.bandwidth_gb_s is None and common and common.bandwidth_gb_s:
         fields["bandwidth_gb_s"] = None  # left out, it would be inherited
     return fields
-
-
-def _in_ns(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return dict((k[:-2] + "ns", to_ns(v)) if k.endswith("_us") else (k, v) for k, v in fields.items())
 
 
 def _in_us(fields: Mapping[str, Any]) -> dict[str, Any]:

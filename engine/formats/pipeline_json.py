@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Required
 from pydantic import Tag, with_config
 from typing_extensions import TypedDict
 
-from streamplan.formats.documents import Format, reading, stem
+from streamplan.formats.documents import Format, in_ns, reading, stem
 from streamplan.formats.fields import CLOSED, FULL, SHORT, Items, Microseconds, Natural, Pair, Whole, short_or_full
 from streamplan.formats.graph_json import AnyHardware, named_hardware
 from streamplan.models.errors import InputError, listing, quote, suggestion
@@ -107,7 +107,7 @@ def pipeline_from_json(
         require_dims(dims, ("iterations", "depth", "in_flight"))
         arrival_us, deadline_us = checked.get("arrival_us"), checked.get("deadline_us")
         pipeline = Pipeline(
-            tuple(map(_stage, checked["stages"])),
+            tuple(Stage(**in_ns(stage)) for stage in checked["stages"]),
             tuple(map(_flow, checked.get("edges", ()))),
             tuple(map(_buffer, checked.get("buffers", ()))),
             checked.get("iterations", 100),
@@ -120,11 +120,6 @@ def pipeline_from_json(
         )
         sizes: dict[str, Any] = {name: size for name, size in dims.items() if name != "depth"}
         return replace(pipeline.with_depth(dims["depth"]) if "depth" in dims else pipeline, **sizes)
-
-
-def _stage(checked: StageJson) -> Stage:
-    fields: dict[str, Any] = dict(checked)
-    return Stage(duration_ns=to_ns(fields.pop("duration_us")), **fields)
 
 
 def _flow(checked: list[str] | FlowJson) -> Flow:

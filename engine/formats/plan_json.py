@@ -147,7 +147,7 @@ def plan_to_json(plan: Plan, where: str = "plan.json") -> dict[str, Any]:
 
 
 def read_with_to_json(record: ReadWith, where: str) -> dict[str, Any]:
-    profiles = [_relative(profile, _folder_of(where)) for profile in record.profiles]
+    profiles = [relative_path(profile, _folder_of(where)) for profile in record.profiles]
     return present({"graph": record.graph, **record.options, "profile": profiles or None})
 
 
@@ -164,7 +164,7 @@ def _folder_of(where: str) -> Path:
     return Path.cwd() if real.parts[1:2] == ("proc",) or real.is_fifo() or real.is_char_device() else real.parent
 
 
-def _relative(path: str, folder: Path) -> str:
+def relative_path(path: str, folder: Path = Path()) -> str:
     try:
         return Path(os.path.relpath(path, folder)).as_posix()
     except ValueError:  # another drive

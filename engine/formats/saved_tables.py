@@ -8,17 +8,16 @@ import csv
 import io
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import chain, islice, repeat
 from typing import NamedTuple
 
-from streamplan.formats.table_numbers import NS_IN, decimal_mark, is_number, read_number, read_time
+from streamplan.formats.table_numbers import NS_PER_UNIT, decimal_mark, is_number, read_number, read_time
 from streamplan.formats.table_totals import TOTAL, totals_among, warn_kept, warn_left_out
 from streamplan.formats.text import decode_text
-from streamplan.models.errors import InputError, StreamplanWarning, quote
+from streamplan.models.errors import InputError, quote, warn
 from streamplan.models.limits import MAX_RECORD_CHARS
 
 SPACES = " "
@@ -86,7 +85,7 @@ class SavedTable:
         if folded(cell) in _NO_VALUE_WORDS:
             read_as = "no value" if cell in _AS_TOOLS_WRITE_THEM else "a name"
             message = f"{self.where}: {quote(cell)} in {quote(title)} is read as {read_as}"
-            warnings.warn(f"{message}; leave a cell empty for no value", StreamplanWarning, stacklevel=2)
+            warn(f"{message}; leave a cell empty for no value")
         return folded(cell) in _NO_VALUE_SIGNS or cell in _AS_TOOLS_WRITE_THEM
 
     def records(self, name: int, value: int, is_known: Callable[[TableRow], bool]) -> list[TableRow]:
@@ -222,8 +221,8 @@ def folded(cell: str) -> str:
 def split_title(title: str) -> tuple[str, int | None]:
     """Give a title's letters and digits without its unit of time, and that unit in nanoseconds."""
     words = re.findall(r"[^\W_]+", folded(title))
-    scale_ns = next((NS_IN[word] for word in reversed(words) if word in NS_IN), None)
-    return "".join(word for word in words if word not in NS_IN), scale_ns
+    scale_ns = next((NS_PER_UNIT[word] for word in reversed(words) if word in NS_PER_UNIT), None)
+    return "".join(word for word in words if word not in NS_PER_UNIT), scale_ns
 
 
 def is_blank(cell: str) -> bool:

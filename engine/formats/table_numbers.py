@@ -10,8 +10,16 @@ from streamplan.models.errors import InputError
 _NUMBER = re.compile(r"\+?([.,]?[0-9](?:[0-9.,]|[ '\u2019](?=[0-9]{3}))*)([eE][-+]?[0-9]{1,2})?\s*([^\W\d_][^\d]*)?")
 _PLAIN = {mark: re.compile(rf"([0-9]{{1,19}})(?:[{mark}]([0-9]{{0,18}}))?").fullmatch for mark in ".,"}
 _READS_BOTH_WAYS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}").fullmatch
-NS_IN = {"ns": 1, "us": 10**3, "\u03bcs": 10**3, "usec": 10**3, "ms": 10**6, "msec": 10**6, "s": 10**9, "sec": 10**9}
-NS_IN |= {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9}
+NS_PER_UNIT = {
+    unit: scale
+    for scale, units in {
+        1: "ns nsec nanos nanosecond nanoseconds",
+        10**3: "us \u03bcs usec \u03bcsec micros microsecond microseconds",
+        10**6: "ms msec millis millisecond milliseconds",
+        10**9: "s sec secs second seconds",
+    }.items()
+    for unit in units.split()
+}
 
 
 def is_number(cell: str) -> bool:
@@ -59,7 +67,7 @@ def read_time(cell: str, mark: str | None, scale_ns: int | None) -> tuple[int, i
         decimals = match[2] or ""
         return int(match[1] + decimals) * scale_ns, 10 ** len(decimals)
     value, unit = read_number(cell, mark)
-    if (scale := NS_IN.get(unit.casefold()) if unit else scale_ns) is None:
+    if (scale := NS_PER_UNIT.get(unit.casefold()) if unit else scale_ns) is None:
         raise InputError("has no known unit of time; put ns, us or ms in its column's title")
     return (value * scale).as_integer_ratio()
 

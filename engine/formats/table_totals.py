@@ -1,10 +1,9 @@
 """Tells a spreadsheet's row of totals from an op that is called `total` or `sum`."""
 
 import re
-import warnings
 from collections.abc import Collection, Sequence
 
-from streamplan.models.errors import StreamplanWarning, quote
+from streamplan.models.errors import quote, warn
 
 TOTAL = re.compile(
     r"\W{0,3}(?:(?:grand |sub[ -]?)?(?:totals?|sum)|overall|totale|summe|gesamt(?:summe|ergebnis)?|somme|suma"
@@ -37,12 +36,11 @@ def totals_among(suspects: Collection[int], values: Sequence[int]) -> set[int]:
 def warn_left_out(where: object, lines: Sequence[int]) -> None:
     if lines:
         more = f", as are {len(lines) - 1} more" if lines[1:] else ""
-        message = f"{where}: line {min(lines)} is a total or a note, and is left out{more}"
-        warnings.warn(message, StreamplanWarning, stacklevel=2)
+        warn(f"{where}: line {min(lines)} is a total or a note, and is left out{more}")
 
 
 def warn_kept(where: object, suspects: Sequence[tuple[int, str]]) -> None:
     """Name the first of the suspects, given by line and label, that were found to be no totals."""
     for line, label in [suspect for suspect in suspects if suspect[1]][:1]:
         message = f"{where}: line {line}: {quote(label)} is not the sum of other rows, so it is kept"
-        warnings.warn(f"{message}; remove it if it is a total", StreamplanWarning, stacklevel=2)
+        warn(f"{message}; remove it if it is a total")

@@ -3,12 +3,11 @@
 import json
 import math
 import re
-import warnings
 from collections.abc import Iterable
 from itertools import chain, dropwhile
 
 from streamplan.formats.binary_files import refuse_binary
-from streamplan.models.errors import InputError, StreamplanWarning
+from streamplan.models.errors import InputError, warn
 
 _PIECE = 1 << 16
 _LEGACY = {"gb18030": "GB18030 (GBK)", "cp1252": "Windows-1252"}
@@ -62,8 +61,7 @@ def encoding_of(pieces: Iterable[bytes]) -> str:
 
 def warn_if_guessed(encoding: str, where: object) -> None:
     if name := _LEGACY.get(encoding):
-        message = f"{where}: it is not UTF-8, so it is read as {name}; if a name looks wrong, save it as UTF-8"
-        warnings.warn(message, StreamplanWarning, stacklevel=2)
+        warn(f"{where}: it is not UTF-8, so it is read as {name}; if a name looks wrong, save it as UTF-8")
 
 
 def undecodable(error: UnicodeDecodeError, where: object, place: str) -> InputError:

@@ -42,7 +42,7 @@ def _array(data: bytes) -> Any:
         raise InputError(f"this archive is not one of NumPy arrays; {_SAVE}")
     try:
         array = np.load(io.BytesIO(data), allow_pickle=False)
-    except Exception as error:  # NumPy reads a header as Python, and lets the tokenizer's and parser's errors through.
+    except Exception as error:  # noqa: BLE001  NumPy parses a header as Python, and lets any parser error through.
         is_pickled = "allow_pickle" in str(error) and "Header" not in str(error)
         raise InputError(
             "it holds pickled objects, which are never loaded; save plain arrays" if is_pickled else DAMAGED

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from streamplan.formats.graph_json import WorkJson
 from streamplan.formats.saved_tables import folded
-from streamplan.importers.attribute_values import BYTES_PER_UNIT, NS_PER_UNIT, known_pool, pool_named, squashed
+from streamplan.formats.table_numbers import NS_PER_UNIT
+from streamplan.importers.attribute_values import BYTES_PER_UNIT, known_pool, pool_named, squashed
 
 
 class Meaning(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from fractions import Fraction
 
 from streamplan.formats.saved_tables import folded
+from streamplan.formats.table_numbers import NS_PER_UNIT
 from streamplan.models.errors import InputError, quote
 from streamplan.models.limits import check_nesting
 
@@ -18,16 +19,6 @@ POOLS = ("aic", "aiv", "aicpu", "hccl", "hbm", "sm", "cpu")
 ANY_POOL = "cores"
 """For a count that names no pool. On hardware without a pool of that name, it is the first that it has."""
 
-NS_PER_UNIT = {
-    unit: scale
-    for scale, units in {
-        1: "ns nsec nanos nanosecond nanoseconds",
-        10**3: "us \u03bcs usec \u03bcsec micros microsecond microseconds",
-        10**6: "ms msec millis millisecond milliseconds",
-        10**9: "s sec secs second seconds",
-    }.items()
-    for unit in units.split()
-}
 BYTES_PER_UNIT = {"b": 1, "byte": 1, "bytes": 1} | {
     f"{prefix}{suffix}": base**power
     for power, prefix in enumerate("kmgt", 1)

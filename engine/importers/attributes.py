@@ -2,7 +2,6 @@
 
 import difflib
 import math
-import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -10,12 +9,13 @@ from typing import Any
 
 from streamplan.formats.graph_json import op_to_json
 from streamplan.formats.saved_tables import folded
+from streamplan.formats.table_numbers import NS_PER_UNIT
 from streamplan.importers import attribute_values as values
 from streamplan.importers.attribute_names import Meaning, Spellings, meanings
 from streamplan.importers.attribute_values import NumberReader, plain_number
 from streamplan.importers.collectives import is_collective
 from streamplan.importers.source import ReadOptions
-from streamplan.models.errors import InputError, StreamplanWarning, listing, quote
+from streamplan.models.errors import InputError, listing, quote, warn
 from streamplan.models.op import Op
 from streamplan.models.values import to_us
 
@@ -87,7 +87,7 @@ class FieldReader:
         pool = unit = pool_name = ""
         for name, value in attributes.items():
             if (field := self.meanings[name].field) in ("pool", "unit", "time_unit") and not _is_unset(value):
-                if field == "time_unit" or (field == "unit" and folded(str(value)) in values.NS_PER_UNIT):
+                if field == "time_unit" or (field == "unit" and folded(str(value)) in NS_PER_UNIT):
                     unit = str(value)
                 elif field == "pool" or not pool:
                     pool, pool_name = values.pool_named(str(value), self.options.pools), name
@@ -224,10 +224,6 @@ def warn_ignored(where: str, noun: str, names: list[str], fields: Collection[str
             advice += f" did you mean {quote(field)}?"
     subject = f"the {noun}s {listing(names, most=40)} are" if names[1:] else f"the {noun} {quote(names[0])} is"
     warn(f"{where}: {subject} ignored{advice.replace('?;', ';')}")
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, StreamplanWarning, stacklevel=3)
 
 
 def _is_number(value: object) -> bool:

@@ -11,7 +11,6 @@ from streamplan.models.errors import InputError, quote
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.limits import MAX_WHOLE, within
-from streamplan.models.plan import Plan
 
 Shape = tuple[int, ...]
 MAX_RANK = 64
@@ -105,10 +104,6 @@ class WholeSource(ABC):
 
     def graph(self, dims: Mapping[str, int], kernels: Mapping[int, Kernel] | None) -> Graph:
         return self.build(dims)
-
-    def own_plan(self) -> Plan | None:
-        """The plan of the compiler that wrote the file, if it holds one."""
-        return None
 
 
 class GivenSource(WholeSource):

@@ -7,7 +7,7 @@ from functools import partial
 from streamplan.formats.documents import stem
 from streamplan.formats.graph_json import graph_from_json
 from streamplan.formats.saved_tables import SavedTable, TableRow, folded, is_blank, read_table
-from streamplan.formats.table_numbers import NS_IN, is_number
+from streamplan.formats.table_numbers import NS_PER_UNIT, is_number
 from streamplan.importers.source import AttributeSource, ReadOptions
 from streamplan.importers.table_columns import Columns, is_header, places_named
 from streamplan.models.errors import quote, suggestion
@@ -50,7 +50,9 @@ def _op_rows(table: SavedTable, options: ReadOptions) -> list[TableRow]:
     parts = {part.strip() for marks in _LIST_SEPARATORS for part in re.split(marks, lists)}
 
     def is_op(row: TableRow) -> bool:
-        others = (cell for at, cell in enumerate(row.cells) if at not in (name, duration) and folded(cell) not in NS_IN)
+        others = (
+            cell for at, cell in enumerate(row.cells) if at not in (name, duration) and folded(cell) not in NS_PER_UNIT
+        )
         has_text = is_number(row.at(duration)) and not all(is_blank(cell) or is_number(cell) for cell in others)
         return row.at(name) in names and (has_text or row.at(before) in names or row.at(name) in parts)
 

@@ -7,9 +7,9 @@ from typing import Any
 from streamplan.formats.saved_tables import SavedTable, TableRow, is_blank
 from streamplan.importers.attribute_names import TABLE_FIELDS, meanings
 from streamplan.importers.attribute_values import Number, parse_bytes
-from streamplan.importers.attributes import FieldReader, warn
+from streamplan.importers.attributes import FieldReader
 from streamplan.importers.source import ReadOptions
-from streamplan.models.errors import InputError, quote
+from streamplan.models.errors import InputError, quote, warn
 
 _ON_EDGES = "bytes", "tensor"
 _VALUE_SEPARATORS = {"bytes": (r"[;|\n]", r",\s+", r"\s+(?=[0-9])"), "tensor": (r"[;|\n]", ",")}

@@ -2,13 +2,19 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from streamplan.catalog.cuda import GPUS
+from streamplan.catalog.fitting import CPU, for_hardware, is_cpu, warn_measured_elsewhere, with_roofline
 from streamplan.catalog.presets import is_preset, preset
+from streamplan.costs.retarget import fit_measured
+from streamplan.formats.content import read_bytes
+from streamplan.formats.documents import reading
 from streamplan.formats.text_stream import open_text
-from streamplan.models.errors import InputError, StreamplanWarning, quote
+from streamplan.importers.source import GraphSource, WholeSource
+from streamplan.models.errors import InputError, StreamplanWarning, quote, warn
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.profiles.device.compiled import compiled_graph
@@ -18,6 +24,8 @@ from streamplan.profiles.device.join import warn_if_level_0, with_measurements
 from streamplan.profiles.device.tasks import HOST, ReadProgress
 from streamplan.profiles.device.torch_trace import read_for
 from streamplan.profiles.device.typical import ProfileStep, typical_step
+from streamplan.profiles.join import measured_graph
+from streamplan.profiles.onnx_runtime import read_profile
 
 
 def is_runtime_profile(path: str) -> bool:
@@ -36,18 +44,17 @@ def chip_preset(chip: str | None) -> Hardware | None:
     return next(map(preset, fits), None)
 
 
-def measured(
+def with_device_profiles(
     graph: Graph,
     paths: Sequence[str],
     hardware: Hardware | None,
-    priced: Callable[[Graph, Hardware], Graph],
     force: bool,
     progress: ReadProgress | None = None,
 ) -> Graph:
-    """`priced` gives the durations that stand wherever the profiles have none."""
+    """Give a graph the durations of device profiles. An op that is in none of them keeps its estimate."""
     steps = {path: typical_step(read_for(graph, Path(path)) or read_tasks(path, progress)) for path in paths}
     hardware = _hardware_of(paths[0], steps[paths[0]], hardware or graph.hardware)
-    graph = priced(graph, hardware)
+    graph = for_hardware(graph, hardware)
     if (kernels := compiled_graph(graph, steps, hardware)) is None:
         return with_measurements(graph, steps, hardware, force)
     for path, step in steps.items():
@@ -62,8 +69,32 @@ def _hardware_of(path: str, step: ProfileStep, chosen: Hardware | None) -> Hardw
         chip = f"names the chip {quote(step.chip)}, which has no preset" if step.chip else "does not name its chip"
         raise InputError(f"the profile {path} {chip}; give --hardware, such as ascend-910b3")
     if named and not hardware.name.startswith(named.name) and hardware.resources != named.resources:
-        message = (
-            f"{path} was taken on {quote(step.chip or 'a CPU')}; its durations are kept for {quote(hardware.name)}"
-        )
-        warnings.warn(message, StreamplanWarning, stacklevel=3)
+        warn(f"{path} was taken on {quote(step.chip or 'a CPU')}; its durations are kept for {quote(hardware.name)}")
     return hardware
+
+
+def with_runtime_profile(
+    source: GraphSource, where: str, dims: Mapping[str, int], paths: Sequence[str], chosen: Hardware | None, force: bool
+) -> Graph:
+    """Build an ONNX model's graph with the durations that ONNX Runtime measured."""
+    if isinstance(source, WholeSource):
+        raise InputError(f"{where} is no ONNX model, so this --profile cannot apply; leave it out, or give the model")
+    if len(paths) > 1:
+        raise InputError(
+            "ONNX Runtime has no core limits, so several of its profiles give no modes; give one --profile"
+        )
+    name = paths[0]
+    profile = read_profile(read_bytes(name), name)
+    if chosen is None and not profile.on_cpu:
+        raise InputError(f"{name}: it was taken on {quote(profile.device)} and names no chip; give --hardware")
+    hardware = chosen or preset(CPU)
+    with reading(where):
+        graph = fit_measured(measured_graph(source, dims, profile, name, force), with_roofline(hardware))
+    if not profile.on_cpu:
+        warn(
+            f"{name}: its times are those that the host saw for {quote(profile.device)}, which may cover only each "
+            f"launch; they are used as they are for {quote(hardware.name)}, with estimated demands"
+        )
+    elif not is_cpu(hardware):
+        warn_measured_elsewhere("ONNX Runtime on CPU", hardware)
+    return replace(graph, hardware=hardware)

@@ -7,7 +7,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from streamplan.loading.sources import FilePath, load_graph, load_plan
+from streamplan.formats.plan_json import relative_path
+from streamplan.loading.plans import load_plan
+from streamplan.loading.sources import FilePath, load_graph
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -68,12 +70,12 @@ def recalled_reading(source: Graph | FilePath, plans: Iterable[Plan], given: Map
     lost = next((path for path in recorded.get("profile", ()) if not _can_be_read_again(path)), None)
     is_replaced = "profile" in given or dims != recorded.get("dims", {})
     if lost and not is_replaced:
-        message = f"the plan was solved with the profile {_from_here(lost)}, which is not there now; give --profile"
+        message = f"the plan was solved with the profile {relative_path(lost)}, which is not there now; give --profile"
         warnings.warn(message, StreamplanWarning, stacklevel=3)
     if lost or is_replaced:
         recorded = {key: value for key, value in recorded.items() if key not in ("profile", "force")}
     if "profile" in recorded:
-        recorded["profile"] = tuple(map(_from_here, recorded["profile"]))
+        recorded["profile"] = tuple(map(relative_path, recorded["profile"]))
     hardware = next((plan.hardware for plan in plans if plan.hardware), None)
     return {"hardware": hardware} | recorded | given | {"dims": dims}
 
@@ -119,10 +121,3 @@ def recalled_rules(plans: Iterable[Plan], given: Mapping[str, Any]) -> dict[str,
 def _can_be_read_again(path: str) -> bool:
     """A pipe, such as a shell's `<(...)`, cannot."""
     return os.path.isfile(path) or os.path.isdir(path)
-
-
-def _from_here(path: str) -> str:
-    try:
-        return os.path.relpath(path)
-    except ValueError:  # another drive
-        return path

@@ -1,40 +1,32 @@
 """Graphs, hardware and plans from whatever a user names."""
 
 import os
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from streamplan.catalog.fitting import CPU, DEFAULT, for_hardware, is_cpu, warn_measured_elsewhere, with_roofline
+from streamplan.catalog.fitting import DEFAULT, for_hardware
 from streamplan.catalog.presets import is_preset, preset, preset_names
 from streamplan.catalog.zoo import is_zoo, zoo_graph
 from streamplan.costs.modes import with_estimated_modes
-from streamplan.costs.retarget import fit_measured
-from streamplan.formats.content import read_bytes, read_head
+from streamplan.formats.content import read_bytes
+from streamplan.formats.documents import reading
 from streamplan.formats.graph_json import graph_from_json
 from streamplan.formats.hardware_json import hardware_from_json
 from streamplan.formats.json_text import parse_json
 from streamplan.formats.pipeline_json import kind_of
-from streamplan.formats.plan_json import plan_from_json
 from streamplan.formats.text import head_text
-from streamplan.importers.pipelines import PipelineSource
-from streamplan.importers.registry import import_source, importer_of
+from streamplan.importers.registry import import_source
 from streamplan.importers.source import AttributeSource, GivenSource, GraphSource, ReadOptions, WholeSource
-from streamplan.loading.measured import chip_preset, is_runtime_profile, measured
-from streamplan.models.errors import InputError, StreamplanWarning, listing, quote, suggestion, within_memory
+from streamplan.loading.measured import chip_preset, is_runtime_profile, with_device_profiles, with_runtime_profile
+from streamplan.loading.pipelines import PipelineSource
+from streamplan.models.errors import InputError, listing, quote, suggestion, within_memory
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
-from streamplan.models.plan import Plan
 from streamplan.profiles.device.table import find_header
-from streamplan.profiles.join import measured_graph
-from streamplan.profiles.registry import read_profile
 from streamplan.system.collector import collector_relaxed
 
 FilePath = str | os.PathLike[str]
-_WITH_PLANS = frozenset({"streamplan.importers.ge.dump"})
-"""The importers whose files may hold a compiler's plan."""
 
 
 def load_hardware(source: FilePath | Hardware) -> Hardware:
@@ -50,30 +42,6 @@ def load_hardware(source: FilePath | Hardware) -> Hardware:
         raise InputError(f"the hardware {quote(where)} is neither a preset nor a file; {advice}")
     with within_memory(where):
         return hardware_from_json(parse_json(read_bytes(source), where), where)
-
-
-def load_plan(path: FilePath) -> Plan:
-    """A plan file; or a GE dump that has stream ids, for GE's own plan."""
-    where, data = os.fspath(path), read_bytes(path)
-    with within_memory(where):
-        if (importer := importer_of(data)) is None:
-            return plan_from_json(parse_json(data, where), where)
-        if importer in _WITH_PLANS and (plan := _plan_in(data, where)):
-            return plan
-    raise InputError(f"{where}: this is a graph with no stream ids, not a plan; give a plan, or GE's Build dump")
-
-
-def compilers_plan(source: FilePath | Graph) -> Plan | None:
-    """The plan of the compiler that wrote a graph's file, if it holds one. Of other formats only the head is read."""
-    if isinstance(source, Graph) or not os.path.isfile(source):
-        return None
-    return _plan_in(read_bytes(source), os.fspath(source)) if importer_of(read_head(source)) in _WITH_PLANS else None
-
-
-def _plan_in(data: bytes, where: str) -> Plan | None:
-    with within_memory(where), _blaming(where), warnings.catch_warnings(action="ignore", category=StreamplanWarning):
-        source = import_source(data, where)
-        return source.own_plan() if isinstance(source, WholeSource) else None
 
 
 def load_graph(
@@ -110,12 +78,12 @@ def load_graph(
             else:
                 _refuse_duration_from(where, duration_from)
             if any(map(is_runtime_profile, profiles)):
-                graph = _profiled(read, where, dims or {}, profiles, chosen, force)
+                graph = with_runtime_profile(read, where, dims or {}, profiles, chosen, force)
             else:
-                with _blaming(where, profiles):
+                with reading(where, profiles):
                     plain = read.graph(dims or {}, None)
                     if profiles:
-                        graph = measured(plain, profiles, chosen, for_hardware, force, progress)
+                        graph = with_device_profiles(plain, profiles, chosen, force, progress)
                     else:
                         graph = for_hardware(plain, chosen or plain.hardware or preset(DEFAULT))
         if estimate_modes:
@@ -125,7 +93,7 @@ def load_graph(
 
 def _read(path: FilePath, where: str, hardware: Hardware | None) -> GraphSource:
     data = read_bytes(path)
-    with _blaming(where):
+    with reading(where):
         imported = import_source(data, where)
     with collector_relaxed():
         return imported or _from_json(data, where, hardware)
@@ -161,44 +129,3 @@ def _from_json(data: bytes, where: str, hardware: Hardware | None) -> GraphSourc
     if kind_of(document):
         return PipelineSource(document, where, hardware, preset)
     return GivenSource(graph_from_json(document, where, preset))
-
-
-def _profiled(
-    source: GraphSource, where: str, dims: Mapping[str, int], paths: Sequence[str], chosen: Hardware | None, force: bool
-) -> Graph:
-    if isinstance(source, WholeSource):
-        raise InputError(f"{where} is no ONNX model, so this --profile cannot apply; leave it out, or give the model")
-    if len(paths) > 1:
-        raise InputError(
-            "ONNX Runtime has no core limits, so several of its profiles give no modes; give one --profile"
-        )
-    name = paths[0]
-    profile = read_profile(read_bytes(name), name)
-    if chosen is None and not profile.on_cpu:
-        raise InputError(f"{name}: it was taken on {quote(profile.device)} and names no chip; give --hardware")
-    hardware = chosen or preset(CPU)
-    with _blaming(where):
-        graph = fit_measured(measured_graph(source, dims, profile, name, force), with_roofline(hardware))
-    if not profile.on_cpu:
-        _warn(
-            f"{name}: its times are those that the host saw for {quote(profile.device)}, which may cover only each "
-            f"launch; they are used as they are for {quote(hardware.name)}, with estimated demands"
-        )
-    elif not is_cpu(hardware):
-        warn_measured_elsewhere(profile.runtime + " on CPU", hardware)
-    return replace(graph, hardware=hardware)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, StreamplanWarning, stacklevel=3)
-
-
-@contextmanager
-def _blaming(where: str, others: Sequence[str] = ()) -> Iterator[None]:
-    """Name the file in an error, unless that names it, or one of the others, already."""
-    try:
-        yield
-    except InputError as error:
-        if str(error).startswith((f"{where}: ", *others)):
-            raise
-        raise InputError(f"{where}: {error}") from None

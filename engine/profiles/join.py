@@ -1,14 +1,13 @@
 """Whether a profile is of this model, and how much of it is accounted for."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
 from streamplan.importers.source import GraphSource
-from streamplan.models.errors import InputError, StreamplanWarning, listing, quote
+from streamplan.models.errors import InputError, listing, quote, warn
 from streamplan.models.graph import Graph
 from streamplan.profiles.matching import Matching, match
-from streamplan.profiles.profile import RuntimeProfile
+from streamplan.profiles.onnx_runtime import RuntimeProfile
 
 MIN_MATCHED_SHARE = 0.5
 _SAVE = "set optimized_model_filepath in the session that is profiled, and give the model that it saves"
@@ -35,11 +34,9 @@ def measured_graph(
     graph = source.graph(dims, matching.kernels)
     if matching.strays:
         largest = [kernel.name for kernel in sorted(matching.strays, key=lambda kernel: -kernel.duration_ns)[:3]]
-        warnings.warn(
+        warn(
             f"{where}: {percent}% of its time is matched, and the rest is left out: {len(matching.strays)} kernels "
-            f"with no node in the model, such as {listing(largest)}; to match all, {_SAVE}",
-            StreamplanWarning,
-            stacklevel=2,
+            f"with no node in the model, such as {listing(largest)}; to match all, {_SAVE}"
         )
     return replace(graph, measured_on=profile.describe(f"{percent}%"))
 

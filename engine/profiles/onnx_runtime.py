@@ -1,21 +1,41 @@
 """ONNX Runtime's profile: Chrome trace events, one for each run and one for each node of each run."""
 
 import statistics
-import warnings
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from streamplan.formats.json_text import parse_json
+from streamplan.formats.text import head_text
 from streamplan.importers.source import Kernel, Tensor, check_shape
-from streamplan.models.errors import InputError, StreamplanWarning
+from streamplan.models.errors import InputError, warn
 from streamplan.models.values import MAX_DURATION_NS, count, to_ns
-from streamplan.profiles.profile import RuntimeProfile
 
 _SUFFIX = "_kernel_time"
 _CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling"}
 _CPU_PROVIDERS = {"CPU", "Dnnl", "Xnnpack", "ACL"}
+
+
+@dataclass(frozen=True, slots=True)
+class RuntimeProfile:
+    """The kernels of one typical run."""
+
+    kernels: tuple[Kernel, ...]
+    """Each once, in the order in which they started."""
+    device: str
+    """`CPU`, or the runtime's word for what else ran the kernels."""
+    runs: int
+    """How many runs the durations are the median of."""
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.device == "CPU"
+
+    def describe(self, matched: str) -> str:
+        runs = f"median of {self.runs} runs" if self.runs > 1 else "one run"
+        return f"ONNX Runtime on {self.device} ({runs}, {matched} of the profile's time matched)"
 
 
 class _Event(NamedTuple):
@@ -26,13 +46,14 @@ class _Event(NamedTuple):
     kernel: Kernel
 
 
-def read(data: bytes, where: str) -> RuntimeProfile | None:
-    if data[:256].lstrip(b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n")[:1] not in (b"[", b"{"):
-        return None
-    document = parse_json(data, where)
+def read_profile(data: bytes, where: str) -> RuntimeProfile:
+    """Read each kernel's median duration over the profile's warm runs."""
+    document = parse_json(data, where) if head_text(data).lstrip().startswith(("[", "{")) else None
     rows = document.get("traceEvents") if isinstance(document, dict) else document
     if not isinstance(rows, list) or not any(_category(row) in ("Session", "Node") for row in rows):
-        return None
+        raise InputError(
+            f"{where}: it is not a profile; give --profile the file that ONNX Runtime's end_profiling() names"
+        )
     events, spans = [], []
     for at, row in enumerate(rows):
         try:
@@ -49,9 +70,9 @@ def read(data: bytes, where: str) -> RuntimeProfile | None:
         raise InputError(f"{where}: it holds no whole run; run the model a few times before end_profiling()")
     runs = _steady(runs, where)
     if any(event.threaded for event in runs[-1]):
-        _warn(where, "kernels ran on several threads, but each is planned as one core; set intra_op_num_threads = 1")
+        warn(f"{where}: kernels ran on several threads, but each is planned as one core; set intra_op_num_threads = 1")
     others = sorted({event.provider for event in runs[-1]} - _CPU_PROVIDERS)
-    return RuntimeProfile(_medians(runs), "ONNX Runtime", " and ".join(others) or "CPU", len(runs))
+    return RuntimeProfile(_medians(runs), " and ".join(others) or "CPU", len(runs))
 
 
 def _category(row: Any) -> Any:
@@ -115,9 +136,9 @@ def _steady(runs: Sequence[list[_Event]], where: str) -> list[list[_Event]]:
     usual = Counter(reversed(shapes)).most_common(1)[0][0]
     alike = [run for run, its in zip(runs, shapes, strict=True) if its == usual]
     if len(alike) < len(runs):
-        _warn(where, f"its runs differ in shapes, so only {len(alike)} of {len(runs)} are used; profile one input")
+        warn(f"{where}: its runs differ in shapes, so only {len(alike)} of {len(runs)} are used; profile one input")
     elif len(runs) == 1:
-        _warn(where, "it holds one run, so its times include warm-up; profile four runs or more")
+        warn(f"{where}: it holds one run, so its times include warm-up; profile four runs or more")
     return alike[1:] or alike
 
 
@@ -131,7 +152,3 @@ def _medians(runs: Sequence[Sequence[_Event]]) -> tuple[Kernel, ...]:
         median_ns = round(statistics.median(kernel.duration_ns for kernel in same))
         kernels.append(Kernel(name, same[-1].type, median_ns, index, same[-1].inputs, same[-1].outputs))
     return tuple(kernels)
-
-
-def _warn(where: str, message: str) -> None:
-    warnings.warn(f"{where}: {message}", StreamplanWarning, stacklevel=2)

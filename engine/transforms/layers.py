@@ -1,11 +1,10 @@
 """Whole layers as groups, so that mappers move a layer at a time."""
 
-import warnings
 from collections import defaultdict
 from dataclasses import replace
 
 from streamplan.heuristics.mapping.layers import layer_names
-from streamplan.models.errors import StreamplanWarning, quote
+from streamplan.models.errors import quote, warn
 from streamplan.models.graph import Graph
 from streamplan.transforms.names import UniqueNames
 
@@ -14,11 +13,10 @@ def group_layers(graph: Graph) -> Graph:
     """An op that has a group keeps it. A layer follows its pins, unless they disagree: then the pinned ops stay out."""
     layers = layer_names([op.name for op in graph.ops])
     if not any(layers):
-        message = (
+        warn(
             f"--group-layers finds no layer in {quote(graph.name)}, so ops are mapped one by one; "
             'name them by scope, as in "layers.3/attention/qk", or give them a "group"'
         )
-        warnings.warn(message, StreamplanWarning, stacklevel=2)
         return graph
     members: dict[str, list[int]] = defaultdict(list)
     for at, (op, layer) in enumerate(zip(graph.ops, layers, strict=True)):

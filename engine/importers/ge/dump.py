@@ -2,31 +2,24 @@
 
 import re
 import shlex
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from streamplan.formats.json_text import parse_json
-from streamplan.heuristics.structure.events import fixed_order_events, needed_events
-from streamplan.heuristics.structure.given import schedule_of
-from streamplan.heuristics.structure.problem import Problem
 from streamplan.importers.fusion import with_fused_kernels
 from streamplan.importers.ge import model
 from streamplan.importers.ge.flatten import flatten
 from streamplan.importers.ge.nodes import CONTROL, Dump, GeNode, text_of
 from streamplan.importers.ge.stages import BUILD, DYNAMIC, is_at_stream_pass, stage_of
-from streamplan.importers.ge.streams import NO_STREAM, label_of, logical_streams, streamless_nodes
+from streamplan.importers.ge.streams import label_of, streamless_nodes
 from streamplan.importers.ge.work import SOURCES, is_collective, is_weight, work_of
 from streamplan.importers.source import WholeSource, checked_work
 from streamplan.models.costs import Work
-from streamplan.models.errors import InputError, InvalidPlanError, StreamplanWarning, quote
+from streamplan.models.errors import InputError, quote, warn
 from streamplan.models.graph import Edge, Graph
-from streamplan.models.hardware import Hardware
 from streamplan.models.limits import MAX_WHOLE, check_nesting
 from streamplan.models.op import Op
-from streamplan.models.plan import Event, Plan, Stream
-from streamplan.models.request import Request
 
 OPEN = "open"
 """The name under which `--dim` sets every open dimension: a dump does not name them."""
@@ -99,10 +92,7 @@ class GeDump(WholeSource):
                 fix = f"a dump does not name them, so write --dim {OPEN}={dims[name]}" if is_open else "leave it out"
                 raise InputError(f"it has no open dimension {quote(name)}; {fix}")
         if is_open and not dims:
-            message = (
-                f"{self.where}: it has open dimensions, which count as 1 in estimates; set them with --dim {OPEN}=N"
-            )
-            warnings.warn(message, StreamplanWarning, stacklevel=2)
+            warn(f"{self.where}: it has open dimensions, which count as 1 in estimates; set them with --dim {OPEN}=N")
         return dims.get(OPEN, 1)
 
     def _work(self, node: GeNode, open_size: int, known: dict[str, Work], depth: int = 0) -> Work:
@@ -117,33 +107,6 @@ class GeDump(WholeSource):
         return (
             Work.total(bodies) if "While" in node.type else max(bodies, key=lambda work: work.flops + work.moved_bytes)
         )
-
-    def own_plan(self) -> Plan | None:
-        """Return GE's streams and events. A node that has no stream is listed on the first, where it costs nothing."""
-        if not self.is_compiled:
-            return None
-        stream = logical_streams(self.flat.nodes)
-        with warnings.catch_warnings(action="ignore"):
-            graph = self.build({})
-        problem = Problem.of(graph, Hardware(), Request(capacity="queue"))
-        lanes: dict[int, list[str]] = defaultdict(list)
-        stream.update((graph.ops[at].name, NO_STREAM) for at in graph.streamless)
-        first = min((at for at in stream.values() if at >= 0), default=0)
-        for name in problem.names:
-            stream[name] = max(stream[name], first)
-            lanes[stream[name]].append(name)
-        own = {pair: None for pair in self.flat.events if stream[pair[0]] != stream[pair[1]]}
-        if not self.flat.events:  # The dump is from before GE adds them.
-            derived = fixed_order_events(problem, [stream[name] for name in problem.names])
-            own = {(problem.names[record], problem.names[wait]): None for record, wait in derived}
-        plan = Plan(tuple(Stream(tuple(lanes[at])) for at in sorted(lanes)), tuple(Event(*pair) for pair in own))
-        try:
-            schedule = schedule_of(problem, plan)
-        except InvalidPlanError:
-            return plan
-        needed = needed_events(problem, schedule.order, schedule.stream, schedule.events)
-        own.update(dict.fromkeys((problem.names[record], problem.names[wait]) for record, wait in needed))
-        return replace(plan, events=tuple(Event(*pair) for pair in own))
 
 
 def _folded(nodes: Sequence[GeNode]) -> set[str]:

@@ -1,11 +1,10 @@
 """A dump's root graph with its calls inlined, and with GE's own events taken out of it."""
 
-import warnings
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 from streamplan.importers.ge.nodes import CONTROL, Dump, GeNode
-from streamplan.models.errors import InputError, StreamplanWarning, listing, quote
+from streamplan.models.errors import InputError, listing, quote, warn
 from streamplan.models.limits import check_graph_size, check_nesting
 
 _SENDS, _RECEIVES = ("Send", "SendNotify"), ("Recv", "RecvNotify")
@@ -26,10 +25,7 @@ def flatten(dump: Dump, where: str) -> Flat:
     _inline(dump, root, None, flat, {root})
     used = {root, *(name for nodes in dump.values() for node in nodes for name in node.subgraphs)}
     if unused := [name for name in dump if name not in used]:
-        message = (
-            f"{where}: no node calls {listing(unused, most=4)}, so only {quote(root)} and what it calls is planned"
-        )
-        warnings.warn(message, StreamplanWarning, stacklevel=2)
+        warn(f"{where}: no node calls {listing(unused, most=4)}, so only {quote(root)} and what it calls is planned")
     _lift_events(flat)
     return flat
 

@@ -1,6 +1,5 @@
 """Turns a model's graph into the kernels that GE compiled it to, as a profile of the static graph lists them."""
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from itertools import pairwise
 from streamplan.importers.fusion import with_fused_kernels
 from streamplan.importers.ge.stages import is_at_stream_pass
 from streamplan.models.costs import Work
-from streamplan.models.errors import InputError, StreamplanWarning, listing
+from streamplan.models.errors import InputError, listing, warn
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.op import Op
@@ -51,7 +50,7 @@ def compiled_graph(graph: Graph, steps: Mapping[str, ProfileStep], hardware: Har
             named = _named(graph, first)
             result = _merged(graph, _Profiles(named, _runs(named, found), hardware))
     except InputError:
-        _warn(f"{where}: its kernels ran against the graph's edges, so the ops stay the graph's nodes")
+        warn(f"{where}: its kernels ran against the graph's edges, so the ops stay the graph's nodes")
         return None
     _warn_of_strays(first, keeps_nodes, where)
     _warn_of_missing(graph, result, timed, where)
@@ -243,15 +242,15 @@ def _warn_of_strays(kernels: Sequence[CompiledKernel], keeps_nodes: bool, where:
     if strays:
         names = listing([kernel.kind.name for kernel in sorted(strays, key=lambda k: -k.duration_ns)], most=3)
         fate = "count as part of the op beside them" if keeps_nodes else "stay between the kernels that ran around them"
-        _warn(f"{where}: kernels of {show_us(sum(k.duration_ns for k in strays))} fit no node, and {fate}: {names}")
+        warn(f"{where}: kernels of {show_us(sum(k.duration_ns for k in strays))} fit no node, and {fate}: {names}")
 
 
 def _warn_of_missing(graph: Graph, result: Graph, named: Collection[str], where: str) -> None:
     if kept := [op.name for op in result.ops if op.duration_ns and op.timing != "measured"]:
-        _warn(f"{where}: it seems incomplete, so {len(kept)} ops keep the durations they had: {listing(kept, most=3)}")
+        warn(f"{where}: it seems incomplete, so {len(kept)} ops keep the durations they had: {listing(kept, most=3)}")
     timed = {op.name for op in result.ops if op.duration_ns}
     if lost := [op.name for op in graph.ops if _is_matrix(op) and op.name not in named and op.name not in timed]:
-        _warn(f"{where}: no kernel is named after {listing(lost, most=3)}, so their work counts as other kernels'")
+        warn(f"{where}: no kernel is named after {listing(lost, most=3)}, so their work counts as other kernels'")
 
 
 def _is_matrix(op: Op) -> bool:
@@ -263,7 +262,3 @@ def _predecessors(graph: Graph) -> list[list[int]]:
     for edge in graph.edges:
         before[graph.index[edge.target]].append(graph.index[edge.source])
     return before
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, StreamplanWarning, stacklevel=3)

@@ -1,7 +1,6 @@
 """Gives a graph's ops the durations and demands that a device profile measured."""
 
 import statistics
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from itertools import pairwise
 from streamplan.importers.collectives import is_collective, only_communicates
 from streamplan.importers.fusion import with_fused_kernels
 from streamplan.models.costs import BANDWIDTH_POOL
-from streamplan.models.errors import InputError, StreamplanWarning, quote
+from streamplan.models.errors import InputError, quote, warn
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.op import Mode, Op
@@ -87,7 +86,7 @@ def with_measurements(graph: Graph, steps: Mapping[str, ProfileStep], hardware: 
                 "give the graph that was profiled, such as GE's last dump, or add --force"
             )
         if match.misses:
-            _warn(f"{where}: {percent} is matched; the largest kernels with no op are {match.largest_misses}")
+            warn(f"{where}: {percent} is matched; the largest kernels with no op are {match.largest_misses}")
         warn_if_level_0(where, match.step)
     first = next(iter(matches.values()))
     fused = _disjoint(first.fused)
@@ -100,7 +99,7 @@ def with_measurements(graph: Graph, steps: Mapping[str, ProfileStep], hardware: 
         )
     if unseen := [op for op in ops if op.duration_ns and op.timing != "measured"]:
         largest = max(unseen, key=lambda op: op.duration_ns)
-        _warn(
+        warn(
             f"{len(unseen)} ops are in no profile and keep their {largest.timing} durations, "
             f"such as {quote(largest.name)}"
         )
@@ -116,7 +115,7 @@ def measured_on(steps: Mapping[str, ProfileStep], share: float) -> str:
 
 def warn_if_level_0(where: str, step: ProfileStep) -> None:
     if {kind.unit for kind, _ in step.kernels if not kind.is_collective} == {UNKNOWN}:
-        _warn(f"{where}: it has no core types, so demands are estimated; profile at level 1 to measure them")
+        warn(f"{where}: it has no core types, so demands are estimated; profile at level 1 to measure them")
 
 
 def _is_library_call(op: Op) -> bool:
@@ -164,7 +163,3 @@ def _in_recorded_order(graph: Graph, match: KernelMatch) -> Graph:
         raise InputError(
             "the profile ran its collectives against the graph's edges; give the graph that was profiled"
         ) from None
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, StreamplanWarning, stacklevel=3)

@@ -3,9 +3,8 @@
 import math
 import operator
 import re
-import warnings
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, islice
@@ -26,7 +25,7 @@ from streamplan.formats.saved_tables import (
 from streamplan.formats.table_numbers import is_number
 from streamplan.formats.table_totals import TOTAL, totals_among, warn_kept, warn_left_out
 from streamplan.formats.text_stream import TextStream
-from streamplan.models.errors import InputError, StreamplanWarning, quote
+from streamplan.models.errors import InputError, quote, warn
 from streamplan.profiles.device.numbers import MISSING, read_times
 from streamplan.profiles.device.tasks import ASCEND, ReadProgress, TaskKind, TaskPlace, Tasks, unit_named
 
@@ -63,6 +62,8 @@ class _Rows:
     """The rows that only their duration can tell from a total."""
     left_out: list[int] = field(default_factory=list)
     """The lines of totals and notes."""
+    short: list[int] = field(default_factory=list)
+    """The lines that have fewer cells than the header."""
 
     def leave_out(self, rows: Iterable[int]) -> None:
         for at in sorted(rows, reverse=True):
@@ -112,6 +113,25 @@ def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: Read
     return True
 
 
+def _whole_rows(
+    split: Iterable[tuple[int, list[str]]], width: int, needed: int, path: Path, rows: _Rows
+) -> Iterator[tuple[int, list[str]]]:
+    """Pad or trim each row to `width` cells. One with fewer than `needed` is a note, or else an error."""
+    for line, row in split:
+        if len(row) == width:
+            yield line, row
+        elif is_empty(row):
+            continue
+        elif len(row) < needed and is_note(row):
+            rows.left_out.append(line)
+        elif len(row) < needed or "".join(row[width:]).strip():
+            problem = f"it has {len(row)} cells and the header {width}"
+            raise InputError(f"{path}: line {line}: {problem}; the file is truncated, or a cell lacks its quotes")
+        else:
+            rows.short += [line] * (len(row) < width)
+            yield line, row[:width] + [""] * (width - len(row))
+
+
 def _read_rows(
     split: Iterable[tuple[int, list[str]]],
     header: list[str],
@@ -122,21 +142,10 @@ def _read_rows(
 ) -> _Rows:
     column, width = _find_columns(header, path), max(at for at, cell in enumerate(header, 1) if cell.strip())
     pick = operator.itemgetter(*(column.get(name, width) for name in _COLUMNS))
-    last_needed = width - 1 if separator == SPACES else max(column["name"], column["duration"])
+    needed = width if separator == SPACES else max(column["name"], column["duration"]) + 1
     kind_of, place_of = lru_cache(1 << 16)(kind_from_cells), lru_cache(1 << 12)(_place)
-    rows, short, duration_title = _Rows(), list[int](), header[column["duration"]]
-    for line, row in split:
-        if len(row) != width:
-            if is_empty(row):
-                continue
-            if len(row) <= last_needed and is_note(row):
-                rows.left_out.append(line)
-                continue
-            if len(row) <= last_needed or "".join(row[width:]).strip():
-                problem = f"it has {len(row)} cells and the header {width}"
-                raise InputError(f"{path}: line {line}: {problem}; the file is truncated, or a cell lacks its quotes")
-            short += [line] * (len(row) < width)
-            row = row[:width] + [""] * (width - len(row))
+    rows, duration_title = _Rows(), header[column["duration"]]
+    for line, row in _whole_rows(split, width, needed, path, rows):
         row.append("")  # what an absent column holds
         cells = pick(row)
         name, start, duration = cells[0].strip(" \t-=:+"), cells[12].strip(), cells[13].strip()
@@ -151,7 +160,7 @@ def _read_rows(
         try:
             kind = kind_of(*cells[:9])
         except InputError as error:
-            if short[-1:] != [line]:
+            if rows.short[-1:] != [line]:
                 raise InputError(f"{path}: line {line}: {error}") from None
             kind = kind_of(*cells[:3], *[""] * 6)
         rows.kinds.append(kind)
@@ -161,10 +170,9 @@ def _read_rows(
         rows.lines.append(line)
         if not len(rows.lines) % 4096:
             tick()
-    if short := sorted(set(short) - set(rows.left_out)):
+    if short := sorted(set(rows.short) - set(rows.left_out)):
         lines_are = f"line {short[0]} has" if len(short) == 1 else f"line {short[0]} and {len(short) - 1} more have"
-        message = f"{path}: {lines_are} fewer cells than the header, so may be shifted or cut short; check the file"
-        warnings.warn(message, StreamplanWarning, stacklevel=2)
+        warn(f"{path}: {lines_are} fewer cells than the header, so may be shifted or cut short; check the file")
     return rows
 
 
@@ -224,8 +232,7 @@ def _sizes(shapes: str, dtypes: str) -> list[int]:
 
 def _add_durations(tasks: Tasks, durations_ns: list[int], total_us: float, path: Path) -> None:
     if missing := durations_ns.count(MISSING):
-        message = f"{path}: {missing} of its tasks have no duration, and count as 0"
-        warnings.warn(message, StreamplanWarning, stacklevel=2)
+        warn(f"{path}: {missing} of its tasks have no duration, and count as 0")
     tasks.duration_ns.extend(max(0, duration_ns) for duration_ns in durations_ns)
     tasks.total_us += total_us
 
@@ -236,8 +243,7 @@ def _add_starts(tasks: Tasks, starts_ns: list[int], path: Path) -> None:
     if coarse or MISSING in starts_ns:
         tasks.timed = False
         cause = "were rounded, as by a spreadsheet" if coarse else "are missing"
-        message = (
+        warn(
             f"{path}: start times {cause}, so overlap and idle gaps are unknown; use the profiler's own file for those"
         )
-        warnings.warn(message, StreamplanWarning, stacklevel=2)
     tasks.start_ns.extend(starts_ns)

@@ -14,7 +14,7 @@ from streamplan.importers.source import Kernel, Node
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.profiles.matching import match
-from streamplan.profiles.registry import read_profile
+from streamplan.profiles.onnx_runtime import read_profile
 from streamplan.running.backend import Tensors
 from streamplan.running.ort import sessions
 from streamplan.running.ort.segments import SegmentSessions

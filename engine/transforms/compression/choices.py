@@ -86,16 +86,7 @@ def for_throughput(
     transfers: Sequence[PayloadTransfer], device: Sequence[int], duration_ns: Sequence[int]
 ) -> Iterator[Choice]:
     """Relieve the busiest link or device, largest transfer first, for as long as that loads no other as much."""
-    load: Counter[Hashable] = Counter()
-    for own, busy_ns in zip(device, duration_ns, strict=True):
-        load[own] += busy_ns
-    relief: dict[Hashable, list[PayloadTransfer]] = defaultdict(list)
-    staged: set[Hashable] = set()
-    for transfer in sorted(transfers, key=lambda transfer: transfer.saved_ns):
-        for carrier in _carriers(transfer):
-            relief[carrier].append(transfer)
-            load[carrier] += 0 if carrier == transfer.sender and transfer.payload in staged else transfer.plain_ns
-        staged.add(transfer.payload)
+    load, relief = _loads(transfers, device, duration_ns)
     siblings: dict[Hashable, list[PayloadTransfer]] = defaultdict(list)
     for transfer in transfers:
         siblings[transfer.payload] += [] if transfer.link.overlap else [transfer]
@@ -119,6 +110,23 @@ def for_throughput(
             if max(load.values()) < best_ns:
                 best_ns, best_count = max(load.values()), len(chosen)
     yield frozenset(list(chosen)[:best_count])
+
+
+def _loads(
+    transfers: Sequence[PayloadTransfer], device: Sequence[int], duration_ns: Sequence[int]
+) -> tuple[Counter[Hashable], dict[Hashable, list[PayloadTransfer]]]:
+    """Return the uncompressed load of each device and link, and its transfers with the largest saving last."""
+    load: Counter[Hashable] = Counter()
+    for own, busy_ns in zip(device, duration_ns, strict=True):
+        load[own] += busy_ns
+    relief: dict[Hashable, list[PayloadTransfer]] = defaultdict(list)
+    staged: set[Hashable] = set()
+    for transfer in sorted(transfers, key=lambda transfer: transfer.saved_ns):
+        for carrier in _carriers(transfer):
+            relief[carrier].append(transfer)
+            load[carrier] += 0 if carrier == transfer.sender and transfer.payload in staged else transfer.plain_ns
+        staged.add(transfer.payload)
+    return load, relief
 
 
 def _carriers(transfer: PayloadTransfer) -> list[Hashable]:

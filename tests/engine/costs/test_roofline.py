@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamplan.catalog.presets import preset, preset_names
-from streamplan.costs import describe_durations, price
-from streamplan.costs.roofline import estimate
+from streamplan.costs.describe import describe_durations
+from streamplan.costs.roofline import estimate, price
 from streamplan.models.costs import Roofline, Work
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph

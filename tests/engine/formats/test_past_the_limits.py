@@ -16,7 +16,7 @@ from streamplan.formats import text_stream
 from streamplan.formats.content import read_bytes
 from streamplan.formats.json_text import parse_json
 from streamplan.formats.text_stream import json_items, open_text
-from streamplan.loading import sources as loading
+from streamplan.loading import plans
 from streamplan.models import limits
 from streamplan.models.errors import InputError
 
@@ -190,8 +190,8 @@ def test_json_past_its_limit_is_not_parsed(monkeypatch):
 
 def test_a_file_that_can_hold_no_plan_is_not_read_again_for_one(tmp_path, monkeypatch):
     (tmp_path / "f").write_bytes(b"\x08\x09 stream_id")
-    monkeypatch.setattr(loading, "read_bytes", pytest.fail)
-    assert loading.compilers_plan(tmp_path / "f") is None
+    monkeypatch.setattr(plans, "read_bytes", pytest.fail)
+    assert plans.compilers_plan(tmp_path / "f") is None
 
 
 def test_one_cell_of_a_table_may_list_30000_predecessors(tmp_path):

@@ -7,9 +7,10 @@ import pytest
 from onnx_models import take_profile, tower_kernels, towers, write_profile
 
 from streamplan.catalog.presets import preset
-from streamplan.costs import describe_durations
+from streamplan.costs.describe import describe_durations
 from streamplan.formats.graph_json import graph_to_json
-from streamplan.loading.sources import load_graph, load_hardware, load_plan
+from streamplan.loading.plans import load_plan
+from streamplan.loading.sources import load_graph, load_hardware
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.fit import require_fit
 from streamplan.models.hardware import Hardware

@@ -11,7 +11,7 @@ from streamplan.importers.registry import import_source
 from streamplan.loading.sources import load_graph
 from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.profiles.matching import match
-from streamplan.profiles.registry import read_profile
+from streamplan.profiles.onnx_runtime import read_profile
 
 pytestmark = pytest.mark.filterwarnings("error")
 
