@@ -53,7 +53,7 @@ def solve(case: Case, options: dict[str, Any], judge: str | None) -> Outcome:
     result, peak_mb = plan.result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     if case.attained and result.lower_bound_ns / 1000 > case.references[case.attained]:
         raise click.ClickException(f"{case.name}: the bound is above {case.attained}")
-    if judge:
+    if judge and isinstance(case.graph, Path):
         ask_judge(judge, case, plan)
     first_s = min([*improved, ended]) - began
     return Outcome(result.value_ns / 1000, result.gap, result.streams, first_s, ended - began, peak_mb)
@@ -118,7 +118,7 @@ def main(
             results = []
             for case, seed in product((case for case in SUITES[suite](bench) if re.search(only, case.name)), seeds):
                 outcome = pool.apply(solve, (case, case.options | {"time_limit_s": limit, "seed": seed}, judge))
-                if pyjobshop and case.graph.parent.name == "rcpsp":
+                if pyjobshop and Path(case.graph).parent.name == "rcpsp":
                     peer_us = pool.apply(
                         pyjobshop_us, (streamplan.load_graph(case.graph, hardware=case.hardware), limit)
                     )

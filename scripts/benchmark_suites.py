@@ -7,12 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import streamplan
+
+GE = "ge-load-balance", "ge-main-stream", "ge-weighted"
+
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    graph: Path
-    hardware: Path
+    graph: Path | str
+    hardware: Path | str
     options: dict[str, Any]
     references: dict[str, float] = field(default_factory=dict)
     """Others' values in microseconds, by their column in answers.csv."""
@@ -55,10 +59,28 @@ def _kernels(bench: Path) -> Iterator[Case]:
     return (Case(file.stem, file, hardware, {}) for file in sorted(hardware.parent.glob("*.json")) if file != hardware)
 
 
+def _against_ge(name: str, graph: Path | str, hardware: Path | str) -> Case:
+    """A case whose reference is the best of GE's three strategies, as our baselines run them with no limit on time."""
+    loaded = streamplan.load_graph(graph, hardware=hardware)
+    plans = [streamplan.solve(loaded, method=method, work_limit=1000, noise=0) for method in GE]
+    return Case(name, graph, hardware, {}, {"ge_us": min(plan.result.makespan_ns for plan in plans) / 1000})
+
+
+def _measured(bench: Path) -> Iterator[Case]:
+    hardware = bench / "measured/gen1.hardware.json"
+    return (
+        _against_ge(file.stem, file, hardware) for file in sorted(hardware.parent.glob("*.json")) if file != hardware
+    )
+
+
+def _zoo(_bench: Path) -> Iterator[Case]:
+    models = (name for name in streamplan.zoo_names() if not name.startswith("random"))
+    return (_against_ge(name, f"zoo:{name}", "ascend-910b") for name in models)
+
+
 def _baselines(bench: Path) -> Iterator[Case]:
     """A tuple of methods stands for the best of them."""
-    ge = "ge-load-balance", "ge-main-stream", "ge-weighted"
-    for peer, method in (("ge", ge), ("apex", "apex"), ("opara", "opara"), ("heft", "heft")):
+    for peer, method in (("ge", GE), ("apex", "apex"), ("opara", "opara"), ("heft", "heft")):
         yield from _streams(bench, [f"{peer}_us"], method=method, core_limits=False)
 
 
@@ -83,6 +105,8 @@ SUITES: dict[str, Callable[[Path], Iterator[Case]]] = {
     ),
     "strict": partial(_streams, columns=["ge_us"], capacity="strict", core_limits=False),
     "fixed": partial(_streams, columns=["ge_us"], attained="ge_us", order="fixed", core_limits=False),
+    "measured": _measured,
+    "zoo": _zoo,
     "baselines": _baselines,
     "kernels": _kernels,
     "delays": partial(_devices, name="delays", hardware="ideal", column="optimum_us"),
