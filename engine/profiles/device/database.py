@@ -49,6 +49,8 @@ def read(path: Path, tasks: Tasks, rank: str, progress: ReadProgress) -> None:
         # The profiler's databases are in WAL mode, where even a reader makes files unless it is told `immutable`.
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as database:
             _add_tasks(database, path, tasks, rank)
+    except InputError:
+        raise
     except (sqlite3.Error, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{path}: the SQLite database is truncated or damaged ({error}); copy it again") from None
     tasks.source = ASCEND

@@ -82,8 +82,9 @@ def test_a_database_that_is_cut_short_foreign_or_being_written_is_refused(tmp_pa
         streamplan.inspect(tmp_path / "cut.db")
     with closing(sqlite3.connect(tmp_path / "other.db")) as db:
         db.execute("CREATE TABLE notes (text)")
-    with pytest.raises(InputError, match="no tasks of Ascend's profiler"):
+    with pytest.raises(InputError, match="no tasks of Ascend's profiler") as refusal:
         streamplan.inspect(tmp_path / "other.db")
+    assert "damaged" not in str(refusal.value)
     with closing(sqlite3.connect(path)) as db:
         db.executescript("DELETE FROM TASK")
         with pytest.raises(InputError, match=r"unfinished changes in p\.db-wal"):
