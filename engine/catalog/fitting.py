@@ -1,5 +1,6 @@
 """A graph's durations and demands for the hardware that was chosen, with a preset's rates where that has none."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from streamplan.catalog.presets import is_preset, preset
@@ -9,6 +10,7 @@ from streamplan.importers.attribute_values import ANY_POOL
 from streamplan.models.errors import InputError, quote, warn
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
+from streamplan.models.op import Op
 
 DEFAULT = "ascend-910b"
 CPU = "cpu"
@@ -35,12 +37,17 @@ def for_hardware(graph: Graph, hardware: Hardware) -> Graph:
 
 
 def _with_named_pool(graph: Graph, pool: str) -> Graph:
-    for op in graph.ops:
-        if ANY_POOL in op.demand and op.demand.get(pool, op.demand[ANY_POOL]) != op.demand[ANY_POOL]:
+    def named(op: Op, demand: Mapping[str, int]) -> dict[str, int]:
+        if ANY_POOL in demand and demand.get(pool, demand[ANY_POOL]) != demand[ANY_POOL]:
             raise InputError(f"op {quote(op.name)} has cores of {quote(pool)} and cores of no pool; name their pool")
+        return {pool if name == ANY_POOL else name: units for name, units in demand.items()}
+
+    ops = [
+        replace(op, demand=named(op, op.demand), modes=tuple(replace(m, demand=named(op, m.demand)) for m in op.modes))
+        for op in graph.ops
+    ]
     warn(f"cores that name no pool count as {quote(pool)}; write them like {pool}=8, or add a column of pools")
-    renamed = ({pool if name == ANY_POOL else name: units for name, units in op.demand.items()} for op in graph.ops)
-    return replace(graph, ops=tuple(replace(op, demand=demand) for op, demand in zip(graph.ops, renamed, strict=True)))
+    return replace(graph, ops=tuple(ops))
 
 
 def is_cpu(hardware: Hardware) -> bool:

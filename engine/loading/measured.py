@@ -1,6 +1,7 @@
 """A graph with the durations of the profiles that a user names, whichever kind they are."""
 
 import os
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -40,8 +41,8 @@ def chip_preset(chip: str | None) -> Hardware | None:
     """The preset for a device as a profile names it: `Ascend910B3`, `NVIDIA H100 80GB HBM3`."""
     if chip and is_preset(chip):
         return preset(chip)
-    fits = (name for name in GPUS if chip and name.removeprefix("cuda-") in chip.lower() and "pcie" not in chip.lower())
-    return next(map(preset, fits), None)
+    words = set(re.findall(r"[a-z0-9]+", (chip or "").lower()))
+    return next((preset(name) for name in GPUS if name.removeprefix("cuda-") in words and "pcie" not in words), None)
 
 
 def with_device_profiles(

@@ -13,13 +13,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from streamplan.formats.text_stream import json_items, open_text
-from streamplan.models.errors import InputError
+from streamplan.formats.text_stream import open_text
 from streamplan.models.graph import Graph
 from streamplan.models.op import Op
 from streamplan.profiles.device.database import is_database
 from streamplan.profiles.device.tasks import CUDA, HOST, UNKNOWN, TaskKind, TaskPlace, Tasks, unit_named
-from streamplan.profiles.device.trace import blocks_of, chip_of, outermost, span_us
+from streamplan.profiles.device.trace import blocks_of, chip_of, outermost, read_events, span_us
 from streamplan.profiles.device.typical import period_of
 
 _Kernel = tuple[TaskKind, int, int, str]
@@ -85,13 +84,7 @@ def read_for(graph: Graph, path: Path, orders: Sequence[Sequence[int]] = ()) -> 
     with open_text(path) as stream:
         if not stream.head.lstrip().startswith(("[", "{")):
             return None
-        try:
-            for event in json_items(stream, "traceEvents", path, lambda: None):
-                events.add(event)
-        except InputError:
-            raise
-        except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError):
-            raise InputError(f"{path}: an event has no usable time or arguments; export the trace again") from None
+        read_events(stream, path, events.add, lambda: None)
     for place, arrow in events.arrivals.items():
         events.kernels[arrow] += [events.npu_tasks[place]] if place in events.npu_tasks else []
     return _named(graph, events, chip_of(stream.head), [*orders, graph.order]) if events.calls else None

@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
@@ -120,19 +120,26 @@ def chip_of(head: str) -> str | None:
     return chip[1] if chip else None
 
 
-def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: ReadProgress) -> bool:
-    """Add the file's tasks. False if it is no trace."""
-    if not re.match(r'\s*(\[\s*\{|\{(?s:.*)"traceEvents")', stream.head):
-        return False
-    trace = _Trace()
-    for event in json_items(stream, "traceEvents", path, lambda: progress(0.9 * stream.share_read)):
+def read_events(
+    stream: TextStream, path: Path, add: Callable[[dict[str, Any]], None], tick: Callable[[], None]
+) -> None:
+    """Pass each event of a trace to `add`. If that fails, the error names the event."""
+    for event in json_items(stream, "traceEvents", path, tick):
         try:
-            trace.add(event)
+            add(event)
         except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError):
             name = event.get("name") if isinstance(event, dict) else event
             raise InputError(
                 f"{path}: the event {quote(name)} has no usable time or arguments; export it again"
             ) from None
+
+
+def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: ReadProgress) -> bool:
+    """Add the file's tasks. False if it is no trace."""
+    if not re.match(r'\s*(\[\s*\{|\{(?s:.*)"traceEvents")', stream.head):
+        return False
+    trace = _Trace()
+    read_events(stream, path, trace.add, lambda: progress(0.9 * stream.share_read))
     tasks.source, devices = trace.tasks()
     tasks.chip = chip_of(stream.head)
     tasks.run_ns = trace.run_ns if len(trace.steps) == 1 else None

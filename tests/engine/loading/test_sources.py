@@ -9,6 +9,7 @@ from onnx_models import take_profile, tower_kernels, towers, write_profile
 from streamplan.catalog.presets import preset
 from streamplan.costs.describe import describe_durations
 from streamplan.formats.graph_json import graph_to_json
+from streamplan.loading.measured import chip_preset
 from streamplan.loading.plans import load_plan
 from streamplan.loading.sources import load_graph, load_hardware
 from streamplan.models.errors import InputError, StreamplanWarning
@@ -111,3 +112,35 @@ def test_hardware_is_a_preset_or_a_file_and_a_misspelling_is_corrected(tmp_path)
 def test_a_plan_loads_from_its_file(tmp_path):
     plan = load_plan(write(tmp_path / "plan.json", {"streams": [{"device": 0, "ops": ["a"]}]}))
     assert plan.streams[0].ops == ("a",)
+
+
+@pytest.mark.parametrize(
+    ("chip", "name"),
+    [
+        ("NVIDIA A100-SXM4-80GB", "cuda-a100"),
+        ("NVIDIA H100 80GB HBM3", "cuda-h100"),
+        ("NVIDIA A100-PCIE-40GB", None),
+        ("NVIDIA RTX A1000 Laptop GPU", None),
+        (None, None),
+    ],
+)
+def test_a_gpu_gets_a_preset_only_by_its_whole_model_name(chip, name):
+    assert chip_preset(chip) == (name and preset(name))
+
+
+def test_cores_that_name_no_pool_get_one_in_the_modes_too(tmp_path):
+    op = {"name": "a", "duration_us": 10, "demand": {"cores": 24}}
+    op["modes"] = [{"duration_us": 12, "demand": {"cores": 20}}]
+    (tmp_path / "g.json").write_text(json.dumps({"ops": [op]}))
+    with pytest.warns(StreamplanWarning, match='count as "aic"'):
+        graph = load_graph(tmp_path / "g.json")
+    assert [dict(mode.demand) for mode in graph.ops[0].modes] == [{"aic": 20}]
+    require_fit(graph, graph.hardware)
+
+
+def test_a_bad_byte_in_a_torch_trace_is_not_blamed_on_an_event(tmp_path):
+    (tmp_path / "g.json").write_text(json.dumps({"ops": [{"name": "a", "type": "aten.add", "duration_us": 1}]}))
+    events = json.dumps([{"ph": "M", "name": "\u00e9"}] * 50_000, ensure_ascii=False).encode()
+    (tmp_path / "t.json").write_bytes(events[:-1] + b', {"name": "\xe9"}]')
+    with pytest.raises(InputError, match="is not UTF-8"):
+        load_graph(tmp_path / "g.json", profile=tmp_path / "t.json")
