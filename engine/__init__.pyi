@@ -67,7 +67,7 @@ from .models.result import Spread as Spread
 from .models.result import SweepRow as SweepRow
 from .models.simulator import Timeline as Timeline
 from .pipelines.answer import PipelineAnswer as PipelineAnswer
-from .pipelines.micro_batches import micro_batches as micro_batches
+from .pipelines.micro_batches.search import micro_batches as micro_batches
 from .pipelines.registry import pipeline as pipeline
 from .running.backend import RunError as RunError
 from .running.outputs import Agreement as Agreement

@@ -40,6 +40,11 @@ class Verdict:
     def __bool__(self) -> bool:
         return self.valid
 
+    @property
+    def value_ns(self) -> int:
+        """The period under the throughput objective, else the makespan."""
+        return self.makespan_ns if self.period_ns is None else self.period_ns
+
 
 def check_plan(
     graph: Graph,

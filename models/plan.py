@@ -1,8 +1,8 @@
 """A plan: the order, events, transfers and core limits that a runtime can obey. It has no start times."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import InitVar, dataclass, field
+from typing import Any, NamedTuple
 
 from immutabledict import immutabledict
 
@@ -64,21 +64,23 @@ class ReadWith:
         return tuple(self.options.get("profile", ()))
 
 
-class _Drawable:
-    """How a notebook shows a plan. Whoever knows its graph sets `_draw`.
+class Scene(NamedTuple):
+    """What a plan needs to draw itself in a notebook: its graph, its hardware, and a function that makes SVG."""
 
-    That is no field, so it is not compared, saved or pickled, and a changed copy never has the old picture.
-    """
+    graph: Graph
+    hardware: Hardware
+    svg: Callable[[Mapping[str, tuple["Plan", "Scene"]]], str]
 
-    __slots__ = ("_draw",)
-    _draw: Callable[[Any], str]
 
-    def _repr_svg_(self) -> str | None:
-        return self._draw(self) if hasattr(self, "_draw") else None
+class _WithScene:
+    """Holds a plan's scene outside its fields, so that it is never compared, saved, pickled or copied by `replace`."""
+
+    __slots__ = ("_scene",)
+    _scene: Scene
 
 
 @dataclass(frozen=True, slots=True)
-class Plan(_Drawable):
+class Plan(_WithScene):
     """The ops of each stream in order, and what synchronises them.
 
     The fields from `result` on are present in a solved plan, and absent from one written by hand.
@@ -96,8 +98,12 @@ class Plan(_Drawable):
     graph: Graph | None = field(default=None, compare=False)
     """If the solve fused, split or compressed anything: the graph that the plan is for. It is saved on its own."""
     read_with: ReadWith | None = field(default=None, compare=False)
+    scene: InitVar[Scene | None] = None
+    """With one, the plan draws itself in a notebook. A changed copy has none, so it never shows the old picture."""
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, scene: Scene | None) -> None:
+        if scene:
+            settle(self, _scene=scene)
         limits = immutabledict({name: units(limit, "a core limit on") for name, limit in self.core_limits.items()})
         settle(
             self,
@@ -111,5 +117,14 @@ class Plan(_Drawable):
         return f"<Plan: {len(self.streams)} streams, {len(self.events)} events, {len(self.transfers)} transfers>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        hint = "" if hasattr(self, "_draw") else " (to draw it, give it its graph: streamplan.drawn(graph, plan))"
+        hint = "" if hasattr(self, "_scene") else " (to draw it, give it its graph: streamplan.drawn(graph, plan))"
         printer.text(f"{self!r}{hint}")
+
+    def _repr_svg_(self) -> str | None:
+        return notebook_svg({"": self})
+
+
+def notebook_svg(plans: Mapping[str, Plan | None]) -> str | None:
+    """Draw the plans that have a scene on one time axis, each under its name or else its graph's."""
+    shown = {name: (plan, plan._scene) for name, plan in plans.items() if plan and hasattr(plan, "_scene")}
+    return next((scene.svg(shown) for _, scene in shown.values()), None)

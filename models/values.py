@@ -28,6 +28,10 @@ def show_us(nanoseconds: int) -> str:
     return f"{nanoseconds / 1000:.3f}".rstrip("0").rstrip(".") + " us"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def show_bytes(size: int) -> str:
     """A size for people: `512 B`, `1.5 GiB`."""
     power = min(4, max(0, size.bit_length() - 1) // 10)

@@ -10,14 +10,14 @@ Cause = Literal["start", "data", "order", "event", "cores", "transfer", "link"]
 """Why a task follows the one before it on the path. `order` is a stream's or an event's, with no edge behind it."""
 
 
-class Step(NamedTuple):
+class PathStep(NamedTuple):
     task: int
     cause: Cause
     gap_ns: int
     """From the end of the task before it to its own start: the costs of events."""
 
 
-def critical_path(execution: Execution, timeline: Timeline) -> list[Step]:
+def critical_path(execution: Execution, timeline: Timeline) -> list[PathStep]:
     """In order of time. Its durations and gaps add up to the last finish."""
     placement, ops = execution.placement, execution.op_count
     start, finish, is_event = timeline.start_ns, timeline.finish_ns, execution.is_event
@@ -38,10 +38,10 @@ def critical_path(execution: Execution, timeline: Timeline) -> list[Step]:
             return other, "link" if other >= ops and task >= ops else "transfer"
         return other, "order" if (other, task) not in edges else "event" if is_event(other, task) else "data"
 
-    path: list[Step] = []
+    path: list[PathStep] = []
     task = max(reversed(execution.order), key=finish.__getitem__, default=None)
     while task is not None and (execution.before[task] or start[task]):
         other, cause = held_up(task)
-        path.append(Step(task, cause, start[task] - finish[other]))
+        path.append(PathStep(task, cause, start[task] - finish[other]))
         task = other
-    return [] if task is None else [Step(task, "start", 0), *reversed(path)]
+    return [] if task is None else [PathStep(task, "start", 0), *reversed(path)]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from streamplan.analysis.critical_path import Step, critical_path
+from streamplan.analysis.critical_path import PathStep, critical_path
 from streamplan.models.checker import check_plan
 from streamplan.models.core_limits import with_exact_limits
 from streamplan.models.errors import InvalidPlanError
@@ -46,8 +46,7 @@ class Playback:
 
     @property
     def value_ns(self) -> int:
-        """The period under the throughput objective, else the makespan."""
-        return self.verdict.makespan_ns if self.verdict.period_ns is None else self.verdict.period_ns
+        return self.verdict.value_ns
 
     @cached_property
     def broken_promise(self) -> str | None:
@@ -104,7 +103,7 @@ class Playback:
         return list(dict.fromkeys(pair for pair in pairs if (pair[0] < ops) != (pair[1] < ops)))
 
     @cached_property
-    def critical_path(self) -> Sequence[Step]:
+    def critical_path(self) -> Sequence[PathStep]:
         return critical_path(self.execution, self.timeline)
 
     @cached_property

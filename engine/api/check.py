@@ -6,7 +6,7 @@ from streamplan.costs.modes import was_solved_for
 from streamplan.loading.recall import as_plan, load_planned
 from streamplan.loading.sources import FilePath
 from streamplan.models.checker import Verdict, check_plan
-from streamplan.models.errors import StreamplanWarning, quote
+from streamplan.models.errors import InvalidPlanError, StreamplanWarning, quote
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -48,3 +48,10 @@ def warn_if_for_another_graph(graph: Graph, plan: Plan) -> None:
         if plan.request and plan.request.may_derive:
             message += ", or the graph file that solve wrote beside it"
         warnings.warn(message, StreamplanWarning, stacklevel=3)
+
+
+def require_runnable(graph: Graph, plan: Plan, hardware: Hardware) -> Verdict:
+    """Simulate a plan, or raise `InvalidPlanError`. A plan that only breaks its recorded capacity or order passes."""
+    if not (verdict := check(graph, plan, hardware, capacity="queue", order="free")):
+        raise InvalidPlanError(f"the plan is not valid: {verdict.reason}")
+    return verdict

@@ -14,7 +14,7 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
-from streamplan.reporting.notebook import stage
+from streamplan.reporting.notebook import drawable
 
 
 def compare(
@@ -30,7 +30,7 @@ def compare(
 
     Each method gets the limit to itself. One that cannot take the graph says so in its row.
     """
-    given = {name: replace(as_plan(plan)) for name, plan in (plans or {}).items()}
+    given = {name: as_plan(plan) for name, plan in (plans or {}).items()}
     options = cast(Options, recalled_rules(given.values(), options))
     asked = Request(**options)
     names = [methods] if isinstance(methods, str) else default_methods(asked) if methods is None else methods
@@ -45,7 +45,5 @@ def compare(
     graph, hardware = load_for(plans_given, graph, reading)
     asked, *requests = (supported_by_target(request, hardware, options) for request in (asked, *requests))
     comparison = compare_methods(graph, hardware, requests, given, asked, progress)
-    for row in comparison.methods:
-        if row.plan:
-            stage(row.plan, graph, hardware)
-    return comparison
+    rows = (replace(row, plan=row.plan and drawable(row.plan, graph, hardware)) for row in comparison.methods)
+    return replace(comparison, methods=tuple(rows))

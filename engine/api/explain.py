@@ -35,12 +35,11 @@ def explain(
     """
     effort = Effort(resolve=resolve, time_limit_s=time_limit_s, work_limit=work_limit, seed=seed)
     plan = as_plan(plan)
-    graph, _ = load_planned(plan.graph or graph, plan, hardware)
-    assert graph.hardware is not None
+    graph, hardware = load_planned(plan.graph or graph, plan, hardware)
     # A plan that breaks its promise of capacity still runs, and the checks say so.
-    if not (verdict := check(graph, plan, graph.hardware, capacity="queue", order="free", objective="latency")):
+    if not (verdict := check(graph, plan, hardware, capacity="queue", order="free", objective="latency")):
         return explain_invalid(graph, plan, verdict)
-    playback = Playback(graph, graph.hardware, _judged_by(plan, objective))
+    playback = Playback(graph, hardware, _judged_by(plan, objective))
     drift = None
     if measured is not None:
         from streamplan.analysis.drift import load_drift

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamplan.api.check import check
+from streamplan.api.check import require_runnable
 from streamplan.exporters.job import Job
 from streamplan.exporters.registry import exporter, require_exporter
 from streamplan.exporters.target_support import require_obeyed, require_original
@@ -15,7 +15,7 @@ from streamplan.loading.recall import as_plan, load_planned
 from streamplan.loading.sources import FilePath
 from streamplan.models.checker import Verdict
 from streamplan.models.core_limits import with_exact_limits
-from streamplan.models.errors import InputError, InvalidPlanError, StreamplanWarning
+from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
@@ -69,22 +69,19 @@ def export_plan(
     outputs.require_no_input(output)
     source = graph if source is None and not isinstance(graph, Graph) else source
     model = Path(source) if source is not None and os.path.isfile(source) else None
-    loaded, _ = load_planned(plan.graph or graph, plan, hardware)
-    assert loaded.hardware is not None
+    loaded, hardware = load_planned(plan.graph or graph, plan, hardware)
     if target in TARGETS:
         require_original(target, loaded, plan)
         if TARGETS[target].direct_events:
-            plan = with_direct_events(loaded, loaded.hardware, plan, plan.request.capacity if plan.request else "queue")
-    verdict = check(loaded, plan, loaded.hardware, capacity="queue", order="free")
-    if not verdict:
-        raise InvalidPlanError(f"the plan is not valid: {verdict.reason}")
-    plan = with_exact_limits(loaded, loaded.hardware, plan)
+            plan = with_direct_events(loaded, hardware, plan, plan.request.capacity if plan.request else "queue")
+    verdict = require_runnable(loaded, plan, hardware)
+    plan = with_exact_limits(loaded, hardware, plan)
     if target in TARGETS:
-        require_obeyed(target, loaded, loaded.hardware, plan)
+        require_obeyed(target, loaded, hardware, plan)
     if verdict.queued_ns and plan.request and plan.request.capacity != "queue":
         message = f"the plan was solved for --capacity {plan.request.capacity}, but here its ops queue for cores"
         warnings.warn(message, StreamplanWarning, stacklevel=2)
-    exported = exporter(target)(Job(loaded, loaded.hardware, plan, verdict, Path(output), model, force))
+    exported = exporter(target)(Job(loaded, hardware, plan, verdict, Path(output), model, force))
     if isinstance(exported, bytes):
         outputs.name(output)
         outputs.write({output: exported})

@@ -21,8 +21,8 @@ from streamplan.models.plan import Plan
 from streamplan.models.request import Request
 from streamplan.system.outputs import Outputs
 
-Kind = Literal["html", "svg", "png"]
-_KINDS: dict[str, Kind] = {".html": "html", ".htm": "html", ".svg": "svg", ".png": "png"}
+ReportFormat = Literal["html", "svg", "png"]
+_FORMATS: dict[str, ReportFormat] = {".html": "html", ".htm": "html", ".svg": "svg", ".png": "png"}
 
 
 def report(
@@ -57,27 +57,26 @@ def report(
 def draw_plan(
     graph: Graph | FilePath,
     plan: Plan,
-    kind: Kind,
+    kind: ReportFormat,
     hardware: Hardware | FilePath | None = None,
     measured: FilePath | None = None,
     resolve: bool = False,
 ) -> tuple[bytes, Verdict]:
     """The content of a plan's report, and its simulated figures."""
-    loaded, _ = load_planned(plan.graph or graph, plan, hardware)
-    assert loaded.hardware is not None
+    loaded, hardware = load_planned(plan.graph or graph, plan, hardware)
     if not was_solved_for(plan, loaded):
-        check(loaded, plan, loaded.hardware)  # It warns, and says what the cause may be.
-    require_fit(loaded, loaded.hardware)
-    playback = Playback(loaded, loaded.hardware, plan)
+        check(loaded, plan, hardware)  # It warns, and says what the cause may be.
+    require_fit(loaded, hardware)
+    playback = Playback(loaded, hardware, plan)
     if playback.broken_promise:
         warnings.warn(f"the plan breaks its own promise: {playback.broken_promise}", StreamplanWarning, stacklevel=3)
     content = _page(playback, measured, resolve) if kind == "html" else _picture({loaded.name: playback}, kind)
     return content, playback.verdict
 
 
-def report_format(output: FilePath, measured: FilePath | None = None) -> Kind:
+def report_format(output: FilePath, measured: FilePath | None = None) -> ReportFormat:
     """Commands ask this before any long work."""
-    if (kind := _KINDS.get(Path(output).suffix.lower())) is None:
+    if (kind := _FORMATS.get(Path(output).suffix.lower())) is None:
         raise InputError(f"{output}: the suffix names no kind of report; end it in .html, .svg or .png")
     if measured is not None and kind != "html":
         raise InputError(f"{output}: only a page can show a measured run; end it in .html")
@@ -100,22 +99,21 @@ def _page(playback: Playback, profile: FilePath | None, resolve: bool) -> bytes:
 
 
 def _comparison(
-    source: Graph | FilePath, comparison: Comparison, hardware: Hardware | FilePath | None, kind: Kind
+    source: Graph | FilePath, comparison: Comparison, hardware: Hardware | FilePath | None, kind: ReportFormat
 ) -> bytes:
     from streamplan.reporting.html.reports import comparison_page
 
     rows = sorted(comparison.methods, key=lambda row: row.period_ns or row.makespan_ns or 0)
     hardware = comparison.hardware if hardware is None else hardware
     plans = [row.plan for row in rows if row.plan]
-    graph, _ = load_for(plans, source, recalled_reading(source, plans, {"hardware": hardware}))
-    assert graph.hardware is not None
+    graph, hardware = load_for(plans, source, recalled_reading(source, plans, {"hardware": hardware}))
     playbacks = {}
     for row in rows:
         if row.plan is None:
             continue
         # A user's plan was scored under the comparison's objective, whatever its own.
         plan = replace(row.plan, request=Request(objective="latency" if row.period_ns is None else "throughput"))
-        playbacks[row.method] = playback = Playback(plan.graph or graph, graph.hardware, plan)
+        playbacks[row.method] = playback = Playback(plan.graph or graph, hardware, plan)
         if playback.verdict.makespan_ns != row.makespan_ns:
             raise InputError("the comparison is of another graph or other hardware; give those that it was made with")
     if kind == "html":

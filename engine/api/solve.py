@@ -18,7 +18,7 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
-from streamplan.reporting.notebook import stage
+from streamplan.reporting.notebook import drawable
 
 
 def solve(
@@ -69,9 +69,8 @@ def solve_with_recovery(
     try:
         plan = solve_graph(graph, hardware, request, progress, kept, recovery)
     except Interrupted as interruption:
-        stage(interruption.plan, graph, hardware)
-        raise
-    plan = stage(replace(plan, read_with=read_with) if read_with else plan, graph, hardware)
+        raise Interrupted(drawable(interruption.plan, graph, hardware)) from None
+    plan = drawable(replace(plan, read_with=read_with) if read_with else plan, graph, hardware)
     if plan.request and options.get("capacity") not in (None, plan.request.capacity):
         message = f"{request.method} lets ops queue for cores, as its authors' runtime does, so --capacity is queue"
         warnings.warn(message, StreamplanWarning, stacklevel=2)

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from streamplan.batching.results import BatchRow
+from streamplan.models.values import counted
 from streamplan.reporting.html.reports import index_page
 from streamplan.reporting.sections import Table
-from streamplan.reporting.text import counted, in_us, percent, times
+from streamplan.reporting.text import in_us, percent, times
 
 
 def index_of(rows: Sequence[BatchRow], links: Sequence[str | None]) -> bytes:

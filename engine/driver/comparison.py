@@ -16,7 +16,7 @@ from streamplan.models.errors import StreamplanError, StreamplanWarning
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
-from streamplan.models.plan import Plan
+from streamplan.models.plan import Plan, notebook_svg
 from streamplan.models.request import Request
 from streamplan.models.result import Result, Status
 from streamplan.solvers.shared.faults import SolverCrashWarning, SolverWarning
@@ -66,6 +66,9 @@ class Comparison:
 
     def __getitem__(self, method: str) -> MethodRow:
         return {row.method: row for row in self.methods}[method]
+
+    def _repr_svg_(self) -> str | None:
+        return notebook_svg({row.method: row.plan for row in self.methods})
 
     @property
     def profile_gain(self) -> float | None:

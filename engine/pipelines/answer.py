@@ -1,6 +1,7 @@
 """What every kind of pipeline is asked, and what it answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -13,8 +14,11 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import MAX_CAP, Capacity, Request
-from streamplan.models.result import Result
+from streamplan.models.result import Result, Status
 from streamplan.reporting.sections import Section
+
+MAX_WRITTEN_OPS = 20_000
+"""Of a longer run, only the first items are unrolled."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,18 +51,29 @@ class PipelineAnswer(Protocol):
     def to_json(self) -> dict[str, Any]: ...
 
 
-def scored(graph: Graph, plan: Plan, method: str, bound_ns: int | None, capacity: Capacity) -> Plan:
+@contextmanager
+def phase(budget: Budget, amount: float) -> Iterator[Budget]:
+    """Give one phase of a search at most `amount` of the budget, and take back what it leaves."""
+    yield (portion := budget.portion(amount))
+    budget.refund(portion)
+
+
+def status_of(makespan_ns: int, bound_ns: int | None) -> Status:
+    return "optimal" if makespan_ns == bound_ns else "feasible"
+
+
+def scored(graph: Graph, plan: Plan, bound_ns: int | None, capacity: Capacity) -> Plan:
     """The plan checked and simulated, with event ids and the record that a solved plan has."""
     assert graph.hardware is not None
     if not (verdict := check_plan(graph, graph.hardware, plan, capacity=capacity, with_usage=True)):
         raise InvalidPlanError(f"the unrolled plan is not valid: {verdict.reason}")
     result = Result(
-        status="optimal" if verdict.makespan_ns == bound_ns else "feasible",
+        status=status_of(verdict.makespan_ns, bound_ns),
         makespan_ns=verdict.makespan_ns,
         lower_bound_ns=bound_ns,
         queued_ns=verdict.queued_ns,
         events=verdict.events,
-        method=method,
+        method="pipeline",
         devices=verdict.devices,
         streams=verdict.streams,
         single_stream_ns=sum(op.duration_ns for op in graph.ops),

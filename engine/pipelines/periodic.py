@@ -16,9 +16,9 @@ from streamplan.models.graph import Graph
 from streamplan.models.pipeline import FREE_EVENTS, Pipeline
 from streamplan.models.plan import Plan
 from streamplan.models.result import Status
-from streamplan.pipelines.answer import scored
+from streamplan.pipelines.answer import MAX_WRITTEN_OPS, scored, status_of
 
-MAX_TRIES, MAX_WRITTEN_OPS = 12, 20_000
+MAX_TRIES = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Periodic:
     @property
     def status(self) -> Status:
         """Of the makespan."""
-        return "optimal" if self.makespan_ns == self.makespan_bound_ns else "feasible"
+        return status_of(self.makespan_ns, self.makespan_bound_ns)
 
     @property
     def worst_latency_ns(self) -> int:
@@ -80,7 +80,7 @@ class Periodic:
                     f"one item needs {len(plan.events)} events, and max_events is {most}; let stages share a unit"
                 )
             items = max(1, items * most // len(plan.events))
-        return unrolling.graph, scored(unrolling.graph, plan, "pipeline", Bounds(loop).makespan_ns(items), "windows")
+        return unrolling.graph, scored(unrolling.graph, plan, Bounds(loop).makespan_ns(items), "windows")
 
 
 def plan_pipeline(pipeline: Pipeline, budget: Budget) -> Periodic:

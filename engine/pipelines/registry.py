@@ -19,9 +19,9 @@ from streamplan.pipelines.stages import answer_for
 
 KINDS = {
     "stages": "streamplan.pipelines.stages",
-    "kernel": "streamplan.pipelines.kernel",
-    "experts": "streamplan.pipelines.experts",
-    "feeds": "streamplan.pipelines.feeds",
+    "kernel": "streamplan.pipelines.kernel.search",
+    "experts": "streamplan.pipelines.experts.search",
+    "feeds": "streamplan.pipelines.feeds.search",
 }
 """Each is a module with `answer(document, where, question)`, imported on use."""
 

@@ -14,10 +14,10 @@ from streamplan.models.pipeline import MAX_DISTANCE, Pipeline
 from streamplan.models.plan import Plan
 from streamplan.models.values import show_us
 from streamplan.pipelines import text
-from streamplan.pipelines.answer import Question
+from streamplan.pipelines.answer import Question, phase
 from streamplan.pipelines.periodic import Periodic, plan_pipeline
 from streamplan.reporting.sections import Section, Table
-from streamplan.reporting.text import in_us, times
+from streamplan.reporting.text import in_us, speed_up
 
 DEPTHS, ORDINALS = (1, 2, 3, 4), {2: "second", 3: "third", 4: "fourth"}
 WORK_PER_OP = 0.05
@@ -49,24 +49,23 @@ class StagesAnswer:
         return self.planned.unrolled()
 
     def sections(self) -> Sequence[Section]:
-        found, ways = self.planned, {"one item in flight": self.serial}
-        ways |= {f"depth {depth}": row for depth, row in self.depths.items()} | {"as given": found}
+        found, cases = self.planned, {"one item in flight": self.serial}
+        cases |= {f"depth {depth}": row for depth, row in self.depths.items()} | {"as given": found}
         header = ["buffers", "period us", "total us", "speed-up", "worst latency us", "status"]
         rows = [
             [
                 name,
                 in_us(round(row.period_ns)),
                 in_us(row.makespan_ns),
-                times(self.serial.makespan_ns / row.makespan_ns if row.makespan_ns else None),
+                speed_up(self.serial.makespan_ns, row.makespan_ns),
                 in_us(row.worst_latency_ns),
                 row.pipeline.overflow() or row.status,
             ]
-            for name, row in ways.items()
+            for name, row in cases.items()
         ]
         deadline = " Every item meets the deadline." if self.meets_deadline else ""
-        verdict = (
-            f"Verdict: one item every {text.shown(found.period_ns)}, simulated; the bottleneck is {found.bottleneck}."
-        )
+        period = show_us(round(found.period_ns))
+        verdict = f"Verdict: one item every {period}, simulated; the bottleneck is {found.bottleneck}."
         return [
             Section("Buffering", [Table([header, *rows], header[1:-1], len(rows) - 1), *self._enough()]),
             Section("As given", [text.loads_table(found), *text.findings(found), verdict + deadline]),
@@ -126,8 +125,8 @@ def answer_for(pipeline: Pipeline, question: Question) -> StagesAnswer:
         if budget.exhausted and one not in (pipeline, serial):
             break
         question.progress(at / len(wanted), "planning")
-        found.append(plan_pipeline(one, portion := budget.portion(budget.left / min(2 + 2 * at, len(wanted) - at))))
-        budget.refund(portion)
+        with phase(budget, budget.left / min(2 + 2 * at, len(wanted) - at)) as portion:
+            found.append(plan_pipeline(one, portion))
         budget.spend(found[-1].simulated_items * len(one.stages) * WORK_PER_OP)
     found[0].unrolled(found[0].simulated_items)  # The checker passes it before anyone sees it.
     depths = {depth: found[wanted.index(one)] for depth, one in deeper.items() if one in wanted[: len(found)]}

@@ -3,14 +3,10 @@
 from fractions import Fraction
 from typing import Any
 
-from streamplan.models.values import show_us, to_us
+from streamplan.models.values import counted, show_us, to_us
 from streamplan.pipelines.periodic import Periodic
 from streamplan.reporting.sections import Table
-from streamplan.reporting.text import counted, in_us, percent
-
-
-def shown(period_ns: Fraction) -> str:
-    return show_us(round(period_ns))
+from streamplan.reporting.text import in_us, optimality
 
 
 def loads_table(found: Periodic) -> Table:
@@ -30,12 +26,6 @@ def share(busy_ns: Fraction, found: Periodic) -> float:
     return float(busy_ns / found.period_ns) if found.period_ns else 0.0
 
 
-def distance(value: Fraction | int, bound: Fraction | int) -> str:
-    if value == bound:
-        return "optimal"
-    return f"at most {percent(float(value / bound - 1))} above the best possible" if bound else "with no bound proved"
-
-
 def findings(found: Periodic) -> list[str]:
     items, busiest = found.pipeline.iterations, max(load.busy_ns for load in found.loads)
     since = "arrival" if found.pipeline.arrival_ns else "first start"
@@ -44,13 +34,13 @@ def findings(found: Periodic) -> list[str]:
     )
     among = "" if found.worst_latency_is_exact else " among the early and the last items; others may take longer"
     return [
-        f"Period: {shown(found.period_ns)} an item, {distance(found.period_ns, found.period_bound_ns)}. "
-        f"The bound is the larger of the busiest unit or pool, {shown(busiest)}, and the longest cycle, "
-        f"{shown(found.cycle_bound_ns)}.",
+        f"Period: {show_us(round(found.period_ns))} an item, {optimality(found.period_ns, found.period_bound_ns)}. "
+        f"The bound is the larger of the busiest unit or pool, {show_us(round(busiest))}, and the longest cycle, "
+        f"{show_us(round(found.cycle_bound_ns))}.",
         f"Latency from an item's {since}: {show_us(found.first_latency_ns)} for the first, and at worst "
         f"{show_us(found.worst_latency_ns)}{among}.",
         f"Total: {show_us(found.makespan_ns)} for {counted(items, 'item')} ({how}), "
-        f"{distance(found.makespan_ns, found.makespan_bound_ns)}.",
+        f"{optimality(found.makespan_ns, found.makespan_bound_ns)}.",
     ]
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from streamplan.models.result import DeviceUse, Result, SweepRow
-from streamplan.models.values import show_us
+from streamplan.models.values import counted, show_us
 from streamplan.reporting.sections import Table
-from streamplan.reporting.text import counted, in_bytes, in_us, percent
+from streamplan.reporting.text import in_bytes, in_us, percent
 
 
 def _widest(result: Result) -> list[SweepRow]:

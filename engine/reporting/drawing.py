@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
 from streamplan.analysis.playback import Lane, Playback
-from streamplan.models.values import show_us
-from streamplan.reporting.text import counted
+from streamplan.models.values import counted, show_us
 
 FILLS = ("#9ecae9", "#ffc685", "#a8dba0", "#cdb8e6", "#f3e08a", "#92d8d2", "#d8bfa8", "#f5bcd8")
 """Light enough for black text. Red is kept for the critical path."""

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streamplan.analysis.drift import Drift
-from streamplan.analysis.drift_account import MAX_NAMED
-from streamplan.analysis.drift_adherence import Breach
+from streamplan.analysis.drift.account import MAX_NAMED
+from streamplan.analysis.drift.adherence import Breach
 from streamplan.models.errors import listing, quote
-from streamplan.models.values import show_us, to_us
+from streamplan.models.values import counted, show_us, to_us
 from streamplan.reporting.sections import Section, Table
-from streamplan.reporting.text import counted, in_us, signed_us
+from streamplan.reporting.text import in_us, signed_us
 
 _TERMS = {
     "durations_ns": ("op durations", "the plan simulated again with the measured ones"),

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from streamplan.analysis.explanation import Explanation
-from streamplan.analysis.explanation.account import Account
+from streamplan.analysis.explanation.account import GainAccount
 from streamplan.analysis.explanation.finding import Finding
 from streamplan.analysis.explanation.speedups import Speedup
-from streamplan.models.values import show_us
+from streamplan.models.values import counted, show_us
 from streamplan.reporting import drift
 from streamplan.reporting.sections import Section, Table, untitled
-from streamplan.reporting.text import counted, in_us, percent, share, signed_us, times
+from streamplan.reporting.text import in_us, percent, share, signed_us, speed_up
 
 RUNGS = {
     "overlap": ("overlap", "the plan's streams, every cost off"),
@@ -63,7 +63,7 @@ def verdict(explanation: Explanation) -> list[str]:
     size = f"{counted(checked.streams, 'stream')} and {counted(checked.events, 'event')}"
     if checked.devices > 1:
         size = f"{checked.devices} devices, at most {counted(checked.streams, 'stream')} on each"
-    gain = f"{times(single_ns / value_ns if value_ns else None)} as fast as one stream ({show_us(single_ns)})"
+    gain = f"{speed_up(single_ns, value_ns)} as fast as one stream ({show_us(single_ns)})"
     if value_ns >= single_ns:
         loss = f"{show_us(value_ns - single_ns)} slower than one stream ({show_us(single_ns)})"
         gain = loss if value_ns > single_ns else "no gain over one stream"
@@ -77,14 +77,14 @@ def verdict(explanation: Explanation) -> list[str]:
     if (original_ns := explanation.original_single_stream_ns) and original_ns != single_ns:
         lines.append(
             f"All this is of the graph as the solve changed it. Before that, one stream took {show_us(original_ns)} "
-            f"by the plan's record, so the whole speed-up is {times(original_ns / value_ns if value_ns else None)}."
+            f"by the plan's record, so the whole speed-up is {speed_up(original_ns, value_ns)}."
         )
     if found := [finding.title for finding in explanation.findings if finding.status == "found"]:
         lines.append(f"Found: {'; '.join(title[0].lower() + title[1:] for title in found)}.")
     return [*lines, f"Durations: {explanation.durations}."]
 
 
-def _account(account: Account) -> Section:
+def _account(account: GainAccount) -> Section:
     terms = {
         "device speeds": account.device_speeds_ns,
         "transfers": account.transfers_ns,

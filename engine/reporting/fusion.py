@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from streamplan.models.result import Fusion, Merge, Result
-from streamplan.models.values import show_us
+from streamplan.models.values import counted, show_us
 from streamplan.reporting.sections import Table
-from streamplan.reporting.text import counted, in_us
+from streamplan.reporting.text import in_us
 
 MAX_ROWS = 8
 """Of the merged, and again of the declined."""

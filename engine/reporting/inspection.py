@@ -6,7 +6,7 @@ from typing import Any
 
 from streamplan.analysis.inspection import Inspection, Share
 from streamplan.formats.result_json import in_us
-from streamplan.models.values import show_us, to_us
+from streamplan.models.values import counted, show_us, to_us
 from streamplan.reporting import text
 from streamplan.reporting.sections import Section, Table, untitled
 
@@ -36,9 +36,9 @@ def _tables(inspection: Inspection) -> list[Table]:
 
 
 def _findings(inspection: Inspection) -> list[str]:
-    size = f"{text.counted(inspection.steps, 'step')} on {text.counted(inspection.ranks, 'rank')}"
+    size = f"{counted(inspection.steps, 'step')} on {counted(inspection.ranks, 'rank')}"
     lines = [
-        f"{text.counted(inspection.tasks, 'task')} of {inspection.total_us:.3f} us in all; "
+        f"{counted(inspection.tasks, 'task')} of {inspection.total_us:.3f} us in all; "
         f"{size}, measured with {inspection.source}."
     ]
     if inspection.fullness:
@@ -52,7 +52,7 @@ def _findings(inspection: Inspection) -> list[str]:
         lines.append(
             f"Of {show_us(activity.span_ns)}, the device is busy for {busy}, with tasks overlapping for {overlap}."
         )
-        gaps = f"{text.counted(activity.long_gaps, 'gap')} of 10 us or more, {show_us(activity.long_gaps_ns)} in all"
+        gaps = f"{counted(activity.long_gaps, 'gap')} of 10 us or more, {show_us(activity.long_gaps_ns)} in all"
         lines.append(f"It idles in {gaps}; the longest gap is {show_us(activity.longest_gap_ns)}.")
     if inspection.ceiling:
         lines.append(

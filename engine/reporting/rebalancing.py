@@ -8,9 +8,9 @@ from streamplan.costs.describe import describe_durations
 from streamplan.driver.rebalancing.rebalance import Rebalancing
 from streamplan.formats import result_json
 from streamplan.models.errors import listing
-from streamplan.models.values import show_bytes, show_us
+from streamplan.models.values import counted, show_bytes, show_us
 from streamplan.reporting.sections import Section, Table, untitled
-from streamplan.reporting.text import counted, in_bytes, in_us
+from streamplan.reporting.text import in_bytes, in_us
 
 
 def sections(outcome: Rebalancing) -> list[Section]:

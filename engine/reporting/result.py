@@ -9,10 +9,10 @@ from streamplan.models.graph import Graph
 from streamplan.models.request import MAX_CAP
 from streamplan.models.result import Result, Score
 from streamplan.models.usage import overflow
-from streamplan.models.values import show_us
+from streamplan.models.values import counted, show_us
 from streamplan.reporting import devices, fusion
 from streamplan.reporting.sections import Section, Table, untitled
-from streamplan.reporting.text import counted, in_us, percent, times
+from streamplan.reporting.text import in_us, optimality, percent, times
 
 if TYPE_CHECKING:
     from streamplan.driver.solve import Progress
@@ -103,9 +103,7 @@ def verdict(result: Result) -> str:
 
 
 def _distance(score: Score) -> str:
-    if score.status == "optimal":
-        return "optimal"
-    return "with no bound proved" if score.gap is None else f"at most {percent(score.gap)} above the best possible"
+    return "optimal" if score.status == "optimal" else optimality(score.value_ns or 0, score.lower_bound_ns)
 
 
 def check_section(checked: Verdict, graph: Graph) -> Section:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from streamplan.models.errors import listing, quote
-from streamplan.models.values import to_us
+from streamplan.models.values import counted, to_us
 from streamplan.reporting.sections import Section, Table, untitled
-from streamplan.reporting.text import counted, times
+from streamplan.reporting.text import times
 from streamplan.running.outputs import Agreement, describe_mismatch
 from streamplan.running.result import PLANNED, Run
 from streamplan.running.timing import Timing

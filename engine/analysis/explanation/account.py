@@ -7,8 +7,8 @@ difference from the rung before it. The last has all of them on, so it is the pl
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from streamplan.analysis.explanation.rerun import Pair, crossing_edges, value_ns, varied, with_events
 from streamplan.analysis.playback import Playback
+from streamplan.analysis.rerun import Pair, crossing_edges, value_ns, varied, with_events
 from streamplan.models.values import EMPTY
 
 
@@ -22,7 +22,7 @@ class Rung:
 
 
 @dataclass(frozen=True, slots=True)
-class Account:
+class GainAccount:
     single_stream_ns: int
     rungs: tuple[Rung, ...]
 
@@ -61,11 +61,11 @@ class Account:
 def quickest_ns(playback: Playback) -> list[int]:
     """Each op in the quickest way that the plan's request allowed, before any device's speed."""
     request = playback.plan.request
-    ways = None if request is None or request.core_limits else 1
-    return [min(duration_ns for duration_ns, _ in op.modes_on({})[:ways]) for op in playback.graph.ops]
+    modes = None if request is None or request.core_limits else 1
+    return [min(duration_ns for duration_ns, _ in op.modes_on({})[:modes]) for op in playback.graph.ops]
 
 
-def draw_account(playback: Playback, data_events: Sequence[Pair], throughput: bool) -> Account:
+def account_for_gain(playback: Playback, data_events: Sequence[Pair], throughput: bool) -> GainAccount:
     """`data_events` are those that the plan would have if it did not need to keep capacity."""
     plan, hardware, placement = playback.execution, playback.hardware, playback.placement
     quickest = quickest_ns(playback)
@@ -97,4 +97,4 @@ def draw_account(playback: Playback, data_events: Sequence[Pair], throughput: bo
         now_ns = value_ns(execution, throughput)
         rungs.append(Rung(name, now_ns, now_ns - last_ns))
         last_ns = now_ns
-    return Account(sum(at_home), tuple(rungs))
+    return GainAccount(sum(at_home), tuple(rungs))

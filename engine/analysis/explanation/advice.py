@@ -20,7 +20,7 @@ def cores_advice(facts: Facts) -> str:
     return f"solve --devices 1-{devices + 1}" if has_another else "solve --time-limit 60"
 
 
-def obeyable(finding: Finding, playback: Playback) -> Finding:
+def restricted_to_target(finding: Finding, playback: Playback) -> Finding:
     """Its advice is to be added to the plan's own options, so it must not be one that `solve` refuses beside them."""
     request, advice = playback.plan.request, finding.advice
     if request is None or advice is None:

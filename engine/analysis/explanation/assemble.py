@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from streamplan.analysis.explanation.account import Account, draw_account
-from streamplan.analysis.explanation.advice import obeyable
+from streamplan.analysis.explanation.account import GainAccount, account_for_gain
+from streamplan.analysis.explanation.advice import restricted_to_target
 from streamplan.analysis.explanation.checklist import CHECKLIST
 from streamplan.analysis.explanation.finding import TITLES, Facts, Finding
 from streamplan.analysis.explanation.limits import (
@@ -20,7 +20,7 @@ from streamplan.analysis.explanation.limits import (
 from streamplan.analysis.explanation.resolving import Effort
 from streamplan.analysis.explanation.speedups import Speedup, best_speedups
 from streamplan.analysis.explanation.symptoms import SYMPTOMS
-from streamplan.analysis.explanation.waits import Waits, sort_waits
+from streamplan.analysis.explanation.waits import EventKinds, classify_events
 from streamplan.analysis.explanation.what_if import Alternatives, try_alternatives
 from streamplan.analysis.playback import Playback
 from streamplan.costs.describe import describe_durations
@@ -40,12 +40,12 @@ class Explanation:
     verdict: Verdict
     durations: str
     findings: tuple[Finding, ...]
-    account: Account | None = None
+    account: GainAccount | None = None
     limit: Limit | None = None
     floors: tuple[Floor, ...] = ()
     critical_path: CriticalPath | None = None
     """Of the makespan. A period has none."""
-    waits: Waits | None = None
+    waits: EventKinds | None = None
     op_speedups: tuple[Speedup, ...] = ()
     type_speedups: tuple[Speedup, ...] = ()
     alternatives: Alternatives | None = None
@@ -64,7 +64,7 @@ class Explanation:
 
     @property
     def value_ns(self) -> int:
-        return self.verdict.makespan_ns if self.verdict.period_ns is None else self.verdict.period_ns
+        return self.verdict.value_ns
 
     def finding(self, check: str) -> Finding:
         return {finding.id: finding for finding in self.findings}[check]
@@ -75,8 +75,8 @@ def explain_playback(
 ) -> Explanation:
     throughput, stored = playback.verdict.period_ns is not None, playback.stored_result
     with collector_relaxed(len(playback.graph.ops)):
-        waits, data_events = sort_waits(playback, throughput)
-        account = draw_account(playback, data_events, throughput)
+        waits, data_events = classify_events(playback, throughput)
+        account = account_for_gain(playback, data_events, throughput)
         longest_ns = chain_ns(playback)
         floors = find_floors(playback, longest_ns, throughput)
         by_op, by_type = best_speedups(playback, throughput)
@@ -92,7 +92,7 @@ def explain_playback(
         return Explanation(
             verdict=playback.verdict,
             durations=describe_durations(playback.graph),
-            findings=tuple(obeyable(check(facts), playback) for check in (*CHECKLIST, *SYMPTOMS)),
+            findings=tuple(restricted_to_target(check(facts), playback) for check in (*CHECKLIST, *SYMPTOMS)),
             account=account,
             limit=facts.limit,
             floors=floors,

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from streamplan.analysis.explanation.advice import cores_advice
-from streamplan.analysis.explanation.finding import NO_GAIN, Facts, Finding, judged, many
-from streamplan.analysis.explanation.waits import Wait
+from streamplan.analysis.explanation.finding import NO_GAIN, Facts, Finding, judged
+from streamplan.analysis.explanation.waits import NamedEvent
 from streamplan.analysis.playback import Playback
 from streamplan.costs.describe import describe_durations
 from streamplan.models.capacity import require_strict
 from streamplan.models.errors import InvalidPlanError, quote
 from streamplan.models.usage import levels
-from streamplan.models.values import show_us
+from streamplan.models.values import counted, show_us
 
 LITTLE_ROOM = 1.05
 LITTLE_OVERLAP = 0.25
@@ -43,10 +43,10 @@ def events(facts: Facts) -> Finding:
     if not playback.verdict.events:
         return Finding("events", "ok", "the plan has no events, and needs none")
 
-    def example(kind: str, found: Sequence[Wait]) -> list[str]:
+    def example(kind: str, found: Sequence[NamedEvent]) -> list[str]:
         return [f"{len(found):,} {kind}, such as {quote(w.wait)} waiting for {quote(w.record)}" for w in found[:1]]
 
-    parts = [f"every edge is ordered; {many(waits.data, 'event')} for data, {waits.capacity:,} for capacity"]
+    parts = [f"every edge is ordered; {counted(waits.data, 'event')} for data, {waits.capacity:,} for capacity"]
     parts += example("redundant", waits.redundant) + example("late", waits.late)
     if waits.redundant or waits.late:
         parts.append(f"mending them saves {show_us(waits.saved_ns)}" if waits.saved_ns > 0 else "they cost no time")
@@ -65,7 +65,7 @@ def side_streams(facts: Facts) -> Finding:
     shared_ns, busy_ns, title = min(idle or sides)
     evidence = f"{title} overlaps least: it works for {show_us(busy_ns)}, {show_us(shared_ns)} of it beside another"
     if idle:
-        evidence = f"{len(idle)} of {many(len(sides), 'side stream')} hardly overlap; {evidence}"
+        evidence = f"{len(idle)} of {counted(len(sides), 'side stream')} hardly overlap; {evidence}"
     return judged("side-streams", idle, evidence, f"solve --streams 1-{playback.verdict.streams}")
 
 
@@ -102,7 +102,7 @@ def capacity(facts: Facts) -> Finding:
         delays = [start - ready for start, ready in zip(timeline.start_ns, timeline.ready_ns, strict=True)]
         worst = max(range(len(delays)), key=delays.__getitem__)
         evidence = (
-            f"cores are short for {many(sum(map(bool, delays)), 'op')}, longest for {quote(playback.name(worst))}: "
+            f"cores are short for {counted(sum(map(bool, delays)), 'op')}, longest for {quote(playback.name(worst))}: "
             f"{show_us(delays[worst])} from {show_us(timeline.ready_ns[worst])} on"
         )
         evidence += "" if promised == "queue" else f"; this breaks the plan's promise of --capacity {promised}"
@@ -139,7 +139,7 @@ def hotspots(facts: Facts) -> Finding:
 
 def stream_count(facts: Facts) -> Finding:
     alternatives, used = facts.alternatives, facts.playback.verdict.streams
-    this, caps = f"{show_us(facts.value_ns)} on {many(used, 'stream')}", f"1-{max(used, 8)}"
+    this, caps = f"{show_us(facts.value_ns)} on {counted(used, 'stream')}", f"1-{max(used, 8)}"
     tune = f"tune --streams {caps}"
     rows = [(row.value_ns, row.streams_used or 1) for row in alternatives.sweep if row.value_ns is not None]
     if (best_ns := alternatives.control_ns) is None:
@@ -149,7 +149,7 @@ def stream_count(facts: Facts) -> Finding:
         return Finding("stream-count", "found", evidence, f"solve --streams {caps} --time-limit 60")
     if fewer := [(streams, ns) for ns, streams in rows if streams < used and ns <= (1 + NO_GAIN) * facts.value_ns]:
         streams, ns = min(fewer)
-        evidence = f"{many(streams, 'stream')} would take {show_us(ns)}, against {this}"
+        evidence = f"{counted(streams, 'stream')} would take {show_us(ns)}, against {this}"
         return Finding("stream-count", "found", evidence, f"solve --streams {streams}")
     tried = ", ".join(str(row.streams) for row in alternatives.sweep)
     evidence = f"a short solve at K = {tried} finds nothing clearly better; only a run on the device settles it"

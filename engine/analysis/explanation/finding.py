@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from streamplan.analysis.explanation.account import Account
+from streamplan.analysis.explanation.account import GainAccount
 from streamplan.analysis.explanation.limits import Limit
-from streamplan.analysis.explanation.waits import Waits
+from streamplan.analysis.explanation.waits import EventKinds
 from streamplan.analysis.explanation.what_if import Alternatives
 from streamplan.analysis.playback import Playback
 from streamplan.models.values import show_us
@@ -57,8 +57,8 @@ class Facts:
     playback: Playback
     value_ns: int
     chain_ns: int
-    account: Account
-    waits: Waits
+    account: GainAccount
+    waits: EventKinds
     limit: Limit
     alternatives: Alternatives
 
@@ -87,7 +87,3 @@ class Facts:
 
 def judged(check: str, found: object, evidence: str, advice: str | None) -> Finding:
     return Finding(check, "found" if found else "ok", evidence, advice)
-
-
-def many(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -4,16 +4,16 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from streamplan.analysis.explanation.account import Account, quickest_ns
-from streamplan.analysis.explanation.rerun import unordered, varied
+from streamplan.analysis.explanation.account import GainAccount, quickest_ns
 from streamplan.analysis.playback import Playback
+from streamplan.analysis.rerun import unordered, varied
 from streamplan.models.simulator import replay
 from streamplan.models.throughput import loads
 from streamplan.models.values import EMPTY, show_us
 
-Kind = Literal["chain", "pool", "link", "device", "events", "streams"]
+LimitKind = Literal["chain", "pool", "link", "device", "events", "streams"]
 
-TIGHT = 0.85
+TIGHT_SHARE = 0.85
 """A floor that is this share of the plan's time is its limit."""
 TOP = 5
 
@@ -22,14 +22,14 @@ TOP = 5
 class Floor:
     """With its ops on these devices and at these core limits, the plan cannot take less."""
 
-    kind: Kind
+    kind: LimitKind
     subject: str
     floor_ns: int
 
 
 @dataclass(frozen=True, slots=True)
 class Limit:
-    kind: Kind
+    kind: LimitKind
     subject: str
     evidence: str
 
@@ -100,7 +100,7 @@ def _pool_floors(playback: Playback) -> list[Floor]:
     return list(worst.values())
 
 
-def name_limit(playback: Playback, floors: tuple[Floor, ...], account: Account) -> Limit:
+def name_limit(playback: Playback, floors: tuple[Floor, ...], account: GainAccount) -> Limit:
     """The highest floor if the plan is near it. If not, the cost that makes up half the distance, or else order.
 
     A solver keeps capacity by stream order where it can, and the account does not see that as contention. So order is
@@ -112,9 +112,9 @@ def name_limit(playback: Playback, floors: tuple[Floor, ...], account: Account) 
     if playback.verdict.period_ns is not None:
         rest = f"; next is {floors[1].subject} with {show_us(floors[1].floor_ns)}" if len(floors) > 1 else ""
         return Limit(top.kind, top.subject, f"its load of {show_us(top.floor_ns)} is the period{rest}")
-    if top.floor_ns >= TIGHT * value_ns:
+    if top.floor_ns >= TIGHT_SHARE * value_ns:
         return Limit(top.kind, top.subject, f"it alone needs {share}")
-    costs: list[tuple[int, Kind, str]] = [
+    costs: list[tuple[int, LimitKind, str]] = [
         (account.synchronisation_ns + account.stream_management_ns, "events", "events and stream overhead"),
         (account.transfers_ns, "link", "transfers"),
         (account.contention_ns, "pool", "conflicts over cores"),

@@ -17,12 +17,12 @@ from streamplan.models.request import Request
 from streamplan.models.targets import labelled_for
 
 DEFAULT_WORK = 1500
-LARGE = 5000
+MAX_RESOLVED_OPS = 5000
 """Ops times devices. Above it first plans alone take seconds, so nothing is solved again unless a limit is given."""
 
 
 def is_large(playback: Playback) -> bool:
-    return len(playback.graph.ops) * playback.verdict.devices > LARGE
+    return len(playback.graph.ops) * playback.verdict.devices > MAX_RESOLVED_OPS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -88,6 +88,4 @@ class Resolver:
         verdict = check_plan(
             self.graph, hardware, plan, capacity=asked.capacity, order=asked.order, objective=asked.objective
         )
-        if not verdict or verdict.devices > devices:
-            return None
-        return verdict.makespan_ns if verdict.period_ns is None else verdict.period_ns
+        return verdict.value_ns if verdict and verdict.devices <= devices else None

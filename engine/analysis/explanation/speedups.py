@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from streamplan.analysis.explanation.rerun import value_ns, varied
 from streamplan.analysis.playback import Playback
+from streamplan.analysis.rerun import value_ns, varied
 from streamplan.models.throughput import loads
 
 TOP = 5

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from streamplan.analysis.explanation.rerun import Pair, crossing_edges, order_without_events, value_ns, with_events
 from streamplan.analysis.playback import Playback
+from streamplan.analysis.rerun import Pair, crossing_edges, order_without_events, value_ns, with_events
 from streamplan.models.execution import Execution
 from streamplan.models.simulator import replay
 
@@ -15,26 +15,26 @@ TRIAL_TASKS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
-class Wait:
+class NamedEvent:
     record: str
     wait: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Waits:
+class EventKinds:
     """Each event is of exactly one of four kinds."""
 
     data: int
     capacity: int
-    redundant: tuple[Wait, ...]
+    redundant: tuple[NamedEvent, ...]
     """The rest of the plan already gives their order."""
-    late: tuple[Wait, ...]
+    late: tuple[NamedEvent, ...]
     """They hold an op back for longer than its data or its cores need."""
     saved_ns: int
     """By a re-simulation without the redundant ones, and with the data's own events in place of the late ones."""
 
 
-def sort_waits(playback: Playback, throughput: bool) -> tuple[Waits, list[Pair]]:
+def classify_events(playback: Playback, throughput: bool) -> tuple[EventKinds, list[Pair]]:
     """The kinds, and the events that the plan would have if it did not need to keep capacity."""
     execution, events = playback.execution, playback.placement.events
     edges = crossing_edges(execution)
@@ -63,11 +63,11 @@ def sort_waits(playback: Playback, throughput: bool) -> tuple[Waits, list[Pair]]
     saved_ns = value_ns(execution, throughput) - value_ns(without(late), throughput) if late or redundant else 0
     capacity = ordering.difference(late)
 
-    def named(pairs: Iterable[Pair]) -> tuple[Wait, ...]:
+    def named(pairs: Iterable[Pair]) -> tuple[NamedEvent, ...]:
         in_time = sorted(pairs, key=lambda pair: (playback.timeline.start_ns[pair[1]], pair))
-        return tuple(Wait(playback.name(record), playback.name(wait)) for record, wait in in_time)
+        return tuple(NamedEvent(playback.name(record), playback.name(wait)) for record, wait in in_time)
 
-    waits = Waits(
+    waits = EventKinds(
         data=len(useful) - len(ordering),
         capacity=len(capacity),
         redundant=named(redundant),

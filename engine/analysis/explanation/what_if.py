@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from streamplan.analysis.explanation.rerun import value_ns, varied
 from streamplan.analysis.explanation.resolving import Effort, Resolver, is_large
 from streamplan.analysis.playback import Playback
+from streamplan.analysis.rerun import value_ns, varied
 from streamplan.driver.comparison import STRUCTURE_ONLY
 from streamplan.models.errors import StreamplanError
 from streamplan.models.execution import Execution

@@ -1,6 +1,1 @@
-"""Dispatch, expert compute and combine, with the batch split into chunks so that they overlap."""
-
-from streamplan.pipelines.experts.file import EXPERTS
-from streamplan.pipelines.experts.sweep import ExpertsAnswer, answer
-
-__all__ = ["EXPERTS", "ExpertsAnswer", "answer"]
+"""The `experts` kind of pipeline: splits a batch into chunks, so that dispatch, compute and combine overlap."""

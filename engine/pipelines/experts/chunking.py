@@ -10,11 +10,12 @@ from streamplan.heuristics.structure.events import reduced_events
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
 from streamplan.models.plan import Event, Plan, Stream
-from streamplan.pipelines.answer import scored
+from streamplan.models.result import Status
+from streamplan.pipelines.answer import scored, status_of
 from streamplan.pipelines.experts.layer import Layer
 
 
-class _Step(NamedTuple):
+class _ChunkStep(NamedTuple):
     name: str
     type: str
     unit: str
@@ -62,7 +63,7 @@ class Chunking:
     @cached_property
     def planned(self) -> tuple[Graph, Plan]:
         graph, plan = self._unscored
-        return graph, scored(graph, plan, "pipeline", self.bound_ns, "windows")
+        return graph, scored(graph, plan, self.bound_ns, "windows")
 
     @property
     def fits(self) -> bool:
@@ -96,13 +97,17 @@ class Chunking:
         assert result is not None and result.makespan_ns is not None
         return result.makespan_ns
 
-    def _in_order(self) -> Iterator[_Step]:
+    @property
+    def status(self) -> Status:
+        return status_of(self.makespan_ns, self.bound_ns)
+
+    def _in_order(self) -> Iterator[_ChunkStep]:
         """On a shared link a dispatch goes before any combine that it may: no rank can go on without it."""
         chunks, durations = self.chunks, self._durations
         ahead = min(chunks, self.layer.in_flight or chunks)
 
-        def step(name: str, kind: str, unit: str, chunk: int, own: list[int], needs: list[str]) -> _Step:
-            return _Step(f"{name}#{chunk}", kind, unit, own[chunk], needs + [f"{name}#{chunk - 1}"] * (chunk > 0))
+        def step(name: str, kind: str, unit: str, chunk: int, own: list[int], needs: list[str]) -> _ChunkStep:
+            return _ChunkStep(f"{name}#{chunk}", kind, unit, own[chunk], needs + [f"{name}#{chunk - 1}"] * (chunk > 0))
 
         for chunk in range(chunks + ahead):
             if (done := chunk - ahead) >= 0:
@@ -114,7 +119,7 @@ class Chunking:
                 for rank, own in self._slowest.items():
                     yield step(f"rank{rank}", "Experts", f"rank {rank}", chunk, own, [f"dispatch#{chunk}"])
 
-    def _label(self, step: _Step) -> str:
+    def _label(self, step: _ChunkStep) -> str:
         return step.unit if self.chunks > 1 else "all"
 
     def _on_device(self, duration_ns: int) -> int:

@@ -16,7 +16,7 @@ from streamplan.models.errors import InputError, quote
 from streamplan.models.hardware import Hardware
 from streamplan.models.pipeline import FREE_EVENTS
 from streamplan.models.values import count, to_ns
-from streamplan.pipelines.experts.layer import MAX_CHUNKS, MAX_EXPERTS, Cost, Layer, apportioned, dealt
+from streamplan.pipelines.experts.layer import MAX_CHUNKS, MAX_EXPERTS, Layer, StepCost, apportioned, even_parts
 
 DIMS = "chunks", "max_chunks", "tokens", "top_k", "ranks", "links", "in_flight"
 
@@ -106,7 +106,7 @@ def _tokens(given: Mapping[str, Any]) -> tuple[int, ...]:
 def _placement(given: Mapping[str, Any], experts: int) -> tuple[tuple[int, ...], int]:
     if "placement" not in given:
         ranks = count(given.get("ranks", experts), f"the number of ranks for {experts} experts", 1, experts)
-        return tuple(rank for rank, own in enumerate(dealt(experts, ranks)) for _ in range(own)), ranks
+        return tuple(rank for rank, own in enumerate(even_parts(experts, ranks)) for _ in range(own)), ranks
     if len(placement := given["placement"]) != experts:
         raise InputError(f"placement has {len(placement)} ranks for {experts} experts; give one for each expert")
     ranks = count(given.get("ranks", max(placement) + 1), "the number of ranks", 1, MAX_EXPERTS)
@@ -115,7 +115,7 @@ def _placement(given: Mapping[str, Any], experts: int) -> tuple[tuple[int, ...],
     return tuple(placement), ranks
 
 
-def _cost(given: Mapping[str, Any], step: str, hardware: Hardware) -> Cost:
+def _cost(given: Mapping[str, Any], step: str, hardware: Hardware) -> StepCost:
     if given.get("token_bytes") and not (hardware.link and hardware.link.bandwidth_gb_s):
         raise InputError(
             f"{step} has token_bytes, but the hardware {quote(hardware.name)} has no link with a bandwidth; "
@@ -123,4 +123,4 @@ def _cost(given: Mapping[str, Any], step: str, hardware: Hardware) -> Cost:
         )
     token_ns = Fraction(str(given.get("token_us", 0))) * 1000
     fixed_ns, expert_ns = to_ns(given.get("fixed_us", 0)), to_ns(given.get("expert_us", 0))
-    return Cost(fixed_ns, token_ns, expert_ns, given.get("token_bytes", 0))
+    return StepCost(fixed_ns, token_ns, expert_ns, given.get("token_bytes", 0))

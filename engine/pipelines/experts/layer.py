@@ -11,7 +11,7 @@ from streamplan.models.hardware import Hardware
 MAX_CHUNKS, MAX_EXPERTS = 256, 4096
 
 
-class Cost(NamedTuple):
+class StepCost(NamedTuple):
     fixed_ns: int
     token_ns: Fraction
     expert_ns: int = 0
@@ -35,9 +35,9 @@ class Layer:
     placement: tuple[int, ...]
     """Each expert's rank."""
     ranks: int
-    dispatch: Cost
-    compute: Cost
-    combine: Cost
+    dispatch: StepCost
+    compute: StepCost
+    combine: StepCost
     links: int
     in_flight: int | None
     hardware: Hardware
@@ -55,26 +55,26 @@ class Layer:
 
     def durations(self, chunks: int) -> Durations:
         """Dispatch and combine are all-to-all, so each lasts as long as the fullest rank's part."""
-        fullest = dealt(max(self.rank_tokens), chunks)
+        fullest = even_parts(max(self.rank_tokens), chunks)
         return Durations(
             self._sent(self.dispatch, fullest),
             [self._computed(rank, chunks) for rank in range(self.ranks)],
             self._sent(self.combine, fullest),
         )
 
-    def floor_ns(self, chunks: int) -> int:
+    def quick_bound_ns(self, chunks: int) -> int:
         """A quick bound from the fullest rank alone: one step's work, after the first chunk and before the last."""
-        fullest = dealt(most := max(self.rank_tokens), chunks)
+        fullest = even_parts(most := max(self.rank_tokens), chunks)
         out, back = self._sent(self.dispatch, fullest), self._sent(self.combine, fullest)
         work = self._computed(self.rank_tokens.index(most), chunks)
-        ways = sum(out) + work[-1] + back[-1], out[0] + sum(work) + back[-1], out[0] + work[0] + sum(back)
-        return self.hardware.duration_on(0, max(*ways, sum(out) + sum(back) if self.links == 1 else 0))
+        paths = sum(out) + work[-1] + back[-1], out[0] + sum(work) + back[-1], out[0] + work[0] + sum(back)
+        return self.hardware.duration_on(0, max(*paths, sum(out) + sum(back) if self.links == 1 else 0))
 
     def balanced(self) -> "Layer":
         """The same tokens, spread evenly over the ranks that have experts."""
         tokens, used = list(self.tokens), [experts for experts in self.experts_on if experts]
-        for experts, total in zip(used, dealt(sum(tokens), len(used)), strict=True):
-            for expert, own in zip(experts, dealt(total, len(experts)), strict=True):
+        for experts, total in zip(used, even_parts(sum(tokens), len(used)), strict=True):
+            for expert, own in zip(experts, even_parts(total, len(experts)), strict=True):
                 tokens[expert] = own
         return replace(self, tokens=tuple(tokens))
 
@@ -88,7 +88,7 @@ class Layer:
             load[rank] += self.tokens[expert]
         return replace(self, placement=tuple(placement))
 
-    def _sent(self, cost: Cost, sizes: Sequence[int]) -> list[int]:
+    def _sent(self, cost: StepCost, sizes: Sequence[int]) -> list[int]:
         link = self.hardware.link if cost.token_bytes else None
         each = {
             size: round(size * cost.token_ns) + (link.transfer_ns(size * cost.token_bytes) if link else 0)
@@ -106,7 +106,7 @@ class Layer:
                 for token in range(done, done + own):
                     rare[token % chunks] += 1
             done += own
-        sizes = dealt(done, chunks)
+        sizes = even_parts(done, chunks)
         each = {size: cost.fixed_ns + round(size * cost.token_ns) for size in set(sizes)}
         return [
             each[size] + cost.expert_ns * (everywhere + more) if size else 0
@@ -114,7 +114,7 @@ class Layer:
         ]
 
 
-def dealt(total: int, parts: int) -> list[int]:
+def even_parts(total: int, parts: int) -> list[int]:
     """As evenly as can be, with the larger parts first."""
     size, more = divmod(total, parts)
     return [size + 1] * more + [size] * (parts - more)

@@ -15,7 +15,7 @@ WORK_PER_BOUND = 0.012
 """For each node and class."""
 
 
-class _Step(NamedTuple):
+class _GroupLoad(NamedTuple):
     """A node's submissions for one frame of every feed of a class."""
 
     number: int
@@ -85,27 +85,27 @@ def load_limit(feeds: Feeds, most: int) -> int:
     return bisect_left(range(1, most + 1), True, key=lambda total: least_cards(feeds, feeds.mix(total)) > 1)
 
 
-def _steps(feeds: Feeds, design: Design, kind: int, size: int) -> list[_Step]:
+def _steps(feeds: Feeds, design: Design, kind: int, size: int) -> list[_GroupLoad]:
     steps = []
     for node in design.nodes:
         number = design.submissions(node, size)
         slots = min(feeds.pools[pool] // wanted for pool, wanted in node.demands[kind].items())
         fewest, total_ns = size // number, number * node.submit_ns + size * node.frame_ns
-        steps.append(_Step(number, fewest, -(-size // number), node.duration_ns(fewest), total_ns, slots))
+        steps.append(_GroupLoad(number, fewest, -(-size // number), node.duration_ns(fewest), total_ns, slots))
     return steps
 
 
-def _first_frame_ns(feeds: Feeds, design: Design, kind: int, size: int, chain: Sequence[_Step]) -> int:
+def _first_frame_ns(feeds: Feeds, design: Design, kind: int, size: int, chain: Sequence[_GroupLoad]) -> int:
     """At each node it also waits for the last frame of its batch to arrive and get there."""
-    end_ns = way_ns = 0
+    end_ns = path_ns = 0
     for node, step in zip(design.nodes, chain, strict=True):
-        full_ns = arrival_ns(feeds, feeds.round_ns, kind, step.most - 1, size, 0) + way_ns
+        full_ns = arrival_ns(feeds, feeds.round_ns, kind, step.most - 1, size, 0) + path_ns
         end_ns = max(end_ns, full_ns) + node.duration_ns(step.most)
-        way_ns += step.shortest_ns
+        path_ns += step.shortest_ns
     return end_ns - arrival_ns(feeds, feeds.round_ns, kind, 0, size, 0)
 
 
-def _heads_ns(chain: Sequence[_Step]) -> list[int]:
+def _heads_ns(chain: Sequence[_GroupLoad]) -> list[int]:
     """The least time before any submission of each node: all its frames must pass each earlier node's few slots."""
     heads: list[int] = []
     for at, step in enumerate(chain):
@@ -119,12 +119,12 @@ def _heads_ns(chain: Sequence[_Step]) -> list[int]:
     return heads
 
 
-def _burst(feeds: Feeds, design: Design, steps: dict[int, list[_Step]]) -> str | None:
+def _burst(feeds: Feeds, design: Design, steps: dict[int, list[_GroupLoad]]) -> str | None:
     """All first frames arrive at once. Work that is due by some time must fit between its earliest start and then."""
     jobs: dict[str, list[tuple[int, int, int]]] = {}
     for kind, chain in steps.items():
-        ways = zip(design.nodes, chain, _heads_ns(chain), _heads_ns(chain[::-1])[::-1], strict=True)
-        for node, step, head_ns, tail_ns in ways:
+        windows = zip(design.nodes, chain, _heads_ns(chain), _heads_ns(chain[::-1])[::-1], strict=True)
+        for node, step, head_ns, tail_ns in windows:
             due_ns = feeds.classes[kind].deadline_ns - tail_ns
             if head_ns + -(-step.number // step.slots) * step.shortest_ns > due_ns:
                 return f"{quote(node.name)} cannot serve a burst of frames in time"

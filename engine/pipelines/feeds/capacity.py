@@ -9,14 +9,14 @@ from streamplan.heuristics.budget import Budget
 from streamplan.models.feeds import Feeds
 from streamplan.pipelines.feeds.bounds import WORK_PER_BOUND, load_limit, obstacle, overloaded
 from streamplan.pipelines.feeds.designs import Design
-from streamplan.pipelines.feeds.steady import Steady, steady_state
+from streamplan.pipelines.feeds.steady import SteadyRun, steady_state
 
 MAX_ON_CARD = 1024
 
 
 @dataclass(frozen=True, slots=True)
-class Capacity:
-    held: Steady | None
+class CardCapacity:
+    held: SteadyRun | None
     """None if not even one feed was shown to hold."""
     bound: int | None
     """No design holds more. None if that is above `MAX_ON_CARD`."""
@@ -36,7 +36,7 @@ class Capacity:
         return self.feeds == self.bound
 
 
-def most_feeds(feeds: Feeds, designs: Iterable[Design], budget: Budget, known: Steady | None = None) -> Capacity:
+def most_feeds(feeds: Feeds, designs: Iterable[Design], budget: Budget, known: SteadyRun | None = None) -> CardCapacity:
     """Bound every design, then replay the promising ones. `known` is a result of one of them."""
     limit, cost = load_limit(feeds, MAX_ON_CARD + 1), WORK_PER_BOUND * len(feeds.stages) * len(feeds.classes)
     bounding, tops, is_complete = budget.portion(budget.left / 2), {}, True
@@ -58,10 +58,10 @@ def most_feeds(feeds: Feeds, designs: Iterable[Design], budget: Budget, known: S
         found = (obstacle(feeds, design, feeds.mix(most + 1)) for design in tops) if is_complete else [None]
         reasons.update(reason or "the load is above 100% even at its lightest" for reason in found)
     obstacles = dict(reasons.most_common())
-    return Capacity(held, bound if bound <= MAX_ON_CARD else None, obstacles, tuple(tops), is_complete)
+    return CardCapacity(held, bound if bound <= MAX_ON_CARD else None, obstacles, tuple(tops), is_complete)
 
 
-def _best(feeds: Feeds, tops: Mapping[Design, int], budget: Budget, held: Steady | None) -> Steady | None:
+def _best(feeds: Feeds, tops: Mapping[Design, int], budget: Budget, held: SteadyRun | None) -> SteadyRun | None:
     """Fewer feeds do not always hold where more do, as the batches change. So a bisection is only the first pass."""
     most = sum(held.counts) if held else 0
     tried: set[tuple[Design, int]] = set()

@@ -8,7 +8,7 @@ from streamplan.models.feeds import Feeds, FeedStage
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class StageGroup:
     """Stages in one submission. It pays the largest of their fixed costs, and holds all their units throughout."""
 
     stages: tuple[str, ...]
@@ -28,16 +28,16 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class Design:
-    nodes: tuple[Node, ...]
+    nodes: tuple[StageGroup, ...]
     batch: int = 1
     serial: bool = False
     """A thread for each feed, which waits for each stage and for each frame."""
 
-    def submissions(self, node: Node, feeds: int) -> int:
+    def submissions(self, node: StageGroup, feeds: int) -> int:
         """For one frame of each of so many feeds."""
         return -(-feeds // min(self.batch, node.max_batch))
 
-    def batches(self, node: Node, feeds: int) -> list[range]:
+    def batches(self, node: StageGroup, feeds: int) -> list[range]:
         """The feeds of each submission: as even as can be, the larger first."""
         number = self.submissions(node, feeds)
         sizes = (feeds // number + (at < feeds % number) for at in range(number))
@@ -62,9 +62,9 @@ def all_designs(feeds: Feeds) -> Iterator[Design]:
             yield serial_design(feeds)
 
 
-def _node(feeds: Feeds, stages: Sequence[FeedStage]) -> Node:
+def _node(feeds: Feeds, stages: Sequence[FeedStage]) -> StageGroup:
     demand = {pool: max(other.demand.get(pool, 0) for other in stages) for stage in stages for pool in stage.demand}
-    return Node(
+    return StageGroup(
         tuple(stage.name for stage in stages),
         max(stage.submit_ns for stage in stages),
         sum(stage.frame_ns for stage in stages),

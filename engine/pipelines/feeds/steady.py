@@ -6,13 +6,13 @@ from streamplan.heuristics.budget import Budget
 from streamplan.models.feeds import Counts, Feeds
 from streamplan.models.simulator import Timeline, replay
 from streamplan.pipelines.feeds.designs import Design
-from streamplan.pipelines.feeds.unrolling import WORK_PER_OP, Unrolling, ops_in_round
+from streamplan.pipelines.feeds.unrolling import WORK_PER_OP, UnrolledFeeds, ops_in_round
 
 MAX_ROUNDS, MAX_OPS = 32, 100_000
 
 
 @dataclass(frozen=True, slots=True)
-class Steady:
+class SteadyRun:
     """No frame ever misses its deadline."""
 
     design: Design
@@ -23,7 +23,7 @@ class Steady:
     """The longest latency of each class, from the first frame on."""
 
 
-def steady_state(feeds: Feeds, design: Design, counts: Counts, budget: Budget) -> Steady | None:
+def steady_state(feeds: Feeds, design: Design, counts: Counts, budget: Budget) -> SteadyRun | None:
     """None after a miss, or if no state repeats within the limits."""
     rounds = 1 if feeds.arrivals == "in_step" else 2
     while rounds <= MAX_ROUNDS:
@@ -31,7 +31,7 @@ def steady_state(feeds: Feeds, design: Design, counts: Counts, budget: Budget) -
         if ops > MAX_OPS or ops * WORK_PER_OP > budget.left:
             return None
         budget.spend(ops * WORK_PER_OP)
-        run = Unrolling(feeds, design, counts, rounds, feeds.round_ns)
+        run = UnrolledFeeds(feeds, design, counts, rounds, feeds.round_ns)
         timeline = replay(run.execution())
         ends = [(frame, timeline.finish_ns[frame.last_op]) for frame in run.frames]
         if any(end_ns - frame.arrival_ns > feeds.classes[frame.kind].deadline_ns for frame, end_ns in ends):
@@ -41,12 +41,12 @@ def steady_state(feeds: Feeds, design: Design, counts: Counts, budget: Budget) -
             for frame, end_ns in ends:
                 if end_ns <= repeat * feeds.round_ns:  # Every later frame is a copy of one of these.
                     worst[frame.kind] = max(worst[frame.kind], end_ns - frame.arrival_ns)
-            return Steady(design, counts, repeat, tuple(worst))
+            return SteadyRun(design, counts, repeat, tuple(worst))
         rounds *= 2
     return None
 
 
-def _first_repeat(run: Unrolling, timeline: Timeline) -> int | None:
+def _first_repeat(run: UnrolledFeeds, timeline: Timeline) -> int | None:
     """The state at a round's end is what each unfinished op is doing, and since when. That decides all that follows.
 
     An op counts as unfinished while an event that it recorded may still be on its way.

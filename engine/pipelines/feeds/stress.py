@@ -11,8 +11,8 @@ from streamplan.heuristics.budget import Budget
 from streamplan.models.feeds import Feeds
 from streamplan.models.simulator import replay
 from streamplan.models.values import MAX_DURATION_NS
-from streamplan.pipelines.feeds.spread import Card
-from streamplan.pipelines.feeds.unrolling import WORK_PER_OP, Frame, Unrolling, ops_in_round
+from streamplan.pipelines.feeds.cards import Card
+from streamplan.pipelines.feeds.unrolling import WORK_PER_OP, Frame, UnrolledFeeds, ops_in_round
 
 FEWEST_FRAMES, MAX_OPS, STARVED_FRAMES = 10, 200_000, 3
 _WORK_PER_OP = 4 * WORK_PER_OP
@@ -20,7 +20,7 @@ _WORK_PER_OP = 4 * WORK_PER_OP
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class FrameStatistics:
     """Of one class, or of all. The latencies are of the frames that were not dropped."""
 
     frames: int
@@ -33,19 +33,19 @@ class Outcome:
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class StressTrial:
     scenario: str
     policy: str
     load: float
     """What the cameras offer the busiest pool."""
-    overall: Outcome
-    classes: dict[str, Outcome]
+    overall: FrameStatistics
+    classes: dict[str, FrameStatistics]
 
 
 class _Scheduler:
     """The simulator's policy. It drops a frame that finds its feed's queue full, and that frame's batches shrink."""
 
-    def __init__(self, run: Unrolling, factors: Sequence[float], level_ns: int) -> None:
+    def __init__(self, run: UnrolledFeeds, factors: Sequence[float], level_ns: int) -> None:
         self._run, self._factors = run, factors
         self.head_start_ns = [-level_ns * run.feeds.classes[frames[0].kind].priority for _, frames in run.submissions]
         self.kept: dict[tuple[int, int], list[Frame]] = defaultdict(list)
@@ -75,7 +75,7 @@ def ageing_ns(feeds: Feeds) -> int:
     return min(one.deadline_ns for one in feeds.classes) // 4 if given is None else given
 
 
-def stress_card(feeds: Feeds, card: Card, budget: Budget) -> list[Trial]:
+def stress_card(feeds: Feeds, card: Card, budget: Budget) -> list[StressTrial]:
     """As many of the frames as the budget allows, or no trial at all. All policies meet the same jitter."""
     each, frames, stress = ops_in_round(feeds, card.design, card.counts), max(feeds.round_frames), feeds.stress
     rounds = min(-(-stress.frames // frames), int(min(budget.left / _WORK_PER_OP, MAX_OPS) // each))
@@ -86,19 +86,21 @@ def stress_card(feeds: Feeds, card: Card, budget: Budget) -> list[Trial]:
     for scenario, load in (("jitter", card.load), ("overload", max(card.load, stress.overload))):
         rng, round_ns = random.Random(budget.seed), max(1, round(feeds.round_ns * card.load / load))
         delays = iter([rng.randint(0, stress.arrival_jitter_ns) for _ in range(rounds * each)])
-        run = Unrolling(feeds, card.design, card.counts, rounds, round_ns, delays.__next__)
+        run = UnrolledFeeds(feeds, card.design, card.counts, rounds, round_ns, delays.__next__)
         factors = [math.exp(rng.gauss(-(sigma**2) / 2, sigma)) for _ in run.submissions]
         execution = run.execution()
         for policy, level_ns in (("first-come", 0), ("priority", 10 * MAX_DURATION_NS), ("ageing", ageing_ns(feeds))):
             scheduler = _Scheduler(run, factors, level_ns)
             finish_ns = replay(execution, policy=scheduler).finish_ns
             kinds = [kind for kind, size in enumerate(card.counts) if size]
-            classes = {feeds.classes[kind].name: _outcome(run, scheduler, finish_ns, [kind]) for kind in kinds}
-            trials.append(Trial(scenario, policy, load, _outcome(run, scheduler, finish_ns, kinds), classes))
+            classes = {feeds.classes[kind].name: _statistics(run, scheduler, finish_ns, [kind]) for kind in kinds}
+            trials.append(StressTrial(scenario, policy, load, _statistics(run, scheduler, finish_ns, kinds), classes))
     return trials
 
 
-def _outcome(run: Unrolling, scheduler: _Scheduler, finish_ns: Sequence[int], kinds: Sequence[int]) -> Outcome:
+def _statistics(
+    run: UnrolledFeeds, scheduler: _Scheduler, finish_ns: Sequence[int], kinds: Sequence[int]
+) -> FrameStatistics:
     feeds, latencies, missed, starved = run.feeds, list[int](), 0, []
     for kind in kinds:
         one = feeds.classes[kind]
@@ -114,4 +116,4 @@ def _outcome(run: Unrolling, scheduler: _Scheduler, finish_ns: Sequence[int], ki
     latencies.sort()
     frames = run.rounds * sum(run.counts[kind] * feeds.round_frames[kind] for kind in kinds)
     p50_ns, p99_ns = (latencies[-(-len(latencies) * percent // 100) - 1] for percent in (50, 99))
-    return Outcome(frames, frames - len(latencies), missed, p50_ns, p99_ns, tuple(starved))
+    return FrameStatistics(frames, frames - len(latencies), missed, p50_ns, p99_ns, tuple(starved))

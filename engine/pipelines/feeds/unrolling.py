@@ -12,7 +12,7 @@ from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
 from streamplan.models.placement import Placement
 from streamplan.models.plan import Event, Plan, Stream
-from streamplan.pipelines.feeds.designs import Design, Node
+from streamplan.pipelines.feeds.designs import Design, StageGroup
 
 WORK_PER_OP = 0.04
 """To build an op and replay it once."""
@@ -28,12 +28,12 @@ class Frame:
 
 
 class Submission(NamedTuple):
-    node: Node
+    node: StageGroup
     frames: Sequence[Frame]
 
 
 @dataclass
-class Unrolling:
+class UnrolledFeeds:
     """The first ops are the submissions, round after round. A chain of ops on one stream then marks the arrivals.
 
     Each node has a stream for each batch of feeds, so a feed's frames keep their order and all else is first-come.

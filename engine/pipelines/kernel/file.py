@@ -21,7 +21,7 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.values import count, to_ns
 from streamplan.pipelines.kernel.core import GLOBAL_MEMORY, Core, Pipe, core_of
 from streamplan.pipelines.kernel.formula import Formula
-from streamplan.pipelines.kernel.model import Axis, Kernel, Ring, Task, When
+from streamplan.pipelines.kernel.model import Axis, KernelStage, RingBuffer, TiledKernel, When
 
 MAX_DEPTH, MAX_TASKS, MAX_TILINGS = 8, 64, 20_000
 
@@ -103,7 +103,7 @@ class KernelJson(Heading, total=False):
 KERNEL = Format("pipeline", KernelJson)
 
 
-def kernel_from_json(document: Any, where: str, hardware: Hardware | None, dims: Mapping[str, int]) -> Kernel:
+def kernel_from_json(document: Any, where: str, hardware: Hardware | None, dims: Mapping[str, int]) -> TiledKernel:
     checked = KERNEL.validate(document)
     chip = hardware or named_hardware(checked.get("hardware"), preset) or preset("ascend-910b")
     core = _overridden(core_of(chip), checked.get("core", {}))
@@ -135,7 +135,9 @@ def kernel_from_json(document: Any, where: str, hardware: Hardware | None, dims:
         pinned = dims.get(buffer["name"], dims.get("depth") if len(buffer["stages"]) > 1 else None)
         usual = checked.get("depths", [1, 2, 3]) if len(buffer["stages"]) > 1 else [1]
         rings.append(_ring(buffer, [pinned] if pinned else buffer.get("depths", usual), tasks, core, names))
-    return Kernel(checked.get("name", stem(where)), core, values, axes, checked["inner"], tuple(tasks), tuple(rings))
+    return TiledKernel(
+        checked.get("name", stem(where)), core, values, axes, checked["inner"], tuple(tasks), tuple(rings)
+    )
 
 
 def _overridden(core: Core, given: CoreJson) -> Core:
@@ -162,7 +164,7 @@ def _axis(name: str, tile: TileJson, values: Mapping[str, int], dims: Mapping[st
     return Axis(extent, tuple(sorted({min(size, extent) for size in sizes})))
 
 
-def _task(stage: KernelStageJson, core: Core, names: Collection[str]) -> Task:
+def _task(stage: KernelStageJson, core: Core, names: Collection[str]) -> KernelStage:
     this, fields = f"stage {quote(stage['name'])}", dict[str, Any]({"instructions": 1, **stage})
     pipe = stage["pipe"] if stage["pipe"] in core.pipes else core.aliases.get(stage["pipe"], stage["pipe"])
     _require_known(pipe, core.pipes, f"{this} is on the pipe")
@@ -176,10 +178,14 @@ def _task(stage: KernelStageJson, core: Core, names: Collection[str]) -> Task:
         formula(key) if key in stage else None for key in ("work", "duration_us", "uncached_bytes")
     )
     uncached = uncached or (work if core.pipes[pipe].reaches_memory else None)
-    return Task(stage["name"], pipe, stage.get("when", "each"), work, duration_us, formula("instructions"), uncached)
+    return KernelStage(
+        stage["name"], pipe, stage.get("when", "each"), work, duration_us, formula("instructions"), uncached
+    )
 
 
-def _ring(buffer: KernelBufferJson, depths: list[int], tasks: Sequence[Task], core: Core, names: list[str]) -> Ring:
+def _ring(
+    buffer: KernelBufferJson, depths: list[int], tasks: Sequence[KernelStage], core: Core, names: list[str]
+) -> RingBuffer:
     this, index = f"buffer {quote(buffer['name'])}", {task.name: at for at, task in enumerate(tasks)}
     _require_known(buffer["memory"], [*core.memories, GLOBAL_MEMORY], f"{this} is in the memory")
     count(len(buffer["stages"]), f"the number of stages of {this}", 1)
@@ -198,7 +204,7 @@ def _ring(buffer: KernelBufferJson, depths: list[int], tasks: Sequence[Task], co
         raise InputError(f"{this} is held for a whole tile, so {listing(looping)} cannot share it; split it in two")
     choices = tuple(sorted({count(depth, f"the depth of {this}", 1, MAX_DEPTH) for depth in depths}))
     size_bytes = Formula(buffer["bytes"], f'the "bytes" of {this}', names)
-    return Ring(buffer["name"], buffer["memory"], size_bytes, users, choices, len(looping) < len(users))
+    return RingBuffer(buffer["name"], buffer["memory"], size_bytes, users, choices, len(looping) < len(users))
 
 
 def _require_known(name: str, known: Collection[str], what: str) -> None:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from streamplan.pipelines.kernel.core import CROSS_CORE_IDS
-from streamplan.pipelines.kernel.model import Depths, Kernel
+from streamplan.pipelines.kernel.model import Depths, TiledKernel
 
 CROSS_CORE = "cross-core"
 
@@ -36,7 +36,7 @@ class Flag(NamedTuple):
     ids: int
 
 
-def handovers(kernel: Kernel, depths: Depths) -> dict[Handover, list[int]]:
+def handovers(kernel: TiledKernel, depths: Depths) -> dict[Handover, list[int]]:
     """Each with its buffers. Those that move together share one."""
     found: dict[Handover, list[int]] = {}
     for at, (ring, depth) in enumerate(zip(kernel.rings, depths, strict=True)):
@@ -46,7 +46,7 @@ def handovers(kernel: Kernel, depths: Depths) -> dict[Handover, list[int]]:
     return found
 
 
-def flags(kernel: Kernel, depths: Depths) -> list[Flag]:
+def flags(kernel: TiledKernel, depths: Depths) -> list[Flag]:
     found, used = [], Counter[str]()
     for handover in handovers(kernel, depths):
         source, target = kernel.tasks[handover.source].pipe, kernel.tasks[handover.target].pipe
@@ -58,9 +58,9 @@ def flags(kernel: Kernel, depths: Depths) -> list[Flag]:
     return found
 
 
-def ids_used(kernel: Kernel, depths: Depths) -> dict[str, int]:
+def ids_used(kernel: TiledKernel, depths: Depths) -> dict[str, int]:
     return {flag.pair: flag.first_id + flag.ids for flag in flags(kernel, depths)}
 
 
-def id_limit(kernel: Kernel, pair: str) -> int:
+def id_limit(kernel: TiledKernel, pair: str) -> int:
     return CROSS_CORE_IDS if pair == CROSS_CORE else kernel.core.flag_ids

@@ -9,7 +9,7 @@ from typing import Any
 
 from streamplan.models.errors import InputError, listing, quote, suggestion
 
-LONGEST = 300
+MAX_LENGTH = 300
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -35,8 +35,8 @@ class Formula:
 
     def __init__(self, given: str | float, what: str, names: Collection[str]) -> None:
         self._this, self._names = f"{what}, {quote(given)},", names
-        if len(text := " ".join(str(given).split())) > LONGEST:
-            raise InputError(f"{self._this} is too long; give at most {LONGEST} characters")
+        if len(text := " ".join(str(given).split())) > MAX_LENGTH:
+            raise InputError(f"{self._this} is too long; give at most {MAX_LENGTH} characters")
         try:
             tree = ast.parse(text, mode="eval")
         except (SyntaxError, ValueError):

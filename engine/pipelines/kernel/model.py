@@ -19,7 +19,7 @@ class Axis(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class KernelStage:
     """A stage. It runs in each step of the inner loop, or once a tile, with the first step or the last."""
 
     name: str
@@ -32,7 +32,7 @@ class Task:
 
 
 @dataclass(frozen=True, slots=True)
-class Ring:
+class RingBuffer:
     """A buffer. Each slot goes from user to user, and from the last back to the first."""
 
     name: str
@@ -46,13 +46,13 @@ class Ring:
 
 
 @dataclass(frozen=True, slots=True)
-class Kernel:
+class TiledKernel:
     name: str
     core: Core
     values: Mapping[str, int]
     """What formulas know besides the tile."""
     axes: Mapping[str, Axis]
     inner: str
-    tasks: tuple[Task, ...]
+    tasks: tuple[KernelStage, ...]
     """Those of the first step, then of each, then of the last. Every ring's users ascend."""
-    rings: tuple[Ring, ...]
+    rings: tuple[RingBuffer, ...]

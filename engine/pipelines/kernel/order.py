@@ -7,7 +7,7 @@ from streamplan.heuristics.budget import Budget
 from streamplan.models.hardware import Hardware
 from streamplan.models.pipeline import Flow, Pipeline, Stage
 from streamplan.pipelines.kernel.flags import handovers
-from streamplan.pipelines.kernel.model import Depths, Kernel
+from streamplan.pipelines.kernel.model import Depths, TiledKernel
 from streamplan.pipelines.kernel.tiling import Tiling
 from streamplan.pipelines.periodic import plan_pipeline
 
@@ -15,7 +15,7 @@ GRAINS = 40
 """To the longest stage. Only an order is sought, and coarse times are far quicker to search."""
 
 
-class Order(NamedTuple):
+class IssueOrder(NamedTuple):
     """Stages are issued by `starts[stage] + step * period`, and then as written. Steps count on from tile to tile."""
 
     starts: tuple[int, ...]
@@ -34,11 +34,11 @@ class Order(NamedTuple):
         return all(self.key(one.source, early) < self.key(one.target, late) for one, early, late in steps)
 
 
-def as_written(kernel: Kernel) -> Order:
-    return Order((0,) * len(kernel.tasks), 1)
+def as_written(kernel: TiledKernel) -> IssueOrder:
+    return IssueOrder((0,) * len(kernel.tasks), 1)
 
 
-def revisits_a_pipe(kernel: Kernel) -> bool:
+def revisits_a_pipe(kernel: TiledKernel) -> bool:
     """Whether a step's data leaves a pipe and comes back to it. As written, that pipe would idle meanwhile."""
     tasks, left = kernel.tasks, [set[str]() for _ in kernel.tasks]
     for source, target in sorted(pair for ring in kernel.rings if not ring.per_tile for pair in pairwise(ring.users)):
@@ -46,7 +46,7 @@ def revisits_a_pipe(kernel: Kernel) -> bool:
     return any(task.pipe in pipes for task, pipes in zip(tasks, left, strict=True))
 
 
-def pipelined(tiling: Tiling, depths: Depths, budget: Budget) -> Order:
+def pipelined(tiling: Tiling, depths: Depths, budget: Budget) -> IssueOrder:
     """The inner loop's best timetable. Stages that run once a tile go right beside those that they serve."""
     kernel, tasks = tiling.kernel, tiling.kernel.tasks
     moves = list(handovers(kernel, depths))
@@ -66,4 +66,4 @@ def pipelined(tiling: Tiling, depths: Depths, budget: Budget) -> Order:
     for at, task in enumerate(tasks):
         if task.when == "last":
             starts[at] = max((starts[one.source] for one in moves if one.target == at > one.source), default=0)
-    return Order(tuple(starts), period)
+    return IssueOrder(tuple(starts), period)

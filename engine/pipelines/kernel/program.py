@@ -3,11 +3,11 @@
 from typing import Any
 
 from streamplan.pipelines.kernel.flags import CROSS_CORE, Flag, flags
-from streamplan.pipelines.kernel.run import Run
+from streamplan.pipelines.kernel.run import KernelRun
 from streamplan.reporting.sections import Table
 
 
-def program(run: Run) -> list[dict[str, Any]]:
+def program(run: KernelRun) -> list[dict[str, Any]]:
     """The loop's body. In pass i a stage runs for step i - lag, if there is one and its `when` holds."""
     kernel, order = run.tiling.kernel, run.order
     used = flags(kernel, run.depths)
@@ -24,7 +24,7 @@ def program(run: Run) -> list[dict[str, Any]]:
     ]
 
 
-def _use(run: Run, flag: Flag) -> dict[str, Any]:
+def _use(run: KernelRun, flag: Flag) -> dict[str, Any]:
     tasks, handover = run.tiling.kernel.tasks, flag.handover
     return {
         "from": tasks[handover.source].pipe,
@@ -37,7 +37,7 @@ def _use(run: Run, flag: Flag) -> dict[str, Any]:
     }
 
 
-def in_words(run: Run) -> list[str | Table]:
+def in_words(run: KernelRun) -> list[str | Table]:
     body, steps = program(run), run.tiling.steps
     conditions = {"each": "", "first": " if k == 0", "last": f" if k == {steps - 1}"}
 

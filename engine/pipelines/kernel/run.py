@@ -14,17 +14,17 @@ from streamplan.models.plan import Event, Plan, Stream
 from streamplan.models.simulator import replay
 from streamplan.pipelines.kernel.flags import handovers
 from streamplan.pipelines.kernel.model import Depths
-from streamplan.pipelines.kernel.order import Order
+from streamplan.pipelines.kernel.order import IssueOrder
 from streamplan.pipelines.kernel.tiling import Tiling
 
 
 @dataclass(frozen=True)
-class Run:
+class KernelRun:
     """The simulator runs a few tiles, and the recurrence of a middle one carries that on exactly."""
 
     tiling: Tiling = field(repr=False)
     depths: Depths
-    order: Order = field(repr=False)
+    order: IssueOrder = field(repr=False)
 
     def unrolled(self, tiles: int) -> tuple[Graph, Plan]:
         """`mmad#3.7` is the stage `mmad` in step 7 of tile 3. Every flag is an event."""

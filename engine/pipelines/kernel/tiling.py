@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from streamplan.models.values import show_bytes
 from streamplan.pipelines.kernel.flags import Handover, flags, handovers, id_limit, ids_used
-from streamplan.pipelines.kernel.model import Depths, Kernel, Task
+from streamplan.pipelines.kernel.model import Depths, KernelStage, TiledKernel
 
 MAX_TILE_OPS = 16_000
 
@@ -25,7 +25,7 @@ class Misfit(NamedTuple):
 class Tiling:
     """The busiest core's part. The inner loop's last step may be short; an outer edge tile costs a whole one."""
 
-    def __init__(self, kernel: Kernel, sizes: Mapping[str, int]) -> None:
+    def __init__(self, kernel: TiledKernel, sizes: Mapping[str, int]) -> None:
         self.kernel, self.sizes = kernel, sizes
         counts = {name: -(-axis.extent // sizes[name]) for name, axis in kernel.axes.items()}
         self.steps = counts[kernel.inner]
@@ -90,12 +90,12 @@ class Tiling:
         main = max(traffic, key=traffic.__getitem__)
         slower = sum(traffic.values()) / traffic[main] if traffic[main] else 1
 
-        def total_ns(task: Task, fixed: Fraction, own: Fraction, memory: Fraction) -> int:
+        def total_ns(task: KernelStage, fixed: Fraction, own: Fraction, memory: Fraction) -> int:
             return math.ceil(fixed + max(own, memory * (slower if task.pipe == main else 1)))
 
         return [(total_ns(t, *whole), total_ns(t, *last)) for t, (whole, last) in zip(kernel.tasks, parts, strict=True)]
 
-    def _parts(self, task: Task, values: Mapping[str, int]) -> tuple[Fraction, Fraction, Fraction]:
+    def _parts(self, task: KernelStage, values: Mapping[str, int]) -> tuple[Fraction, Fraction, Fraction]:
         """In ns: the fixed cost, the pipe's own time, and the time at the core's share of the memory."""
         core = self.kernel.core
         pipe, cycle_ns = core.pipes[task.pipe], 1000 / Fraction(str(core.mhz))
@@ -130,7 +130,7 @@ class Tiling:
 
     def bound_ns(self, depths: Depths, tiles: int | None = None) -> int:
         """A pipe's work, or the time for which a buffer's slots are held, with the least way to it and on from it."""
-        kernel, tiles, (heads, tails) = self.kernel, tiles or self.tiles, self._ways
+        kernel, tiles, (heads, tails) = self.kernel, tiles or self.tiles, self._heads_and_tails
         ends = []
         for pipe, busy_ns in self.busy_ns.items():
             own = [at for at, task in enumerate(kernel.tasks) if task.pipe == pipe]
@@ -146,7 +146,7 @@ class Tiling:
         return self.kernel.core.flag_latency_ns * (self.kernel.tasks[source].pipe != self.kernel.tasks[target].pipe)
 
     @cached_property
-    def _ways(self) -> tuple[list[int], list[int]]:
+    def _heads_and_tails(self) -> tuple[list[int], list[int]]:
         """For each stage: the least time before its first run, and after its last."""
         links = sorted(pair for ring in self.kernel.rings for pair in pairwise(ring.users))
         heads, tails = [0] * len(self.runs), [0] * len(self.runs)

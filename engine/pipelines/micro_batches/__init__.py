@@ -1,6 +1,1 @@
-"""Micro-batches through a plan on several devices."""
-
-from streamplan.pipelines.micro_batches.answer import MicroBatchesAnswer
-from streamplan.pipelines.micro_batches.sweep import micro_batches
-
-__all__ = ["MicroBatchesAnswer", "micro_batches"]
+"""Sends micro-batches through a plan on several devices, and finds their best order and the pipeline bubble."""

@@ -12,16 +12,15 @@ from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
 from streamplan.models.values import show_us, to_us
 from streamplan.pipelines.answer import scored
-from streamplan.pipelines.micro_batches.runs import Bubble, Row, Run
-from streamplan.pipelines.text import distance, shown
+from streamplan.pipelines.micro_batches.runs import Bubble, MicroBatchRow, MicroBatchRun
 from streamplan.reporting.sections import Section, Table
 from streamplan.reporting.terminal import timeline_lines
-from streamplan.reporting.text import in_bytes, in_us
+from streamplan.reporting.text import in_bytes, in_us, optimality
 
 
 @dataclass(frozen=True, slots=True)
 class MicroBatchesAnswer:
-    rows: Sequence[Row]
+    rows: Sequence[MicroBatchRow]
     """By ascending count."""
     period_ns: Fraction
     """From one micro-batch to the next, in the long run."""
@@ -35,24 +34,24 @@ class MicroBatchesAnswer:
     failure: None = None
 
     @property
-    def drawn(self) -> Run:
+    def longest_run(self) -> MicroBatchRun:
         """The longest run that was simulated."""
         return max((row.run for row in self.rows), key=lambda run: run.count)
 
     def unrolled(self) -> tuple[Graph, Plan]:
-        run = self.drawn
-        plan = scored(run.graph, run.plan, "pipeline", None, "queue" if run.timeline.queued_ns else "windows")
+        run = self.longest_run
+        plan = scored(run.graph, run.plan, None, "queue" if run.timeline.queued_ns else "windows")
         return run.graph, plan
 
     def sections(self) -> Sequence[Section]:
-        run, last = self.drawn, self.rows[-1]
+        run, last = self.longest_run, self.rows[-1]
         assert run.graph.hardware is not None
         width = shutil.get_terminal_size((100, 24)).columns
         picture = timeline_lines(Playback(run.graph, run.graph.hardware, run.plan), width)
         bubble = "" if last.bubble is None else f", with a bubble of {last.bubble:.1%}"
         verdict = (
             f"Verdict: {show_us(last.makespan_ns)} simulated for {_batches(last.count)}{bubble}, "
-            f"{distance(last.makespan_ns, last.bound_ns)} for this plan. The bottleneck is {self.bottleneck}."
+            f"{optimality(last.makespan_ns, last.bound_ns)} for this plan. The bottleneck is {self.bottleneck}."
         )
         return [
             Section("Micro-batches", [self._counts(), *self._caveats()]),
@@ -68,7 +67,7 @@ class MicroBatchesAnswer:
             "period_bound_us": float(self.period_bound_ns / 1000),
             "plan_period_us": to_us(self.plan_period_ns),
             "bottleneck": self.bottleneck,
-            "durations": describe_durations(self.drawn.graph),
+            "durations": describe_durations(self.longest_run.graph),
             "sweep": [_row_json(row) for row in self.rows],
         }
 
@@ -107,11 +106,12 @@ class MicroBatchesAnswer:
         return lines
 
     def _findings(self) -> list[str]:
-        how = distance(self.period_ns, self.period_bound_ns) if self.period_is_exact else "estimated, as ops may queue"
+        period, bound = self.period_ns, self.period_bound_ns
+        how = optimality(period, bound) if self.period_is_exact else "estimated, as ops may queue"
         return [
-            f"Steady period: {shown(self.period_ns)}, {how}. Its bound is {shown(self.period_bound_ns)}, and the "
+            f"Steady period: {show_us(round(period))}, {how}. Its bound is {show_us(round(bound))}, and the "
             f"plan's period under the throughput objective is {show_us(self.plan_period_ns)}.",
-            f"Durations: {describe_durations(self.drawn.graph)}.",
+            f"Durations: {describe_durations(self.longest_run.graph)}.",
         ]
 
 
@@ -119,7 +119,7 @@ def _batches(count: int) -> str:
     return f"{count:,} micro-batch{'' if count == 1 else 'es'}"
 
 
-def _devices(row: Row) -> Table:
+def _devices(row: MicroBatchRow) -> Table:
     header = ["device", "filling us", "steady us", "draining us", "idle", "weights and state", "peak activations"]
     rows = [
         [
@@ -133,7 +133,7 @@ def _devices(row: Row) -> Table:
     return Table([header, *rows], header)
 
 
-def _row_json(row: Row) -> dict[str, Any]:
+def _row_json(row: MicroBatchRow) -> dict[str, Any]:
     return {
         "micro_batches": row.count,
         "simulated_micro_batches": row.run.count,

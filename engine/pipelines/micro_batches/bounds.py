@@ -6,10 +6,10 @@ from fractions import Fraction
 
 from streamplan.models.errors import quote
 from streamplan.models.execution import Execution
-from streamplan.pipelines.micro_batches.listing import link_of
+from streamplan.pipelines.micro_batches.list_scheduling import link_of
 
 
-class Bounds:
+class MicroBatchBounds:
     """A stream, link or pool does its work for every micro-batch, after the least way to it and before the least on."""
 
     def __init__(self, one: Execution) -> None:
@@ -19,11 +19,11 @@ class Bounds:
         self._heads, self._tails = heads, tails = [0] * len(held), [0] * len(held)
         lag_ns = hardware.event_latency_ns
         for task in one.order:
-            ways = (heads[other] + held[other] + lag_ns * one.is_event(other, task) for other in one.before[task])
-            heads[task] = max(ways, default=0)
+            paths = (heads[other] + held[other] + lag_ns * one.is_event(other, task) for other in one.before[task])
+            heads[task] = max(paths, default=0)
         for task in reversed(one.order):
-            ways = (tails[other] + held[other] + lag_ns * one.is_event(task, other) for other in one.after[task])
-            tails[task] = max(ways, default=0)
+            paths = (tails[other] + held[other] + lag_ns * one.is_event(task, other) for other in one.after[task])
+            tails[task] = max(paths, default=0)
         self._path_ns = max((head + own for head, own in zip(heads, held, strict=True)), default=0)
         self._overhead_ns = hardware.stream_overhead_ns * (max(placement.streams_on.values(), default=1) - 1)
 

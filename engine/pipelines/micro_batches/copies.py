@@ -6,7 +6,7 @@ from functools import cached_property
 from streamplan.models.execution import Execution
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.plan import Event, Plan, Stream, Transfer
-from streamplan.pipelines.micro_batches.orders import Order
+from streamplan.pipelines.micro_batches.orders import MicroBatchOrder
 
 
 class Copies:
@@ -31,7 +31,7 @@ class Copies:
         )
         return replace(graph, ops=tuple(ops), edges=tuple(edges), hardware=self.hardware)
 
-    def plan(self, order: Order) -> tuple[Plan, list[tuple[int, int]]]:
+    def plan(self, order: MicroBatchOrder) -> tuple[Plan, list[tuple[int, int]]]:
         """With it, for each of its tasks: the task of the given plan, and the round."""
         placement, ops, batches = self._one.placement, self._one.op_count, range(self.count)
         given, stream_of = placement.plan, placement.stream_of

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from streamplan.models.execution import Execution
 from streamplan.models.simulator import Timeline
-from streamplan.pipelines.micro_batches.listing import link_of, list_scheduled
+from streamplan.pipelines.micro_batches.list_scheduling import link_of, list_scheduled
 
 SLACK = 1, 1.1, 1.5, 2
 """Periods to try, over the least. A longer one keeps fewer micro-batches in flight."""
 
 
-class Order(NamedTuple):
+class MicroBatchOrder(NamedTuple):
     """Task t of micro-batch m is in round m + shifts[t], and a round takes its tasks as in `tasks`."""
 
     name: str
@@ -57,15 +57,15 @@ class Visits:
                 arrivals.add((place, level[tasks[0]]))
         self._returns = len(arrivals) > len(self._load)
 
-    def repeating(self) -> list[Order]:
+    def repeating(self) -> list[MicroBatchOrder]:
         """The shortest period first. Where no device or link is visited twice, there is nothing to interleave."""
-        in_turn = Order("in turn", self._execution.order, [0] * len(self._level))
+        in_turn = MicroBatchOrder("in turn", self._execution.order, [0] * len(self._level))
         least_ns = max(self._load.values(), default=0)
         if not self._returns or not least_ns:
             return [in_turn]
         return [*(self._interleaved(max(least_ns, int(least_ns * slack))) for slack in SLACK), in_turn]
 
-    def orders(self, count: int) -> Iterator[Order]:
+    def orders(self, count: int) -> Iterator[MicroBatchOrder]:
         """All that are worth trying. `by visit` is GPipe: all micro-batches make a visit before any makes the next."""
         repeating = self.repeating()
         yield from repeating if count > 1 else repeating[-1:]
@@ -73,9 +73,9 @@ class Visits:
             in_turn = repeating[-1]
             for name, oldest_first in (("oldest first", True), ("longest first", False)):
                 yield in_turn._replace(name=name, listed=list_scheduled(self._execution, count, oldest_first))
-            yield Order("by visit", in_turn.tasks, [at * count for at in self._level])
+            yield MicroBatchOrder("by visit", in_turn.tasks, [at * count for at in self._level])
 
-    def _interleaved(self, period_ns: int) -> Order:
+    def _interleaved(self, period_ns: int) -> MicroBatchOrder:
         """A timetable that repeats, which for a forward and a backward visit is 1F1B.
 
         A place's visits lie one after another round the period. One that is not ready for its turn uses up the
@@ -96,7 +96,7 @@ class Visits:
             for task in tasks:
                 ends[task], shifts[task] = turn[place], start // period_ns
                 keys[task] = start % period_ns, length_ns > 0
-        return Order("interleaved", sorted(keys, key=keys.__getitem__), shifts)
+        return MicroBatchOrder("interleaved", sorted(keys, key=keys.__getitem__), shifts)
 
 
 def covered_ns(spans: Iterable[tuple[int, int]]) -> int:

@@ -11,8 +11,9 @@ from streamplan.models.placement import Placement
 from streamplan.models.plan import Plan
 from streamplan.models.simulator import replay
 from streamplan.models.usage import usage
+from streamplan.pipelines.answer import status_of
 from streamplan.pipelines.micro_batches.copies import Copies
-from streamplan.pipelines.micro_batches.orders import Order, covered_ns
+from streamplan.pipelines.micro_batches.orders import MicroBatchOrder, covered_ns
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,13 +42,13 @@ class Bubble:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class MicroBatchRow:
     count: int
     makespan_ns: int
     bound_ns: int
     """For any order of this plan's copies."""
     devices: Sequence[Bubble]
-    run: "Run" = field(repr=False, compare=False)
+    run: "MicroBatchRun" = field(repr=False, compare=False)
     """Of `count` micro-batches, or of the few that it was carried on from."""
 
     @property
@@ -67,16 +68,16 @@ class Row:
 
     @property
     def status(self) -> str:
-        return "optimal" if self.makespan_ns == self.bound_ns else "feasible"
+        return status_of(self.makespan_ns, self.bound_ns)
 
 
-def least_to_repeat(order: Order) -> int:
+def least_to_repeat(order: MicroBatchOrder) -> int:
     """So many micro-batches show the start, a round like all middle ones, and the end."""
     return max(order.shifts, default=0) + 3
 
 
-class Run:
-    def __init__(self, copies: Copies, order: Order, plan: Plan, places: Sequence[tuple[int, int]]) -> None:
+class MicroBatchRun:
+    def __init__(self, copies: Copies, order: MicroBatchOrder, plan: Plan, places: Sequence[tuple[int, int]]) -> None:
         self.graph, self.count, self.order, self.plan, self._places = copies.graph, copies.count, order, plan, places
         self._execution = Execution(Placement(self.graph, copies.hardware, plan))
         self.timeline = replay(self._execution)
@@ -85,7 +86,7 @@ class Run:
     def steady(self) -> SteadyState:
         return SteadyState(self._execution, self.timeline, self._places, least_to_repeat(self.order) - 2)
 
-    def row(self, count: int, bound_ns: int) -> Row:
+    def row(self, count: int, bound_ns: int) -> MicroBatchRow:
         """For more micro-batches than were simulated, the run is carried on by its recurrence."""
         placement, timeline, more = self._execution.placement, self.timeline, count - self.count
         finish_ns = self.steady.finish_ns(more) if more else timeline.finish_ns
@@ -105,4 +106,4 @@ class Run:
             peak = None if more else use.peak_activation_bytes
             resident = use.peak_bytes - use.peak_activation_bytes
             bubbles.append(Bubble(use.device, first, between, makespan_ns - last, resident, peak, use.memory_bytes))
-        return Row(count, makespan_ns, bound_ns, bubbles, self)
+        return MicroBatchRow(count, makespan_ns, bound_ns, bubbles, self)

@@ -16,7 +16,7 @@ from streamplan.reporting.sections import Section
 _SCRIPTS = ("drawing.js", "viewport.js", "timeline.js", "graph.js", "charts.js", "main.js")
 
 
-class Figure(NamedTuple):
+class KeyFigure(NamedTuple):
     """A headline number."""
 
     label: str
@@ -26,7 +26,7 @@ class Figure(NamedTuple):
 
 class Summary(NamedTuple):
     verdict: str
-    figures: Sequence[Figure]
+    figures: Sequence[KeyFigure]
     notes: Sequence[str]
 
 

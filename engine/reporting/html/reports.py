@@ -8,17 +8,17 @@ from streamplan.analysis.playback import Playback
 from streamplan.driver.comparison import Comparison
 from streamplan.models.graph import Graph
 from streamplan.models.result import Result
-from streamplan.models.values import show_us
+from streamplan.models.values import counted, show_us
 from streamplan.reporting import comparison, devices, drift, explanation, text
 from streamplan.reporting.html import data
-from streamplan.reporting.html.page import Figure, Summary, fill, section
-from streamplan.reporting.html.summary import standing_result, summarise
+from streamplan.reporting.html.page import KeyFigure, Summary, fill, section
+from streamplan.reporting.html.summary import current_result, summarise
 from streamplan.reporting.result import introduce, sweep_table
 from streamplan.reporting.sections import Section, Table
 
 
 def plan_page(playback: Playback, explained: Explanation, measured: Drift | None = None) -> bytes:
-    graph, standing = playback.graph, standing_result(playback)
+    graph, current = playback.graph, current_result(playback)
     runs = [data.run(playback, f"Predicted: {show_us(measured.predicted_ns)} simulated" if measured else "")]
     if measured:
         runs.append(data.measured_run(runs[0], measured))
@@ -27,17 +27,17 @@ def plan_page(playback: Playback, explained: Explanation, measured: Drift | None
         "report.html",
         title=graph.name,
         subtitle=_subtitle(graph),
-        summary=summarise(playback, standing, measured),
+        summary=summarise(playback, current, measured),
         methods=None,
         drift=drift.sections(measured) if measured else (),
         explanation=explanation.sections(explained),
-        sweep=_sweep(standing),
+        sweep=_sweep(current),
         memory=section("Memory by device", devices.usage_table(usage)) if usage else None,
         data={
             "graphs": [data.ops(graph)],
             "runs": runs,
             "drawing": data.drawing(graph),
-            "sweeps": data.sweeps(standing) if standing else [],
+            "sweeps": data.sweeps(current) if current else [],
             "memory": data.memory(playback) if any(use.peak_bytes for use in usage) else [],
         },
     )
@@ -97,12 +97,12 @@ def _winner(compared: Comparison, playbacks: Mapping[str, Playback]) -> Summary:
     best = compared[next(iter(playbacks))]
     first = playbacks[best.method]
     ties = sum(playback.value_ns == first.value_ns for playback in playbacks.values()) - 1
-    tied = f", level with {text.counted(ties, 'other')}" if ties else ""
+    tied = f", level with {counted(ties, 'other')}" if ties else ""
     gain = f"{text.times(best.speedup)} as fast as one stream"
     figures = [
-        Figure("Fastest", best.method, f"of {text.counted(len(playbacks), 'plan')}{tied}"),
-        Figure("Makespan" if best.period_ns is None else "Period", show_us(first.value_ns), "simulated"),
-        Figure("Speed-up", text.times(best.speedup), f"one stream takes {show_us(compared.single_stream_ns)}"),
-        Figure("Gap", text.percent(best.gap), f"the bound is {show_us(compared.lower_bound_ns)}"),
+        KeyFigure("Fastest", best.method, f"of {counted(len(playbacks), 'plan')}{tied}"),
+        KeyFigure("Makespan" if best.period_ns is None else "Period", show_us(first.value_ns), "simulated"),
+        KeyFigure("Speed-up", text.times(best.speedup), f"one stream takes {show_us(compared.single_stream_ns)}"),
+        KeyFigure("Gap", text.percent(best.gap), f"the bound is {show_us(compared.lower_bound_ns)}"),
     ]
     return Summary(f"Verdict: {best.method} is the fastest{tied}: {_score(first)} simulated, {gain}.", figures, notes)

@@ -9,13 +9,13 @@ from streamplan.driver.scoreboard import Scoreboard
 from streamplan.models.request import Request
 from streamplan.models.result import Result
 from streamplan.models.usage import overflow
-from streamplan.models.values import show_us
+from streamplan.models.values import counted, show_us
 from streamplan.reporting import drift, text
-from streamplan.reporting.html.page import Figure, Summary
+from streamplan.reporting.html.page import KeyFigure, Summary
 from streamplan.reporting.result import notes, verdict
 
 
-def standing_result(playback: Playback) -> Result | None:
+def current_result(playback: Playback) -> Result | None:
     """The plan's stored result, if it still holds, with all that can be simulated anew."""
     if (stored := playback.stored_result) is None:
         return None
@@ -31,18 +31,18 @@ def standing_result(playback: Playback) -> Result | None:
     )
 
 
-def summarise(playback: Playback, standing: Result | None, measured: Drift | None) -> Summary:
-    result = standing or _simulated(playback)
+def summarise(playback: Playback, current: Result | None, measured: Drift | None) -> Summary:
+    result = current or _simulated(playback)
     lines = notes(result) + ([drift.verdict(measured)] if measured else [])
     if result.period_ns is not None:
         lines.append("The timeline shows one pass. Passes overlap, and the busiest device or link sets their period.")
-    if standing is None and playback.plan.result is not None:
+    if current is None and playback.plan.result is not None:
         lines.append(
             "The bound and the sweep that the plan stores are left out: they are for another graph, "
             "other durations, other hardware, or the plan before an edit."
         )
     lines += [f"Warning: {message}." for message in filter(None, [overflow(playback.verdict.usage)])]
-    headline = verdict(standing) if standing and (standing.reason or standing.streams != 1) else _verdict(result)
+    headline = verdict(current) if current and (current.reason or current.streams != 1) else _verdict(result)
     if playback.broken_promise:
         headline = f"Verdict: the plan runs, but breaks its own promise: {playback.broken_promise}."
     return Summary(headline, _figures(result, playback.verdict.queued_ns), lines)
@@ -70,17 +70,17 @@ def _verdict(result: Result) -> str:
     return f"Verdict: the plan is valid and {time}, {gain}."
 
 
-def _figures(result: Result, queued_ns: int) -> list[Figure]:
+def _figures(result: Result, queued_ns: int) -> list[KeyFigure]:
     value = "Makespan" if result.period_ns is None else "Period"
     latency = "" if result.period_ns is None else f"; one pass takes {show_us(result.makespan_ns or 0)}"
     bound = "no bound is known" if result.lower_bound_ns is None else f"the bound is {show_us(result.lower_bound_ns)}"
-    size = text.counted(result.streams or 0, "stream")
+    size = counted(result.streams or 0, "stream")
     if (result.devices or 0) > 1:
-        size = text.counted(result.devices or 0, "device")
-    each = f"up to {text.counted(result.streams or 0, 'stream')} each, " * ((result.devices or 0) > 1)
+        size = counted(result.devices or 0, "device")
+    each = f"up to {counted(result.streams or 0, 'stream')} each, " * ((result.devices or 0) > 1)
     return [
-        Figure(value, show_us(result.value_ns or 0), f"simulated{latency}"),
-        Figure("Speed-up", text.times(result.speedup), f"one stream takes {show_us(result.single_stream_ns or 0)}"),
-        Figure("Gap", "optimal" if result.status == "optimal" else text.percent(result.gap), bound),
-        Figure("Plan", size, f"{each}{text.counted(result.events or 0, 'event')}, {show_us(queued_ns)} queued"),
+        KeyFigure(value, show_us(result.value_ns or 0), f"simulated{latency}"),
+        KeyFigure("Speed-up", text.times(result.speedup), f"one stream takes {show_us(result.single_stream_ns or 0)}"),
+        KeyFigure("Gap", "optimal" if result.status == "optimal" else text.percent(result.gap), bound),
+        KeyFigure("Plan", size, f"{each}{counted(result.events or 0, 'event')}, {show_us(queued_ns)} queued"),
     ]

@@ -9,7 +9,7 @@ import pytest
 
 import streamplan
 from streamplan import Hardware, InputError, Link, Plan, Stream
-from streamplan.pipelines.experts import EXPERTS
+from streamplan.pipelines.experts.file import EXPERTS
 
 EXAMPLE = Path(__file__).parents[3] / "docs" / "examples" / "experts.json"
 COSTS = {"dispatch": {"token_us": 1}, "compute": {"token_us": 1}, "combine": {"token_us": 1}}

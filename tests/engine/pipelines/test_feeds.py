@@ -7,18 +7,19 @@ from pathlib import Path
 import pytest
 
 import streamplan
+from streamplan.formats.feeds_json import FEEDS
 from streamplan.heuristics.budget import Budget
 from streamplan.models.feeds import FeedClass, Feeds, FeedStage, Stress
 from streamplan.models.hardware import Hardware
 from streamplan.models.request import Request
 from streamplan.models.simulator import replay
 from streamplan.pipelines.answer import Question
-from streamplan.pipelines.feeds import FEEDS, answer_for
 from streamplan.pipelines.feeds.bounds import least_cards, obstacle
 from streamplan.pipelines.feeds.capacity import most_feeds
 from streamplan.pipelines.feeds.designs import all_designs
+from streamplan.pipelines.feeds.search import answer_for
 from streamplan.pipelines.feeds.steady import steady_state
-from streamplan.pipelines.feeds.unrolling import Unrolling
+from streamplan.pipelines.feeds.unrolling import UnrolledFeeds
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "docs/examples/video-feeds.json"
@@ -49,7 +50,7 @@ def most(feeds):
 
 
 def latencies(feeds, design, counts, rounds):
-    run = Unrolling(feeds, design, counts, rounds, feeds.round_ns)
+    run = UnrolledFeeds(feeds, design, counts, rounds, feeds.round_ns)
     finish_ns = replay(run.execution()).finish_ns
     return [
         max((finish_ns[frame.last_op] - frame.arrival_ns for frame in run.frames if frame.kind == kind), default=0)

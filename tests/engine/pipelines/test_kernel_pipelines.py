@@ -13,12 +13,12 @@ from streamplan.models.checker import check_plan
 from streamplan.models.errors import InputError
 from streamplan.models.request import Request
 from streamplan.pipelines.answer import Question
-from streamplan.pipelines.kernel import answer
 from streamplan.pipelines.kernel.file import kernel_from_json
 from streamplan.pipelines.kernel.formula import Formula
 from streamplan.pipelines.kernel.order import as_written
 from streamplan.pipelines.kernel.program import program
-from streamplan.pipelines.kernel.run import Run
+from streamplan.pipelines.kernel.run import KernelRun
+from streamplan.pipelines.kernel.search import answer
 from streamplan.pipelines.kernel.sweep import best_run, tilings
 
 EXAMPLES = Path(__file__).parents[3] / "docs" / "examples"
@@ -97,7 +97,7 @@ def test_a_pipe_that_data_comes_back_to_is_software_pipelined():
     stages = [stage("qk", "CUBE", 2), stage("softmax", "VECTOR", 4), stage("pv", "CUBE", 2)]
     best = ask(kernel(stages, [buffer("s", "qk", "softmax"), buffer("p", "softmax", "pv")]), K=50).best
     assert best.makespan_ns == 1000 * (2 + 50 * 4 + 2)
-    assert Run(best.tiling, best.depths, as_written(best.tiling.kernel)).makespan_ns == 1000 * 50 * 8
+    assert KernelRun(best.tiling, best.depths, as_written(best.tiling.kernel)).makespan_ns == 1000 * 50 * 8
 
 
 def random_kernel(rng):
@@ -184,7 +184,7 @@ def test_the_sweep_finds_what_trying_everything_finds(core):
     dims = {"cores": 1, "tn": 128}
     read = kernel_from_json(document, "k.json", None, dims)
     everything = {
-        (str(tiling), depths): Run(tiling, depths, as_written(read)).makespan_ns
+        (str(tiling), depths): KernelRun(tiling, depths, as_written(read)).makespan_ns
         for tiling in tilings(read)
         for depths in product((1, 2), repeat=5)
         if not tiling.misfit(depths)

@@ -11,10 +11,10 @@ from playbacks import random_playbacks
 import streamplan
 from streamplan import Edge, Hardware, InputError, Link, Mode, StreamplanError
 from streamplan.models.simulator import replay
-from streamplan.pipelines.micro_batches.bounds import Bounds
+from streamplan.pipelines.micro_batches.bounds import MicroBatchBounds
 from streamplan.pipelines.micro_batches.copies import Copies
 from streamplan.pipelines.micro_batches.orders import Visits
-from streamplan.pipelines.micro_batches.runs import Run, least_to_repeat
+from streamplan.pipelines.micro_batches.runs import MicroBatchRun, least_to_repeat
 
 EXAMPLES = Path(__file__).parents[3] / "docs" / "examples"
 FREE = Hardware(resources={"aic": 4}, link=Link(1))
@@ -88,10 +88,10 @@ def test_every_order_is_valid_respects_the_bound_and_is_carried_on_exactly():
 
 def hold_to_the_simulator(one):
     a_graph, hardware, a_plan = one.placement.graph, one.placement.hardware, one.placement.plan
-    visits, bounds = Visits(one, replay(one)), Bounds(one)
+    visits, bounds = Visits(one, replay(one)), MicroBatchBounds(one)
 
     def run(order, count):
-        return Run(copies := Copies(one, count), order, *copies.plan(order))
+        return MicroBatchRun(copies := Copies(one, count), order, *copies.plan(order))
 
     for order in visits.orders(3):
         assert run(order, 3).timeline.makespan_ns >= bounds.makespan_ns(3)

@@ -12,10 +12,9 @@ from playbacks import AWKWARD, CHIP, chain_of, random_playbacks, two_devices
 
 from streamplan.analysis.playback import Playback
 from streamplan.models.errors import InputError, StreamplanWarning
-from streamplan.reporting import picture_fonts
 from streamplan.reporting.drawing import FILLS, folded
-from streamplan.reporting.picture_layout import Layout
-from streamplan.reporting.pictures import picture
+from streamplan.reporting.pictures import fonts, picture
+from streamplan.reporting.pictures.layout import PictureLayout
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -58,7 +57,7 @@ def test_several_plans_share_one_axis():
 
 
 def test_pool_use_is_a_share_of_capacity():
-    layout = Layout(400)
+    layout = PictureLayout(400)
     layout.add("", two_devices(), 1)
     assert layout.strips[0].shares == {"aic": [(0, 1), (100, 0.5), (105, 0.75), (135, 0.5), (200, 0)]}
 
@@ -80,17 +79,28 @@ def test_the_bytes_repeat_whatever_the_users_settings_and_leave_them_alone(kind)
         assert dict(matplotlib.rcParams.items()) == before
 
 
-@pytest.mark.skipif(
+needs_chinese_font = pytest.mark.skipif(
     not (shutil.which("fc-list") and subprocess.run(["fc-list", ":lang=zh"], capture_output=True).stdout),
     reason="needs a Chinese font",
 )
+
+
+@needs_chinese_font
 def test_chinese_names_render_as_their_own_glyphs():
     with warnings.catch_warnings(action="error"):
         assert picture({"p": chain_of(["查询"])}, "png") != picture({"p": chain_of(["注意"])}, "png")
 
 
+@needs_chinese_font
+def test_a_font_that_was_installed_after_matplotlib_listed_its_fonts_is_found(monkeypatch):
+    manager = matplotlib.font_manager.fontManager
+    monkeypatch.setattr(manager, "ttflist", [font for font in manager.ttflist if font.name == fonts.FAMILY])
+    with warnings.catch_warnings(action="error"):
+        assert len(fonts.families_for(["查询"])) > 1
+
+
 def test_without_a_chinese_font_the_png_warns_once_and_the_svg_not_at_all(monkeypatch):
-    monkeypatch.setattr(picture_fonts, "_installed", list)
+    monkeypatch.setattr(fonts, "FALLBACKS", ())
     with pytest.warns(StreamplanWarning, match="fonts-noto-cjk") as notes:
         for kind in "png", "svg":
             picture({"p": chain_of(["查询", "注意"])}, kind)

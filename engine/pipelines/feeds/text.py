@@ -5,20 +5,19 @@ from itertools import groupby
 
 from streamplan.models.errors import listing
 from streamplan.models.feeds import Counts, Feeds
-from streamplan.models.values import show_us
+from streamplan.models.values import counted, show_us
 from streamplan.pipelines.feeds.bounds import loads
-from streamplan.pipelines.feeds.capacity import Capacity
+from streamplan.pipelines.feeds.capacity import CardCapacity
+from streamplan.pipelines.feeds.cards import CardAssignment
 from streamplan.pipelines.feeds.designs import Design
-from streamplan.pipelines.feeds.spread import Spread
-from streamplan.pipelines.feeds.steady import Steady
-from streamplan.pipelines.feeds.stress import Trial, ageing_ns
+from streamplan.pipelines.feeds.steady import SteadyRun
+from streamplan.pipelines.feeds.stress import StressTrial, ageing_ns
 from streamplan.reporting.sections import Table
-from streamplan.reporting.text import counted
 
 _DESIGN = ["batch", "merged", "worst ms", "busiest"]
 
 
-def capacities(feeds: Feeds, serial: Capacity, planned: Capacity) -> list[str | Table]:
+def capacities(feeds: Feeds, serial: CardCapacity, planned: CardCapacity) -> list[str | Table]:
     rows, lines = [["design", "feeds", "bound", *_DESIGN]], []
     for name, found in (("serial", serial), ("planned", planned)):
         cells = _design(feeds, held.design, held.counts, held) if (held := found.held) else ["-"] * len(_DESIGN)
@@ -35,7 +34,7 @@ def capacities(feeds: Feeds, serial: Capacity, planned: Capacity) -> list[str | 
     ]
 
 
-def cards(feeds: Feeds, spread: Spread) -> list[str | Table]:
+def cards(feeds: Feeds, spread: CardAssignment) -> list[str | Table]:
     rows, first = [["card", "feeds", *_DESIGN]], 0
     for card, alike in groupby(spread.cards):
         last = first + len(list(alike)) - 1
@@ -46,7 +45,7 @@ def cards(feeds: Feeds, spread: Spread) -> list[str | Table]:
     return [Table(rows, ["batch", "worst ms"])]
 
 
-def trials(feeds: Feeds, card: int, found: Sequence[Trial]) -> list[str | Table]:
+def trials(feeds: Feeds, card: int, found: Sequence[StressTrial]) -> list[str | Table]:
     if not found:
         return ["Not replayed, as this card's frames are too many for what was left of the time or work limit."]
     header = ["run", "queues", "class", "p50 ms", "p99 ms", "missed", "dropped", "starved"]
@@ -69,7 +68,7 @@ def trials(feeds: Feeds, card: int, found: Sequence[Trial]) -> list[str | Table]
     ]
 
 
-def failure(feeds: Feeds, spread: Spread) -> str | None:
+def failure(feeds: Feeds, spread: CardAssignment) -> str | None:
     if spread.holds:
         return None
     given, number = counted(sum(feeds.given), "feed"), len(spread.cards)
@@ -83,7 +82,7 @@ def failure(feeds: Feeds, spread: Spread) -> str | None:
     )
 
 
-def verdict(feeds: Feeds, serial: Capacity, planned: Capacity, spread: Spread) -> str:
+def verdict(feeds: Feeds, serial: CardCapacity, planned: CardCapacity, spread: CardAssignment) -> str:
     most = f"a card holds {'' if planned.is_proved else 'at least '}{counted(planned.feeds, 'feed')}"
     threads = f"{'' if serial.is_proved else 'at least '}{serial.feeds:,} with a thread for each"
     number = len(spread.cards)
@@ -94,7 +93,7 @@ def verdict(feeds: Feeds, serial: Capacity, planned: Capacity, spread: Spread) -
     return f"Verdict: {most}, simulated, and {threads}. For {counted(sum(feeds.given), 'feed')}, {given}."
 
 
-def _one_more(found: Capacity) -> str:
+def _one_more(found: CardCapacity) -> str:
     more = counted(found.feeds + 1, "feed")
     if not found.is_proved:
         bound = "" if found.bound is None else f" More than {found.bound} do not."
@@ -105,7 +104,7 @@ def _one_more(found: Capacity) -> str:
     return f"{more} cannot fit with any batch size and merge. Of {counted(len(found.designs), 'design')}: {reasons}."
 
 
-def _design(feeds: Feeds, design: Design, counts: Counts, steady: Steady | None) -> list[str]:
+def _design(feeds: Feeds, design: Design, counts: Counts, steady: SteadyRun | None) -> list[str]:
     pool, load = max(loads(feeds, design, counts).items(), key=lambda pair: pair[1])
     merged = ", ".join(node.name for node in design.nodes if len(node.stages) > 1) or "none"
     worst = _ms(max(steady.worst_ns)) if steady else "not held"

@@ -1,25 +1,19 @@
 """The sweep of chunk counts, and its answer."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamplan.formats.documents import reading
-from streamplan.heuristics.budget import Budget
-from streamplan.models.errors import InputError, StreamplanWarning
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
-from streamplan.models.values import show_us, to_us
-from streamplan.pipelines.answer import Question
+from streamplan.models.values import counted, show_us, to_us
+from streamplan.pipelines.answer import status_of
 from streamplan.pipelines.experts.chunking import Chunking
-from streamplan.pipelines.experts.file import read_layer
-from streamplan.pipelines.experts.layer import MAX_CHUNKS, Layer
-from streamplan.pipelines.text import distance
+from streamplan.pipelines.experts.layer import MAX_CHUNKS
 from streamplan.reporting.sections import Section, Table
-from streamplan.reporting.text import counted, in_us, times
+from streamplan.reporting.text import in_us, optimality, times
 
-WORK_PER_OP, WORK_PER_DURATION, MAX_RANKS_SHOWN = 0.05, 0.001, 16
+MAX_RANKS_SHOWN = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,13 +47,13 @@ class ExpertsAnswer:
     def sections(self) -> Sequence[Section]:
         best, header = self.best, ["chunks", "total us", "speed-up", "bound us", "status"]
         rows = [
-            [str(row.chunks), in_us(row.makespan_ns), times(self._speedup(row)), in_us(row.bound_ns), _status(row)]
+            [str(row.chunks), in_us(row.makespan_ns), times(self._speedup(row)), in_us(row.bound_ns), row.status]
             for row in self.rows
         ]
         among = "" if len(self.counts) == 1 else f" among 1 to {self.counts[-1]} chunks"
         verdict = (
             f"Verdict: {'use ' if among else ''}{counted(best.chunks, 'chunk')}; {show_us(best.makespan_ns)} "
-            f"simulated, {times(self._speedup(best))} as fast as one, {distance(best.makespan_ns, self.bound_ns)}"
+            f"simulated, {times(self._speedup(best))} as fast as one, {optimality(best.makespan_ns, self.bound_ns)}"
             f"{among}. The bottleneck is {'' if self.bottleneck.startswith('rank') else 'the '}{self.bottleneck}."
         )
         return [
@@ -72,7 +66,7 @@ class ExpertsAnswer:
         return self._row(best) | {
             "kind": "experts",
             "lower_bound_us": to_us(self.bound_ns),
-            "status": "optimal" if best.makespan_ns == self.bound_ns else "feasible",
+            "status": status_of(best.makespan_ns, self.bound_ns),
             "bottleneck": self.bottleneck,
             "expert_tokens": list(best.layer.tokens),
             "rank_tokens": best.layer.rank_tokens,
@@ -87,7 +81,7 @@ class ExpertsAnswer:
 
     def _row(self, row: Chunking) -> dict[str, Any]:
         figures = {"makespan_us": to_us(row.makespan_ns), "lower_bound_us": to_us(row.bound_ns)}
-        return {"chunks": row.chunks, **figures, "speedup": self._speedup(row), "status": _status(row)}
+        return {"chunks": row.chunks, **figures, "speedup": self._speedup(row), "status": row.status}
 
     def _speedup(self, row: Chunking) -> float:
         return self.rows[0].makespan_ns / row.makespan_ns if row.makespan_ns else 1.0
@@ -136,59 +130,3 @@ class ExpertsAnswer:
             which = f'"placement": {list(placement)}' if len(placement) <= 32 else "the better_placement of --json"
             lines.append(f"With {which} it takes {show_us(moved.makespan_ns)} in {counted(moved.chunks, 'chunk')}.")
         return lines
-
-
-def answer(document: Any, where: str, question: Question) -> ExpertsAnswer:
-    if question.limits.seed:
-        warnings.warn("nothing in a sweep of chunks is random, so --seed changes nothing", StreamplanWarning, 2)
-    with reading(where):
-        layer, counts = read_layer(document, where, question.dims, question.hardware)
-        budget, ranked = question.budget(), _by_bound(layer, counts)
-        balanced, moved = _best(layer.balanced(), counts, budget), _best(layer.placed_again(), counts, budget)
-        tried: list[Chunking] = []
-        for _, chunks in ranked:
-            if tried and budget.exhausted:
-                break
-            question.progress(len(tried) / len(ranked), counted(chunks, "chunk"))
-            tried.append(_simulated(layer, chunks, budget))
-        rows, unfit = [row for row in tried if row.fits], sorted(row.chunks for row in tried if not row.fits)
-        if not rows and 1 not in counts:
-            raise InputError(f"{unfit[0]} chunks need more streams or events than the hardware has; give fewer")
-        bound_ns = min([*(row.bound_ns for row in rows), *(floor_ns for floor_ns, _ in ranked[len(tried) :])])
-        if all(row.chunks > 1 for row in rows):
-            rows.append(_simulated(layer, 1, budget))
-        best = min((row for row in rows if row.chunks in counts), key=_merit)
-    rows.sort(key=lambda row: row.chunks)
-    better = moved if moved.makespan_ns < best.makespan_ns else None
-    return ExpertsAnswer(rows, counts, best, bound_ns, balanced, better, unfit=unfit)
-
-
-def _by_bound(layer: Layer, counts: range) -> list[tuple[int, int]]:
-    return sorted((layer.floor_ns(chunks), chunks) for chunks in counts)
-
-
-def _best(layer: Layer, counts: range, budget: Budget) -> Chunking:
-    """Only the counts whose bound leaves them a chance are simulated."""
-    best = None
-    for at, (floor_ns, chunks) in enumerate(_by_bound(layer, counts)):
-        if (best and floor_ns >= best.makespan_ns) or (at and budget.used > 0.5):
-            break
-        if (row := _simulated(layer, chunks, budget)).fits:
-            best = min(best or row, row, key=_merit)
-    return best or _simulated(layer, 1, budget)
-
-
-def _simulated(layer: Layer, chunks: int, budget: Budget) -> Chunking:
-    row = Chunking(layer, chunks)
-    if row.fits:
-        _ = row.planned
-    budget.spend(row.ops * WORK_PER_OP + layer.ranks * chunks * WORK_PER_DURATION)
-    return row
-
-
-def _merit(row: Chunking) -> tuple[int, int]:
-    return row.makespan_ns, row.chunks
-
-
-def _status(row: Chunking) -> str:
-    return "optimal" if row.makespan_ns == row.bound_ns else "feasible"

@@ -13,11 +13,11 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from streamplan.analysis.playback import Playback
 from streamplan.models.errors import InputError, quote
+from streamplan.models.values import counted
 from streamplan.reporting.drawing import shortened, shown, summary
-from streamplan.reporting.picture_fonts import FAMILY, families_for, width_em
-from streamplan.reporting.picture_layout import PLOT_PT, Layout
-from streamplan.reporting.picture_marks import INK, draw_marks
-from streamplan.reporting.text import counted
+from streamplan.reporting.pictures.fonts import FAMILY, families_for, width_em
+from streamplan.reporting.pictures.layout import PLOT_PT, PictureLayout
+from streamplan.reporting.pictures.marks import INK, draw_marks
 
 _NAME_PT, _LABEL_PT, _TOP_PT, _BOTTOM_PT, _RIGHT_PT = 7.5, 8.5, 6, 52, 22
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "streamplan", "text.parse_math": False, "font.size": _LABEL_PT}
@@ -31,7 +31,7 @@ def picture(playbacks: Mapping[str, Playback], kind: Literal["svg", "png"]) -> b
         raise InputError(f"a picture cannot be {quote(kind)}; ask for svg or png")
     if not playbacks:
         raise InputError("there is no plan to draw; give at least one")
-    layout = Layout(max(1, *(playback.verdict.makespan_ns for playback in playbacks.values())))
+    layout = PictureLayout(max(1, *(playback.verdict.makespan_ns for playback in playbacks.values())))
     for name, playback in playbacks.items():
         layout.add(f"{shown(name or playback.graph.name, 40)}: {summary(playback)}", playback, len(playbacks))
     names, output = _names(layout), io.BytesIO()
@@ -48,7 +48,7 @@ def picture(playbacks: Mapping[str, Playback], kind: Literal["svg", "png"]) -> b
     return output.getvalue() if kind == "png" else _with_tooltips(output.getvalue(), layout, left)
 
 
-def _names(layout: Layout) -> list[tuple[float, float, str]]:
+def _names(layout: PictureLayout) -> list[tuple[float, float, str]]:
     """Those that fit in their bars. Where a folded row's bars overlap, the first has the place."""
     names, free_from = [], dict[float, int]()
     for bar in layout.bars:
@@ -59,7 +59,7 @@ def _names(layout: Layout) -> list[tuple[float, float, str]]:
     return names
 
 
-def _figure(layout: Layout, names: list[tuple[float, float, str]], left: float) -> Figure:
+def _figure(layout: PictureLayout, names: list[tuple[float, float, str]], left: float) -> Figure:
     width, height = left + PLOT_PT + _RIGHT_PT, _TOP_PT + layout.height + _BOTTOM_PT
     figure = Figure(figsize=(width / 72, height / 72))
     axes = figure.add_axes((left / width, _BOTTOM_PT / height, PLOT_PT / width, layout.height / height))
@@ -85,7 +85,7 @@ def _figure(layout: Layout, names: list[tuple[float, float, str]], left: float) 
     return figure
 
 
-def _with_tooltips(svg: bytes, layout: Layout, left: float) -> bytes:
+def _with_tooltips(svg: bytes, layout: PictureLayout, left: float) -> bytes:
     """matplotlib writes no tooltips, so a clear rectangle with one goes over each bar. Its SVG's unit is the point."""
     scale = PLOT_PT / layout.span_ns
     covers = (

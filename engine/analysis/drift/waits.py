@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from streamplan.analysis.drift_adherence import Spans, producers
+from streamplan.analysis.drift.adherence import Spans, producers
 from streamplan.analysis.playback import Playback
 from streamplan.models.usage import levels
 from streamplan.profiles.observed import Span
 
-Kind = Literal["launch", "event", "transfer"]
+WaitKind = Literal["launch", "event", "transfer"]
 _RANK = {"launch": 0, "event": 1, "transfer": 2}
 
 
-class Wait(NamedTuple):
+class MeasuredWait(NamedTuple):
     """From the end of `after`, or the step's start, to the start of `task`. The three measured parts add up to that."""
 
     task: int
     after: int | None
-    kind: Kind
+    kind: WaitKind
     predicted_ns: int
     measured_ns: int
     queued_ns: int
@@ -29,13 +29,13 @@ class Wait(NamedTuple):
     """While its stream ran kernels that have no op."""
 
 
-class _Lead(NamedTuple):
+class _Predecessor(NamedTuple):
     after: int | None
     lag_ns: int
-    kind: Kind
+    kind: WaitKind
 
 
-class Waits:
+class MeasuredWaits:
     """`by_task` has each measured task. Tasks with no times are passed through at their simulated cost."""
 
     def __init__(
@@ -52,26 +52,30 @@ class Waits:
         previous, needs = self._previous_on_stream(), None if applied else producers(playback, spans)
         self._events = {pair for pair in playback.placement.events if not self._share_a_stream(*pair)}
         self.waits_of = Counter(wait for _, wait in self._events)
-        self._through: dict[int, _Lead] = {}
-        self.by_task: dict[int, Wait] = {}
+        self._through: dict[int, _Predecessor] = {}
+        self.by_task: dict[int, MeasuredWait] = {}
         for task in execution.order:
             leads = [self._lead(other, task) for other in execution.before[task]]
             if (span := spans[task]) is None:
-                lead = self._charged(max(leads, key=self._release, default=_Lead(None, 0, "launch")), task)
+                lead = self._charged(max(leads, key=self._release, default=_Predecessor(None, 0, "launch")), task)
                 if task >= execution.op_count:
-                    lead = _Lead(lead.after, lead.lag_ns + execution.duration_ns[task], "transfer")
+                    lead = _Predecessor(lead.after, lead.lag_ns + execution.duration_ns[task], "transfer")
                 self._through[task] = lead
                 continue
             for other in needs[task] if needs and task < execution.op_count else ():
                 apart = self._ran[other].stream != span.stream
-                leads.append(_Lead(other, hardware.event_latency_ns, "event") if apart else _Lead(other, 0, "launch"))
+                leads.append(
+                    _Predecessor(other, hardware.event_latency_ns, "event")
+                    if apart
+                    else _Predecessor(other, 0, "launch")
+                )
             leads = [lead for lead in leads if self._could_hold(lead.after, task, tolerance_ns)]
-            leads.append(_Lead(previous.get(task), 0, "launch"))
+            leads.append(_Predecessor(previous.get(task), 0, "launch"))
             self.by_task[task] = self._split(task, self._charged(max(leads, key=self._release), task))
 
-    def path(self) -> list[Wait]:
+    def path(self) -> list[MeasuredWait]:
         """The measured critical path, in order of time: back from the op that ended last."""
-        path: list[Wait] = []
+        path: list[MeasuredWait] = []
         task = max(self._ran, key=lambda task: (self._ran[task].finish_ns, self._place[task]), default=None)
         while task is not None:
             path.append(self.by_task[task])
@@ -98,33 +102,33 @@ class Waits:
                 lanes[stream].append(task)
         return {second: first for lane in lanes.values() for first, second in pairwise(lane)}
 
-    def _lead(self, other: int, task: int) -> _Lead:
-        after, lag_ns, kind = self._through.get(other) or _Lead(other, 0, "launch")
+    def _lead(self, other: int, task: int) -> _Predecessor:
+        after, lag_ns, kind = self._through.get(other) or _Predecessor(other, 0, "launch")
         if max(other, task) >= self._playback.execution.op_count:
             kind = "transfer"
         elif (other, task) in self._events:
             lag_ns, kind = lag_ns + self._playback.hardware.event_latency_ns, "event" if kind == "launch" else kind
-        return _Lead(after, lag_ns, kind)
+        return _Predecessor(after, lag_ns, kind)
 
-    def _charged(self, lead: _Lead, task: int) -> _Lead:
+    def _charged(self, lead: _Predecessor, task: int) -> _Predecessor:
         if not (waits := self.waits_of[task]):
             return lead
         lag_ns = lead.lag_ns + waits * self._playback.hardware.event_wait_ns
-        return _Lead(lead.after, lag_ns, "event" if lead.kind == "launch" else lead.kind)
+        return _Predecessor(lead.after, lag_ns, "event" if lead.kind == "launch" else lead.kind)
 
     def _finish_ns(self, task: int | None) -> int:
         return 0 if task is None else self._ran[task].finish_ns
 
-    def _release(self, lead: _Lead) -> tuple[int, bool, int]:
+    def _release(self, lead: _Predecessor) -> tuple[int, bool, int]:
         return self._finish_ns(lead.after) + lead.lag_ns, lead.after is not None, _RANK[lead.kind]
 
-    def _split(self, task: int, lead: _Lead) -> Wait:
+    def _split(self, task: int, lead: _Predecessor) -> MeasuredWait:
         span, since_ns = self._ran[task], self._finish_ns(lead.after)
         unmatched_ns = covered_ns(self._strays[span.stream], since_ns, span.start_ns)
         ready_ns = since_ns + unmatched_ns + lead.lag_ns
         queued_ns = self._room_at(task, ready_ns) - ready_ns
         measured_ns = span.start_ns - since_ns - unmatched_ns - queued_ns
-        return Wait(task, lead.after, lead.kind, lead.lag_ns, measured_ns, queued_ns, unmatched_ns)
+        return MeasuredWait(task, lead.after, lead.kind, lead.lag_ns, measured_ns, queued_ns, unmatched_ns)
 
     def _measured_levels(self) -> dict[tuple[int, str], Sequence[tuple[int, int]]]:
         placement = self._playback.placement

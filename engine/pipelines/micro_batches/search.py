@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 
-from streamplan.api.check import check
+from streamplan.api.check import require_runnable
 from streamplan.heuristics.budget import Budget
 from streamplan.loading.recall import as_plan, load_planned
 from streamplan.loading.sources import FilePath
-from streamplan.models.errors import InputError, InvalidPlanError
+from streamplan.models.errors import InputError
 from streamplan.models.execution import Execution
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -18,10 +18,10 @@ from streamplan.models.request import Caps, Request, parse_caps
 from streamplan.models.simulator import replay
 from streamplan.models.throughput import loads
 from streamplan.pipelines.micro_batches.answer import MicroBatchesAnswer
-from streamplan.pipelines.micro_batches.bounds import Bounds
+from streamplan.pipelines.micro_batches.bounds import MicroBatchBounds
 from streamplan.pipelines.micro_batches.copies import Copies
-from streamplan.pipelines.micro_batches.orders import Order, Visits
-from streamplan.pipelines.micro_batches.runs import Row, Run, least_to_repeat
+from streamplan.pipelines.micro_batches.orders import MicroBatchOrder, Visits
+from streamplan.pipelines.micro_batches.runs import MicroBatchRow, MicroBatchRun, least_to_repeat
 
 DEFAULT_COUNTS, MAX_COUNTS = (1, 2, 4, 8, 16), 64
 IN_FULL_COUNT, IN_FULL_TASKS, MAX_TASKS = 64, 40_000, 250_000
@@ -45,13 +45,11 @@ def micro_batches(
     """
     wanted, limits = parse_counts(counts), Request(time_limit_s=time_limit_s, work_limit=work_limit)
     plan = as_plan(plan)
-    loaded, _ = load_planned(plan.graph or graph, plan, hardware)
-    assert loaded.hardware is not None
-    if not (verdict := check(loaded, plan, loaded.hardware, capacity="queue", order="free")):
-        raise InvalidPlanError(f"the plan is not valid: {verdict.reason}")
+    loaded, hardware = load_planned(plan.graph or graph, plan, hardware)
+    require_runnable(loaded, plan, hardware)
     if not loaded.ops:
         raise InputError("the graph has no ops, so there is nothing to send micro-batches through")
-    one = Execution(Placement(loaded, loaded.hardware, plan))
+    one = Execution(Placement(loaded, hardware, plan))
     sweep = _Sweep(one, Budget(limits.time_limit_s, limits.work_limit))
     sweep.require_room(wanted[-1])
     period_ns, rows = sweep.period_ns(), []
@@ -81,11 +79,11 @@ def parse_counts(counts: Caps | None) -> tuple[int, ...]:
 class _Sweep:
     def __init__(self, one: Execution, budget: Budget) -> None:
         self._one, self._budget, self._tasks = one, budget, len(one.before)
-        self.bounds, self._visits = Bounds(one), Visits(one, replay(one))
+        self.bounds, self._visits = MicroBatchBounds(one), Visits(one, replay(one))
         orders = self._visits.repeating()
         shallow = [order for order in orders if least_to_repeat(order) * self._tasks <= MAX_TASKS // 2]
         self._repeating = shallow or orders[-1:]
-        self._short: dict[int, Run] = {}
+        self._short: dict[int, MicroBatchRun] = {}
 
     def require_room(self, count: int) -> None:
         if self.bounds.may_queue and count > (most := max(DEFAULT_COUNTS[-1], MAX_TASKS // self._tasks)):
@@ -102,7 +100,7 @@ class _Sweep:
         first, second = (self._run(Copies(self._one, count), order).timeline for count in (least, least + more))
         return max(self.bounds.period_ns, Fraction(second.makespan_ns - first.makespan_ns, more))
 
-    def best(self, count: int) -> Row:
+    def best(self, count: int) -> MicroBatchRow:
         """The earliest end, then the least memory."""
         bound_ns, rows = self.bounds.makespan_ns(count), []
         for run in self._runs(count):
@@ -111,7 +109,7 @@ class _Sweep:
                 break
         return min(rows, key=lambda row: (row.makespan_ns, row.peak_activation_bytes or 0))
 
-    def _runs(self, count: int) -> Iterator[Run]:
+    def _runs(self, count: int) -> Iterator[MicroBatchRun]:
         in_full = max(min(IN_FULL_COUNT, IN_FULL_TASKS // self._tasks), *map(least_to_repeat, self._repeating))
         if count > in_full and not self.bounds.may_queue:
             yield from map(self._short_run, range(len(self._repeating)))
@@ -123,14 +121,14 @@ class _Sweep:
             if (key := (plan.streams, links)) not in tried:
                 tried.add(key)
                 self._budget.spend(len(places) * WORK_PER_TASK)
-                yield Run(copies, order, plan, places)
+                yield MicroBatchRun(copies, order, plan, places)
 
-    def _short_run(self, at: int) -> Run:
+    def _short_run(self, at: int) -> MicroBatchRun:
         if at not in self._short:
             order = self._repeating[at]
             self._short[at] = self._run(Copies(self._one, least_to_repeat(order)), order)
         return self._short[at]
 
-    def _run(self, copies: Copies, order: Order) -> Run:
+    def _run(self, copies: Copies, order: MicroBatchOrder) -> MicroBatchRun:
         self._budget.spend(copies.count * self._tasks * WORK_PER_TASK)
-        return Run(copies, order, *copies.plan(order))
+        return MicroBatchRun(copies, order, *copies.plan(order))

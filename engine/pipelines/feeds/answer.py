@@ -9,32 +9,32 @@ from streamplan.models.feeds import Counts, Feeds
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
 from streamplan.models.values import to_us
-from streamplan.pipelines.answer import scored
-from streamplan.pipelines.feeds import words
+from streamplan.pipelines.answer import MAX_WRITTEN_OPS, scored
+from streamplan.pipelines.feeds import text
 from streamplan.pipelines.feeds.bounds import loads
-from streamplan.pipelines.feeds.capacity import Capacity
+from streamplan.pipelines.feeds.capacity import CardCapacity
+from streamplan.pipelines.feeds.cards import CardAssignment
 from streamplan.pipelines.feeds.designs import Design
-from streamplan.pipelines.feeds.spread import Spread
-from streamplan.pipelines.feeds.steady import MAX_OPS, Steady
-from streamplan.pipelines.feeds.stress import Outcome, Trial, ageing_ns
-from streamplan.pipelines.feeds.unrolling import Unrolling, ops_in_round
+from streamplan.pipelines.feeds.steady import MAX_OPS, SteadyRun
+from streamplan.pipelines.feeds.stress import FrameStatistics, StressTrial, ageing_ns
+from streamplan.pipelines.feeds.unrolling import UnrolledFeeds, ops_in_round
 from streamplan.reporting.sections import Section
 
-WRITTEN_ROUNDS, MAX_WRITTEN_OPS = 3, 20_000
+WRITTEN_ROUNDS = 3
 
 
 @dataclass(frozen=True, slots=True)
 class FeedsAnswer:
     feeds: Feeds
-    serial: Capacity
-    planned: Capacity
-    spread: Spread
+    serial: CardCapacity
+    planned: CardCapacity
+    spread: CardAssignment
     stressed_card: int
-    trials: tuple[Trial, ...]
+    trials: tuple[StressTrial, ...]
 
     @property
     def failure(self) -> str | None:
-        return words.failure(self.feeds, self.spread)
+        return text.failure(self.feeds, self.spread)
 
     def unrolled(self, rounds: int | None = None) -> tuple[Graph, Plan]:
         """The first rounds of every card, first-come and with no jitter."""
@@ -43,25 +43,25 @@ class FeedsAnswer:
         if each > 2 * MAX_OPS:
             raise InputError(f"one round of these feeds is about {each:,} ops; write fewer, with --dim feeds=N")
         rounds = rounds or max(1, min(WRITTEN_ROUNDS, MAX_WRITTEN_OPS // each))
-        runs = [Unrolling(feeds, c.design, c.counts, rounds, feeds.round_ns, card=at) for at, c in enumerate(cards)]
+        runs = [UnrolledFeeds(feeds, c.design, c.counts, rounds, feeds.round_ns, card=at) for at, c in enumerate(cards)]
         ops, edges = tuple(op for run in runs for op in run.ops), tuple(edge for run in runs for edge in run.edges)
         plan = Plan(tuple(s for run in runs for s in run.streams), tuple(e for run in runs for e in run.events))
         graph = Graph(ops, edges, feeds.name, feeds.card)
-        return graph, scored(graph, plan, "pipeline", None, "queue")
+        return graph, scored(graph, plan, None, "queue")
 
     def sections(self) -> Sequence[Section]:
-        verdict = words.verdict(self.feeds, self.serial, self.planned, self.spread)
+        verdict = text.verdict(self.feeds, self.serial, self.planned, self.spread)
         return [
-            Section("The most feeds on a card", words.capacities(self.feeds, self.serial, self.planned)),
-            Section("Jitter and overload", words.trials(self.feeds, self.stressed_card, self.trials)),
-            Section("The given feeds", [*words.cards(self.feeds, self.spread), verdict]),
+            Section("The most feeds on a card", text.capacities(self.feeds, self.serial, self.planned)),
+            Section("Jitter and overload", text.trials(self.feeds, self.stressed_card, self.trials)),
+            Section("The given feeds", [*text.cards(self.feeds, self.spread), verdict]),
         ]
 
     def to_json(self) -> dict[str, Any]:
         trials = [
             {"scenario": trial.scenario, "policy": trial.policy, "load": trial.load}
-            | _outcome(trial.overall)
-            | {"classes": {name: _outcome(outcome) for name, outcome in trial.classes.items()}}
+            | _statistics(trial.overall)
+            | {"classes": {name: _statistics(outcome) for name, outcome in trial.classes.items()}}
             for trial in self.trials
         ]
         return {
@@ -76,7 +76,7 @@ class FeedsAnswer:
             "stress": {"card": self.stressed_card, "ageing_us": to_us(ageing_ns(self.feeds)), "trials": trials},
         }
 
-    def _capacity(self, found: Capacity) -> dict[str, Any]:
+    def _capacity(self, found: CardCapacity) -> dict[str, Any]:
         return {
             "most_feeds": found.feeds,
             "upper_bound": found.bound,
@@ -85,7 +85,7 @@ class FeedsAnswer:
             "card": found.held and self._card(found.held.design, found.held.counts, found.held),
         }
 
-    def _card(self, design: Design, counts: Counts, steady: Steady | None) -> dict[str, Any]:
+    def _card(self, design: Design, counts: Counts, steady: SteadyRun | None) -> dict[str, Any]:
         names = {kind: one.name for kind, one in enumerate(self.feeds.classes) if counts[kind]}
         return {
             "feeds": {name: counts[kind] for kind, name in names.items()},
@@ -98,7 +98,7 @@ class FeedsAnswer:
         }
 
 
-def _outcome(outcome: Outcome) -> dict[str, Any]:
+def _statistics(outcome: FrameStatistics) -> dict[str, Any]:
     return {
         "frames": outcome.frames,
         "p50_us": to_us(outcome.p50_ns),

@@ -11,9 +11,7 @@ def list_scheduled(one: Execution, count: int, oldest_first: bool) -> list[tuple
     """List scheduling: a free stream or link takes the oldest micro-batch, or the task with the longest way on."""
     lanes: list[Hashable] = [*one.placement.stream_of]
     lanes += (link_of(one, task) or (task, None) for task in range(one.op_count, len(one.before)))
-    tails = [0] * len(lanes)
-    for task in reversed(one.order):
-        tails[task] = one.duration_ns[task] + max((tails[later] for later in one.after[task]), default=0)
+    tails = _tails_ns(one)
     pending = [[len(earlier) for earlier in one.before] for _ in range(count)]
     ready: dict[Hashable, list[tuple[int, int, int]]] = defaultdict(list)
     running: list[tuple[int, int, int]] = []
@@ -43,6 +41,13 @@ def list_scheduled(one: Execution, count: int, oldest_first: bool) -> list[tuple
                 if not pending[batch][later]:
                     release(later, batch)
     return listed
+
+
+def _tails_ns(one: Execution) -> list[int]:
+    tails = [0] * len(one.before)
+    for task in reversed(one.order):
+        tails[task] = one.duration_ns[task] + max((tails[later] for later in one.after[task]), default=0)
+    return tails
 
 
 def link_of(execution: Execution, task: int) -> tuple[int, int] | None:

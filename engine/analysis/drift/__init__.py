@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from streamplan.analysis.drift_account import Account, Accounting, EventCosts, OpDrift, WaitDrift, event_costs
-from streamplan.analysis.drift_adherence import Adherence, adherence
-from streamplan.analysis.drift_waits import Waits
+from streamplan.analysis.drift.account import Accounting, DriftAccount, EventCosts, OpDrift, WaitDrift, event_costs
+from streamplan.analysis.drift.adherence import Adherence, adherence
+from streamplan.analysis.drift.waits import MeasuredWaits
 from streamplan.analysis.launch_order import launch_order
 from streamplan.analysis.playback import Playback
 from streamplan.models.errors import InputError, listing
@@ -29,7 +29,7 @@ class Drift:
     predicted_ns: int
     resimulated_ns: int
     """The plan simulated with the measured durations of its ops."""
-    account: Account
+    account: DriftAccount
     ops: Sequence[OpDrift] = field(repr=False)
     waits: Sequence[WaitDrift] = field(repr=False)
     """All on the measured critical path that differ from the prediction, the largest first."""
@@ -57,7 +57,7 @@ def load_drift(playback: Playback, measured: str | os.PathLike[str]) -> Drift:
     kept = adherence(playback, spans, tolerance_ns)
     sent = {} if kept.moved else observed.transfers  # Those of another plan have other numbers.
     spans += [sent.get(f"transfer {number}") for number in range(len(playback.plan.transfers))]
-    waits = Waits(playback, spans, observed.strays, kept.applied is not False, tolerance_ns)
+    waits = MeasuredWaits(playback, spans, observed.strays, kept.applied is not False, tolerance_ns)
     accounting = Accounting(playback, spans, observed, waits)
     return Drift(
         start_ns=tuple(span.start_ns if span else None for span in spans),

@@ -1,16 +1,17 @@
 """Which feeds go to which card, and how each card runs them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from streamplan.heuristics.budget import Budget
 from streamplan.models.errors import quote
 from streamplan.models.feeds import Counts, Feeds
+from streamplan.pipelines.answer import phase
 from streamplan.pipelines.feeds.bounds import WORK_PER_BOUND, least_cards, loads, obstacle
-from streamplan.pipelines.feeds.capacity import Capacity
+from streamplan.pipelines.feeds.capacity import CardCapacity
 from streamplan.pipelines.feeds.designs import Design, all_designs
-from streamplan.pipelines.feeds.steady import Steady, steady_state
+from streamplan.pipelines.feeds.steady import SteadyRun, steady_state
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +20,7 @@ class Card:
     design: Design
     """If none holds, the one with the lightest load."""
     loads: dict[str, float]
-    steady: Steady | None
+    steady: SteadyRun | None
 
     @property
     def load(self) -> float:
@@ -27,7 +28,7 @@ class Card:
 
 
 @dataclass(frozen=True, slots=True)
-class Spread:
+class CardAssignment:
     cards: tuple[Card, ...]
     least_cards: int
     """Fewer cannot hold the feeds."""
@@ -39,36 +40,37 @@ class Spread:
         return all(card.steady for card in self.cards)
 
 
-def spread_feeds(feeds: Feeds, capacity: Capacity, budget: Budget) -> Spread:
+def assign_cards(feeds: Feeds, capacity: CardCapacity, budget: Budget) -> CardAssignment:
     """Over the given number of cards, or else the fewest that are found to hold."""
-    total, cache = sum(feeds.given), dict[Counts, Card]()
-    least = max(1, math.ceil(least_cards(feeds, feeds.given)))
-    if capacity.bound and len(feeds.classes) == 1:
-        least = max(least, -(-total // capacity.bound))
-    elif capacity.bound and total > capacity.bound and feeds.given == feeds.mix(total):
-        least = max(least, 2)  # The bound is for this mix, and several cards could each have another.
-    hopeless = _hopeless(feeds, capacity)
+    cache: dict[Counts, Card] = {}
+    least, hopeless = _cards_bound(feeds, capacity), _hopeless(feeds, capacity)
 
-    def over(number: int) -> Spread:
+    def over(number: int) -> CardAssignment:
         tried = []
         for mixes in _shares(feeds, number):
             for counts in mixes:
                 if counts not in cache:
-                    cache[counts] = _card(feeds, counts, capacity, portion := budget.portion(budget.left / 2))
-                    budget.refund(portion)
-            tried.append(Spread(tuple(cache[counts] for counts in mixes), least, hopeless))
+                    with phase(budget, budget.left / 2) as portion:
+                        cache[counts] = _card(feeds, counts, capacity, portion)
+            tried.append(CardAssignment(tuple(cache[counts] for counts in mixes), least, hopeless))
             if tried[-1].holds:
                 return tried[-1]
         return tried[0]
 
-    if feeds.cards:
-        return over(feeds.cards)
+    return over(feeds.cards) if feeds.cards else _fewest_cards(feeds, capacity, least, over, budget)
+
+
+def _fewest_cards(
+    feeds: Feeds, capacity: CardCapacity, least: int, over: Callable[[int], CardAssignment], budget: Budget
+) -> CardAssignment:
+    """Search for the fewest cards that hold the feeds, starting from the number that one card's capacity suggests."""
+    total = sum(feeds.given)
     most = min(total, feeds.most_cards)
     number = min(most, max(least, -(-total // (capacity.feeds or total))))
     best = first = over(number)
     while best.holds and number > least and not budget.exhausted and (fewer := over(number := number - 1)).holds:
         best = fewer
-    while not best.holds and not hopeless and capacity.held and number < most and not budget.exhausted:
+    while not best.holds and not best.hopeless and capacity.held and number < most and not budget.exhausted:
         best = over(number := min(most, number + 1 + number // 16))
     for number in range(least, len(best.cards) if best.holds else 0):  # A gap is no proof: batches fill differently.
         if not budget.exhausted and (fewer := over(number)).holds:
@@ -76,7 +78,18 @@ def spread_feeds(feeds: Feeds, capacity: Capacity, budget: Budget) -> Spread:
     return best if best.holds else first
 
 
-def _hopeless(feeds: Feeds, capacity: Capacity) -> str | None:
+def _cards_bound(feeds: Feeds, capacity: CardCapacity) -> int:
+    """Compute a lower bound on the number of cards."""
+    total = sum(feeds.given)
+    least = max(1, math.ceil(least_cards(feeds, feeds.given)))
+    if capacity.bound and len(feeds.classes) == 1:
+        least = max(least, -(-total // capacity.bound))
+    elif capacity.bound and total > capacity.bound and feeds.given == feeds.mix(total):
+        least = max(least, 2)  # The bound is for this mix, and several cards could each have another.
+    return least
+
+
+def _hopeless(feeds: Feeds, capacity: CardCapacity) -> str | None:
     """What stops a single feed of some class, on a card of its own, in every design."""
     for kind, size in enumerate(feeds.given if capacity.is_complete else ()):
         alone = tuple(int(other == kind) for other in range(len(feeds.classes)))
@@ -99,7 +112,7 @@ def _shares(feeds: Feeds, cards: int) -> Iterator[list[Counts]]:
         yield [tuple(row) for row in table if any(row)]
 
 
-def _card(feeds: Feeds, counts: Counts, capacity: Capacity, budget: Budget) -> Card:
+def _card(feeds: Feeds, counts: Counts, capacity: CardCapacity, budget: Budget) -> Card:
     """The design with the most room: the least of the larger of its load and its latency's share of a deadline."""
     known = [capacity.held.design] if capacity.held else []
     load: dict[Design, float] = {}
@@ -111,7 +124,7 @@ def _card(feeds: Feeds, counts: Counts, capacity: Capacity, budget: Budget) -> C
     ranked: Sequence[Design] = sorted(load, key=load.__getitem__)
     best = capacity.held if capacity.held and capacity.held.counts == counts else None
 
-    def strain(steady: Steady) -> float:
+    def strain(steady: SteadyRun) -> float:
         shares = (ns / one.deadline_ns for ns, one in zip(steady.worst_ns, feeds.classes, strict=True))
         return max(load[steady.design], *shares)
 

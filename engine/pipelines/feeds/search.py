@@ -1,7 +1,6 @@
 """The steps of an answer, and their shares of the limit."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from streamplan.catalog.presets import preset
@@ -9,11 +8,11 @@ from streamplan.formats.documents import reading
 from streamplan.formats.feeds_json import feeds_from_json
 from streamplan.heuristics.budget import Budget
 from streamplan.models.feeds import Feeds
-from streamplan.pipelines.answer import Question
+from streamplan.pipelines.answer import Question, phase
+from streamplan.pipelines.feeds.answer import FeedsAnswer
 from streamplan.pipelines.feeds.capacity import most_feeds
+from streamplan.pipelines.feeds.cards import assign_cards
 from streamplan.pipelines.feeds.designs import all_designs, serial_design
-from streamplan.pipelines.feeds.result import FeedsAnswer
-from streamplan.pipelines.feeds.spread import spread_feeds
 from streamplan.pipelines.feeds.stress import stress_card
 
 
@@ -26,18 +25,16 @@ def answer(document: Any, where: str, question: Question) -> FeedsAnswer:
 def answer_for(feeds: Feeds, question: Question) -> FeedsAnswer:
     budget = question.budget()
 
-    @contextmanager
-    def step(text: str, share: float) -> Iterator[Budget]:
+    def step(text: str, share: float) -> AbstractContextManager[Budget]:
         question.progress(budget.used, text)
-        yield (portion := budget.portion(budget.left * share))
-        budget.refund(portion)
+        return phase(budget, budget.left * share)
 
     with step("a thread for each feed", 0.15) as portion:
         serial = most_feeds(feeds, [serial_design(feeds)], portion)
     with step("batches and merges", 0.55) as portion:
         planned = most_feeds(feeds, all_designs(feeds), portion, serial.held if feeds.batch in (None, 1) else None)
     with step("the spread over cards", 0.6) as portion:
-        spread = spread_feeds(feeds, planned, portion)
+        spread = assign_cards(feeds, planned, portion)
     busiest = max(range(len(spread.cards)), key=lambda at: spread.cards[at].load)
     with step("jitter and overload", 1) as portion:
         trials = stress_card(feeds, spread.cards[busiest], portion)

@@ -1,14 +1,14 @@
 """Measured minus predicted, as terms that are each computed on their own and add up to it."""
 
-import copy
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamplan.analysis.critical_path import critical_path
-from streamplan.analysis.drift_adherence import Spans
-from streamplan.analysis.drift_waits import Wait, Waits, covered_ns
+from streamplan.analysis.drift.adherence import Spans
+from streamplan.analysis.drift.waits import MeasuredWait, MeasuredWaits, covered_ns
 from streamplan.analysis.playback import Playback
+from streamplan.analysis.rerun import varied
 from streamplan.models.execution import Execution
 from streamplan.models.simulator import Timeline, replay
 from streamplan.models.values import EMPTY
@@ -17,7 +17,7 @@ from streamplan.profiles.observed import Observed
 MAX_NAMED = 8
 
 
-class Account(NamedTuple):
+class DriftAccount(NamedTuple):
     """Each is what it added to the predicted time."""
 
     durations_ns: int
@@ -61,7 +61,7 @@ class EventCosts(NamedTuple):
 
 
 class Accounting:
-    def __init__(self, playback: Playback, spans: Spans, observed: Observed, waits: Waits) -> None:
+    def __init__(self, playback: Playback, spans: Spans, observed: Observed, waits: MeasuredWaits) -> None:
         self._playback = playback
         ops, predicted = playback.execution.op_count, playback.execution.duration_ns
         taken = [span.finish_ns - span.start_ns if span else 0 for span in spans]
@@ -81,7 +81,7 @@ class Accounting:
         late_ns = covered_ns(late, last_ns, observed.length_ns)
         simulated_ns = max(self.again.finish_ns)
         work_ns = sum(taken[wait.task] for wait in self.path if wait.task < ops)
-        self.account = Account(
+        self.account = DriftAccount(
             durations_ns=self.again.makespan_ns - playback.timeline.makespan_ns,
             events_ns=total("event"),
             launches_ns=total("launch"),
@@ -105,12 +105,11 @@ class Accounting:
         return sorted(found, key=lambda op: (-abs(op.effect_ns), -abs(op.measured_ns - op.predicted_ns)))
 
     def _with(self, durations_ns: Sequence[int]) -> Execution:
-        execution, placement = copy.copy(self._playback.execution), copy.copy(self._playback.placement)
-        placement.demand = [own if ns else EMPTY for own, ns in zip(placement.demand, durations_ns, strict=False)]
-        execution.placement, execution.duration_ns = placement, list(durations_ns)
-        return execution
+        placement = self._playback.placement
+        demand = [own if ns else EMPTY for own, ns in zip(placement.demand, durations_ns, strict=False)]
+        return varied(self._playback.execution, duration_ns=durations_ns[: len(demand)], demand=demand)
 
-    def _parts(self, wait: Wait, taken_ns: int) -> list[WaitDrift]:
+    def _parts(self, wait: MeasuredWait, taken_ns: int) -> list[WaitDrift]:
         task, after = wait.task, wait.after
         if task >= self._execution.op_count:
             measured_ns = wait.measured_ns + wait.unmatched_ns + taken_ns
@@ -122,7 +121,7 @@ class Accounting:
         ]
 
 
-def event_costs(playback: Playback, waits: Waits) -> EventCosts | None:
+def event_costs(playback: Playback, waits: MeasuredWaits) -> EventCosts | None:
     """Medians over the whole step. An op that its own stream held up shows a wait's cost; a record adds the latency."""
     events, stream_of = set(playback.placement.events), playback.placement.stream_of
     own = [wait for wait in waits.by_task.values() if wait.kind == "event" and waits.waits_of[wait.task]]

@@ -9,9 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streamplan.analysis.playback import Levels, Playback
-from streamplan.models.values import show_us
+from streamplan.models.values import counted, show_us
 from streamplan.reporting.drawing import busy, fills, folded, shown
-from streamplan.reporting.text import counted
 
 PLOT_PT = 720
 """The width of the time axis."""
@@ -47,7 +46,7 @@ class Strip(NamedTuple):
 
 
 @dataclass
-class Layout:
+class PictureLayout:
     span_ns: int
     height: float = 0
     headings: list[tuple[float, str]] = field(default_factory=list)

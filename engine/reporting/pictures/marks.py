@@ -14,14 +14,14 @@ from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 
 from streamplan.reporting.drawing import CRITICAL, EVENT, TRANSFER
-from streamplan.reporting.picture_layout import PLOT_PT, Arrow, Bar, Layout
+from streamplan.reporting.pictures.layout import PLOT_PT, Arrow, Bar, PictureLayout
 
 INK = "#22262a"
 _POOLS = ("#2b7bba", "#e07b00", "#2e8b57", "#8250b5", "#8c6d4f", "#c4529a")
 _Points = Sequence[Sequence[float]]
 
 
-def draw_marks(axes: Axes, layout: Layout) -> list[Artist]:
+def draw_marks(axes: Axes, layout: PictureLayout) -> list[Artist]:
     """Returns the legend's entries."""
     ns_per_pt = layout.span_ns / PLOT_PT
     _bars(axes, layout.bars, ns_per_pt)
@@ -68,7 +68,7 @@ def _arrows(axes: Axes, arrows: Sequence[Arrow], name: str, colour: str, style: 
     _shapes(axes, heads, None, fc=colour, lw=0)
 
 
-def _strips(axes: Axes, layout: Layout) -> list[Artist]:
+def _strips(axes: Axes, layout: PictureLayout) -> list[Artist]:
     pools = sorted({pool for strip in layout.strips for pool in strip.shares})
     colours = {pool: _POOLS[at % len(_POOLS)] for at, pool in enumerate(pools)}
     for top, bottom, shares in layout.strips:

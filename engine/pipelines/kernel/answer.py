@@ -6,27 +6,25 @@ from typing import Any
 
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
-from streamplan.models.values import show_bytes, show_us, to_us
-from streamplan.pipelines import text
-from streamplan.pipelines.answer import scored
+from streamplan.models.values import counted, show_bytes, show_us, to_us
+from streamplan.pipelines.answer import MAX_WRITTEN_OPS, scored, status_of
 from streamplan.pipelines.kernel.flags import id_limit, ids_used
-from streamplan.pipelines.kernel.model import Kernel
+from streamplan.pipelines.kernel.model import TiledKernel
 from streamplan.pipelines.kernel.program import in_words, program
-from streamplan.pipelines.kernel.run import Run
+from streamplan.pipelines.kernel.run import KernelRun
 from streamplan.pipelines.kernel.tiling import Misfit, Tiling
-from streamplan.pipelines.periodic import MAX_WRITTEN_OPS
 from streamplan.reporting.sections import Section, Table
-from streamplan.reporting.text import counted, in_us, times
+from streamplan.reporting.text import in_us, optimality, speed_up
 
 
 @dataclass(frozen=True, slots=True)
 class KernelAnswer:
-    kernel: Kernel
-    runs: Sequence[Run]
+    kernel: TiledKernel
+    runs: Sequence[KernelRun]
     """The best few tilings, best first."""
-    single: Run
+    single: KernelRun
     """The best tiling with one slot in every buffer."""
-    variants: Mapping[str, Run | Misfit]
+    variants: Mapping[str, KernelRun | Misfit]
     """Other depths for the best tiling."""
     refused: Sequence[tuple[Tiling, Misfit]]
     tilings: int
@@ -36,7 +34,7 @@ class KernelAnswer:
     failure: None = None
 
     @property
-    def best(self) -> Run:
+    def best(self) -> KernelRun:
         return self.runs[0]
 
     def unrolled(self, tiles: int | None = None) -> tuple[Graph, Plan]:
@@ -44,7 +42,7 @@ class KernelAnswer:
         tiling = self.best.tiling
         tiles = tiles or min(tiling.tiles, max(1, MAX_WRITTEN_OPS // sum(tiling.runs)))
         graph, plan = self.best.unrolled(tiles)
-        return graph, scored(graph, plan, "pipeline", tiling.bound_ns(self.best.depths, tiles), "windows")
+        return graph, scored(graph, plan, tiling.bound_ns(self.best.depths, tiles), "windows")
 
     def sections(self) -> Sequence[Section]:
         best, kernel = self.best, self.kernel
@@ -58,9 +56,9 @@ class KernelAnswer:
         )
         verdict = (
             f"Verdict: {best.tiling} with depths {_depths(best)} takes {show_us(best.makespan_ns)}, simulated from "
-            f"estimated durations: {text.distance(best.makespan_ns, self.bound_ns)} among these choices, and "
-            f"{self._speed_up(best)} the best single-buffered{'' if self.is_complete else ' found within the limit'}. "
-            f"Bottleneck: {best.bottleneck}."
+            f"estimated durations: {optimality(best.makespan_ns, self.bound_ns)} among these choices, and "
+            f"{speed_up(self.single.makespan_ns, best.makespan_ns)} the best single-buffered"
+            f"{'' if self.is_complete else ' found within the limit'}. Bottleneck: {best.bottleneck}."
         )
         return [
             Section(f"{kernel.name} on {kernel.core.chip}", [self._table("tile", rows, 0), swept, *self._refusals()]),
@@ -69,10 +67,7 @@ class KernelAnswer:
             Section("The best", [*self._details(), verdict]),
         ]
 
-    def _speed_up(self, run: Run) -> str:
-        return times(self.single.makespan_ns / run.makespan_ns if run.makespan_ns else None)
-
-    def _table(self, title: str, runs: Mapping[str, Run | Misfit], marked: int | None) -> Table:
+    def _table(self, title: str, runs: Mapping[str, KernelRun | Misfit], marked: int | None) -> Table:
         pipes, sizes = list(self.best.tiling.busy_ns), self.kernel.core.memories
         memories = [memory for memory in sizes if any(ring.memory == memory for ring in self.kernel.rings)]
         numeric = ["period us", "total us", "speed-up", *pipes, *(f"{memory} KiB" for memory in memories), "ids"]
@@ -82,7 +77,8 @@ class KernelAnswer:
                 rows.append([name, *["-"] * (len(numeric) + 1), run.reason])
                 continue
             used, loads = run.tiling.used_bytes(run.depths), _loads(run)
-            row = [name, _depths(run), in_us(round(run.period_ns)), in_us(run.makespan_ns), self._speed_up(run)]
+            row = [name, _depths(run), in_us(round(run.period_ns)), in_us(run.makespan_ns)]
+            row.append(speed_up(self.single.makespan_ns, run.makespan_ns))
             row += [f"{loads[pipe]:.0%}" for pipe in pipes] + [f"{used[memory] / 1024:.4g}" for memory in memories]
             rows.append([*row, str(max(ids_used(self.kernel, run.depths).values(), default=0)), run.bottleneck])
         return Table(rows, numeric, marked)
@@ -118,7 +114,7 @@ class KernelAnswer:
             "hardware": core.chip,
             "durations": "estimated",
             "lower_bound_us": to_us(self.bound_ns),
-            "status": "optimal" if self.best.makespan_ns == self.bound_ns else "feasible",
+            "status": status_of(self.best.makespan_ns, self.bound_ns),
             "complete": self.is_complete,
             "tilings": self.tilings,
             "simulated": self.simulated,
@@ -141,7 +137,7 @@ class KernelAnswer:
             },
         }
 
-    def _row(self, run: Run) -> dict[str, Any]:
+    def _row(self, run: KernelRun) -> dict[str, Any]:
         tiling = run.tiling
         return {
             "tile": dict(tiling.sizes),
@@ -162,9 +158,9 @@ class KernelAnswer:
         }
 
 
-def _depths(run: Run) -> str:
+def _depths(run: KernelRun) -> str:
     return " ".join(map(str, run.depths))
 
 
-def _loads(run: Run) -> dict[str, float]:
+def _loads(run: KernelRun) -> dict[str, float]:
     return {pipe: float(busy_ns / (run.period_ns or 1)) for pipe, busy_ns in run.tiling.busy_ns.items()}
