@@ -1,1 +1,1 @@
-"""What plans say when they are laid side by side."""
+"""Analyses plans and profiles: the critical path, what limits a plan, and how a measured run differs from it."""

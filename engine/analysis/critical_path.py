@@ -1,4 +1,4 @@
-"""The chain of tasks that ends last in a simulated timeline, with what held each of them up."""
+"""Finds the critical path of a simulated timeline, and what held up each task on it."""
 
 from collections import defaultdict
 from typing import Literal, NamedTuple
@@ -18,7 +18,10 @@ class PathStep(NamedTuple):
 
 
 def critical_path(execution: Execution, timeline: Timeline) -> list[PathStep]:
-    """In order of time. Its durations and gaps add up to the last finish."""
+    """Trace the chain of tasks that ends last, and return it in order of time.
+
+    Its durations and gaps add up to the last finish.
+    """
     placement, ops = execution.placement, execution.op_count
     start, finish, is_event = timeline.start_ns, timeline.finish_ns, execution.is_event
     edges = {(source, target) for source, target, _, _ in placement.dependencies}

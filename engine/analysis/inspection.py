@@ -1,4 +1,4 @@
-"""What a profile says by itself. It has no dependencies, so this gives ceilings and never a plan."""
+"""Summarises a profile without its graph. A profile has no dependencies, so this gives ceilings and never a plan."""
 
 import warnings
 from collections import defaultdict
@@ -28,7 +28,10 @@ class Share(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Activity:
-    """Measured over all steps and ranks, each from its first task to its last. Records and waits are left out."""
+    """How busy the device was.
+
+    Measured over all steps and ranks, each from its first task to its last. Records and waits are left out.
+    """
 
     span_ns: int
     busy_ns: int
@@ -46,7 +49,7 @@ class Activity:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Inspection:
-    """`tasks`, `total_us` and the three tables count every row of the file."""
+    """Where a profile's time goes. `tasks`, `total_us` and the three tables count every row of the file."""
 
     source: str
     tasks: int
@@ -115,7 +118,7 @@ def _shares(labels: Sequence[str], index: Ints, duration: Ints) -> dict[str, Sha
 def _pools(
     tasks: Tasks, spent: NDArray[np.generic], hardware: Hardware | None
 ) -> tuple[dict[str, float], dict[str, float]]:
-    """Each pool's fullness, and the time that each needs however well its tasks are packed.
+    """Compute each pool's fullness, and the time that it needs however well its tasks are packed.
 
     Without the hardware, a pool is taken to be as large as its largest task. Collectives run one after another.
     """

@@ -1,4 +1,4 @@
-"""The order in which one host thread launches a plan's ops."""
+"""Computes the order in which one host thread launches a plan's ops."""
 
 from itertools import pairwise
 
@@ -9,7 +9,7 @@ from streamplan.models.topology import invert, lowest_first_order
 
 
 def launch_order(graph: Graph, plan: Plan) -> list[int]:
-    """By earliest start, were events free: the thread must not leave one stream dry while it fills another."""
+    """Sort the ops by their earliest start with free events, so that no stream runs dry while another is filled."""
     pairs = [(event.record, event.wait) for event in plan.events]
     pairs += [pair for stream in plan.streams for pair in pairwise(stream.ops)]
     before: list[list[int]] = [[] for _ in graph.ops]

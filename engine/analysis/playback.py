@@ -1,4 +1,4 @@
-"""A valid plan's simulated run, as everything that draws or explains it needs it."""
+"""Simulates a valid plan once, for everything that draws or explains it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,10 @@ class Lane(NamedTuple):
 
 
 class Playback:
-    """Tasks are numbered as in `Timeline`: the graph's ops, then the plan's transfers."""
+    """A plan's simulated run, with its lanes, critical path and use of pools.
+
+    Tasks are numbered as in `Timeline`: the graph's ops, then the plan's transfers.
+    """
 
     def __init__(self, graph: Graph, hardware: Hardware, plan: Plan) -> None:
         self.graph, self.hardware, self.plan = graph, hardware, with_exact_limits(graph, hardware, plan)
@@ -67,7 +70,7 @@ class Playback:
 
     @property
     def original_single_stream_ns(self) -> int | None:
-        """If the solve could fuse, split or compress: what it records for the graph that it was given."""
+        """The recorded one-stream time of the graph before the solve could fuse, split or compress it."""
         request, stored = self.plan.request, self.stored_result
         return stored.single_stream_ns if stored and request and request.may_derive else None
 
@@ -78,7 +81,7 @@ class Playback:
 
     @cached_property
     def lanes(self) -> Sequence[Lane]:
-        """By device: its streams that have ops, numbered from 0 in the plan's order, then its links to others."""
+        """The rows of the timeline, by device: its streams that have ops, numbered from 0, then its outgoing links."""
         rows: dict[int, list[Lane]] = defaultdict(list)
         for stream, ops in zip(self.plan.streams, self.placement.streams, strict=True):
             if ops:
@@ -97,7 +100,7 @@ class Playback:
 
     @cached_property
     def transfer_arrows(self) -> Sequence[tuple[int, int]]:
-        """(producer, transfer) and (transfer, consumer). Those of events are `placement.events`."""
+        """The pairs (producer, transfer) and (transfer, consumer). Those of events are `placement.events`."""
         ops, execution = len(self.graph.ops), self.execution
         pairs = ((other, task) for task, earlier in enumerate(execution.before) for other in earlier)
         return list(dict.fromkeys(pair for pair in pairs if (pair[0] < ops) != (pair[1] < ops)))
@@ -118,5 +121,5 @@ class Playback:
 
     @cached_property
     def activation_bytes(self) -> Mapping[int, Levels]:
-        """By device. Weights and state come on top, and are in `verdict.usage`."""
+        """The live activations over time, by device. Weights and state come on top, in `verdict.usage`."""
         return activations(self.execution, self.timeline)

@@ -1,4 +1,4 @@
-"""A plan's run with something changed, for the one simulator to score."""
+"""Makes changed copies of a plan's execution, for the simulator to score: other durations, hardware or events."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
@@ -16,7 +16,7 @@ Pair = tuple[int, int]
 
 
 def value_ns(execution: Execution, throughput: bool) -> int:
-    """The period, or the makespan."""
+    """Score an execution: its period under the throughput objective, else its makespan."""
     return loads(execution).period_ns if throughput else replay(execution).makespan_ns
 
 
@@ -27,7 +27,7 @@ def varied(
     duration_ns: Sequence[int] | None = None,
     demand: Sequence[Mapping[str, int]] | None = None,
 ) -> Execution:
-    """The same order. `duration_ns` is the ops'; transfers keep theirs."""
+    """Copy an execution with other hardware, op durations or demands. The order and the transfers' times stay."""
     changed = copy(execution)
     changed.placement = copy(execution.placement)
     if hardware is not None:
@@ -40,7 +40,7 @@ def varied(
 
 
 def order_without_events(execution: Execution, transfers: bool = True) -> list[list[int]]:
-    """What each task follows by stream order and, if asked, by transfers."""
+    """List each task's predecessors by stream order and, if asked, by transfers."""
     ops = execution.op_count
     before = [
         [other for other in earlier if transfers and (task >= ops or other >= ops)]
@@ -53,7 +53,10 @@ def order_without_events(execution: Execution, transfers: bool = True) -> list[l
 
 
 def with_events(execution: Execution, events: Iterable[Pair], transfers: bool = True) -> Execution:
-    """The same streams with other events. Without transfers nothing is sent, and events may join devices."""
+    """Copy an execution with the same streams and other events.
+
+    Without transfers nothing is sent, and events may join devices.
+    """
     changed = varied(execution)
     changed.placement.events = list(events)
     changed.before = order_without_events(execution, transfers)
@@ -67,7 +70,10 @@ def with_events(execution: Execution, events: Iterable[Pair], transfers: bool = 
 
 
 def unordered(execution: Execution) -> Execution:
-    """As if each op had a stream of its own, and streams and events were free. Devices and transfers stay."""
+    """Copy an execution as if each op had a stream of its own, and streams and events were free.
+
+    Devices and transfers stay.
+    """
     hardware, ops = execution.placement.hardware, execution.op_count
     changed = varied(execution, hardware=replace(hardware, event_latency_ns=0, event_wait_ns=0, stream_overhead_ns=0))
     changed.before = [[other for other in row if max(task, other) >= ops] for task, row in enumerate(execution.before)]
@@ -78,7 +84,7 @@ def unordered(execution: Execution) -> Execution:
 
 
 def crossing_edges(execution: Execution, between_devices: bool = False) -> list[Pair]:
-    """The pairs of ops that an edge joins across the streams of one device and, if asked, across devices."""
+    """List the edges that cross the streams of one device and, if asked, those that cross devices."""
     stream_of, device_of = execution.placement.stream_of, execution.placement.device_of
     pairs = (
         (source, target)

@@ -1,4 +1,4 @@
-"""`check`. It loads no planner, so it starts quickly."""
+"""`check`, which validates and simulates a plan. It loads no planner, so it starts quickly."""
 
 import warnings
 

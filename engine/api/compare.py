@@ -26,7 +26,7 @@ def compare(
     progress: Callable[[Progress], None] | None = None,
     **options: Unpack[Options],
 ) -> Comparison:
-    """One row for each method, all by default, and for each of your own `plans`, by its name.
+    """Run each method, all by default, and score each of your own `plans`; each gives one row.
 
     Each method gets the limit to itself. One that cannot take the graph says so in its row.
     """

@@ -10,7 +10,7 @@ from streamplan.reporting.notebook import drawable
 
 
 def drawn(graph: Graph | FilePath, plan: Plan | FilePath, hardware: Hardware | FilePath | None = None) -> Plan:
-    """An equal plan that draws itself in a notebook, as one from `solve` does. Raises `InvalidPlanError`."""
+    """Return an equal plan that draws itself in a notebook, as one from `solve` does. Raises `InvalidPlanError`."""
     plan = as_plan(plan)
     graph, hardware = load_planned(plan.graph or graph, plan, hardware)
     require_runnable(graph, plan, hardware)

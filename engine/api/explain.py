@@ -1,4 +1,4 @@
-"""The public function that says where a plan's time goes."""
+"""`explain`, which says where a plan's time goes."""
 
 import os
 from collections.abc import Callable
@@ -28,7 +28,7 @@ def explain(
     seed: int = 0,
     progress: Callable[[float, str], None] | None = None,
 ) -> Explanation:
-    """The account of a plan's gain, its limit, what would help, and the checks. An invalid plan is a finding.
+    """Account for a plan's gain, and say what limits it and what would help. An invalid plan is a finding.
 
     `measured` is a profile of the applied plan, to lay beside the prediction. The limits are for all re-solves
     together. `progress` gets the share done and a phrase.

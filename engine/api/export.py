@@ -1,4 +1,4 @@
-"""From a graph and a plan to the files that a runtime takes."""
+"""`export`, which writes a plan as the files that a runtime takes."""
 
 import os
 import warnings

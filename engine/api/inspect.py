@@ -1,4 +1,4 @@
-"""`inspect`."""
+"""`inspect`, which summarises a profile without its graph."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ from streamplan.profiles.device.files import read_tasks
 def inspect(
     profile: FilePath, hardware: Hardware | FilePath | None = None, *, progress: Callable[[float], None] | None = None
 ) -> Inspection:
-    """Where a profile's time goes, and a ceiling on what streams could win. `progress` gets the share that is read."""
+    """Say where a profile's time goes, and the most that streams could win. `progress` gets the share that is read."""
     chosen = None if hardware is None else load_hardware(hardware)
     tasks = read_tasks(profile, progress)
     return inspect_tasks(tasks, chosen or chip_preset(tasks.chip))

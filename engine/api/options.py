@@ -46,7 +46,7 @@ def request_of(options: Options) -> Request:
 
 
 def supported_by_target(request: Request, hardware: Hardware, options: Options) -> Request:
-    """Whether some targets can limit cores depends on the hardware, which a request does not know."""
+    """Turn core limits off if the target cannot set them on this hardware. Raise if they were asked for."""
     if request.target is None or TARGETS[request.target].limits_cores_on(hardware):
         return request
     if options.get("core_limits"):

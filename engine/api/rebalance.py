@@ -32,7 +32,7 @@ def rebalance(
     work_limit: int | None = None,
     seed: int = 0,
 ) -> Rebalancing:
-    """Whether a running plan is out of balance and, if it pays, a better checked plan with the cost of moving to it.
+    """Say whether a running plan is out of balance and, if it pays, propose a better one with the cost of moving.
 
     The fresh durations are the graph's, but for those in `durations`: nanoseconds by op name, or a CSV table.
     """

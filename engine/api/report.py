@@ -1,4 +1,4 @@
-"""From a plan or a comparison to a page or a picture."""
+"""`report`, which draws a plan or a comparison as a page or a picture."""
 
 import warnings
 from dataclasses import replace
@@ -62,7 +62,7 @@ def draw_plan(
     measured: FilePath | None = None,
     resolve: bool = False,
 ) -> tuple[bytes, Verdict]:
-    """The content of a plan's report, and its simulated figures."""
+    """Return the bytes of a plan's report, and its simulated figures."""
     loaded, hardware = load_planned(plan.graph or graph, plan, hardware)
     if not was_solved_for(plan, loaded):
         check(loaded, plan, hardware)  # It warns, and says what the cause may be.
@@ -75,7 +75,7 @@ def draw_plan(
 
 
 def report_format(output: FilePath, measured: FilePath | None = None) -> ReportFormat:
-    """Commands ask this before any long work."""
+    """Choose the format by the output's suffix. Commands call this early, to refuse a bad name before any work."""
     if (kind := _FORMATS.get(Path(output).suffix.lower())) is None:
         raise InputError(f"{output}: the suffix names no kind of report; end it in .html, .svg or .png")
     if measured is not None and kind != "html":

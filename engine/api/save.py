@@ -37,7 +37,10 @@ def claim_companion(outputs: Outputs, plan_path: str | None) -> str | None:
 
 
 def save_pair(outputs: Outputs, graph: Graph, graph_path: str | None, plan: Plan, plan_path: str | None) -> None:
-    """Write those that have a path, both or neither. Ctrl-C waits for it, unless a pipe could block it for ever."""
+    """Write the graph and the plan, where each has a path, so that both are written or neither.
+
+    Ctrl-C waits for it, unless a pipe could block it for ever.
+    """
     may_block = any(map(is_stream, filter(None, (graph_path, plan_path))))
     with contextlib.nullcontext() if may_block else interrupts_held():
         files = {}

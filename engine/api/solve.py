@@ -30,11 +30,11 @@ def solve(
     progress: Callable[[Progress], None] | None = None,
     **options: Unpack[Options],
 ) -> Plan:
-    """The best plan found, checked and simulated, with its `result`. Give a `Request`, or its arguments.
+    """Find the best plan, checked and simulated, with its `result`. Give a `Request`, or its arguments.
 
     With `keep_streams`, that plan's streams and core limits stand, and only its events are chosen. Its recorded
-    settings are then the defaults.
-    Raises `NoPlanError` if there is none, and on Ctrl-C `Interrupted`, which holds the best plan so far.
+    settings are then the defaults. Raises `NoPlanError` if there is none, and on Ctrl-C `Interrupted`, which holds the
+    best plan so far.
     """
     return solve_with_recovery(None, graph, hardware, request, keep_streams=keep_streams, progress=progress, **options)
 

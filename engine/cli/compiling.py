@@ -1,4 +1,4 @@
-"""Telling the user why a first run stands still."""
+"""Tells the user that a first run is compiling the planners, and is not stuck."""
 
 from pathlib import Path
 
@@ -23,12 +23,12 @@ class CompileListener(event.Listener):  # type: ignore[misc]
 
 
 def announce() -> None:
-    """numba sends this event only when its cache has missed."""
+    """Print the note when numba starts to compile, which it does only if its cache has missed."""
     click.get_current_context().with_resource(event.install_listener("numba:compile", CompileListener()))
 
 
 def announce_for_workers() -> None:
-    """Other processes will do the compiling, so the cache itself is looked at."""
+    """Print the note if numba's cache is empty. Other processes will compile, so no event comes here."""
     from streamplan.heuristics.compiled import cache_folder
 
     if (folder := cache_folder()) is None or not any(Path(folder).rglob("*.nbi")):

@@ -1,4 +1,4 @@
-"""Reading a command's graph and plan, saying what was read, and declaring its outputs."""
+"""Reads a command's graph, says what was read, and declares the command's outputs."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -27,7 +27,7 @@ def declare_outputs(named: Iterable[str | None], reading: Reading, *inputs: obje
 
 
 def read_graph(source: str, reading: Reading, *plans: Plan) -> tuple[Graph, dict[str, Any]]:
-    """The graph, and the arguments of `load_graph` that it was read with: the user's, else those of the plans."""
+    """Load the graph, and return it with the arguments of `load_graph` used: the user's, else the plans'."""
     given = reading._asdict()
     arguments = recalled_reading(source, plans, given)
     if recalled := {
@@ -47,7 +47,7 @@ def read_graph(source: str, reading: Reading, *plans: Plan) -> tuple[Graph, dict
 
 
 def request_arguments(options: Mapping[str, Any], *plans: Plan) -> dict[str, Any]:
-    """The arguments of `Request`: the flags that the user gave, else the rules of the plans, else the defaults."""
+    """Collect the arguments of `Request`: the user's flags, else the plans' rules, else the defaults."""
     source_of = click.get_current_context().get_parameter_source
     given = {key: value for key, value in options.items() if source_of(key) is not ParameterSource.DEFAULT}
     arguments = recalled_rules(plans, given)
@@ -57,7 +57,7 @@ def request_arguments(options: Mapping[str, Any], *plans: Plan) -> dict[str, Any
 
 
 def as_flags(arguments: Mapping[str, Any]) -> str:
-    """The running command's flags that would give these arguments."""
+    """Spell these arguments as flags of the running command."""
     options = {option.name: option for option in click.get_current_context().command.params}
     words: list[str] = []
     for key, value in arguments.items():

@@ -99,7 +99,7 @@ def optional_size(context: click.Context, option: click.Parameter, text: str | N
 
 
 def methods_option(help_text: str) -> Callable[[Command], Command]:
-    """The command gets the names as one list, `methods`, or None if there are none."""
+    """Make the `--method` option. The command gets the names as one list, `methods`, or None for none."""
     return click.option(
         *("--method", "--methods", "methods"),
         metavar="NAME,...",

@@ -1,4 +1,4 @@
-"""What every kind of pipeline is asked, and what it answers."""
+"""What all kinds of pipeline share: the question, the protocol of an answer, budget phases and the final check."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,6 +23,8 @@ MAX_WRITTEN_OPS = 20_000
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """The user's options for a pipeline of any kind."""
+
     hardware: Hardware | None
     """The user's choice, which beats the file's."""
     dims: Mapping[str, int]
@@ -36,17 +38,17 @@ class Question:
 
 
 class PipelineAnswer(Protocol):
-    """Each kind has its own figures besides."""
+    """The result for a pipeline of any kind. Each kind has its own figures besides."""
 
     @property
     def failure(self) -> str | None:
         """What was asked for and cannot be had, such as a deadline."""
 
     def unrolled(self) -> tuple[Graph, Plan]:
-        """The answer as an ordinary graph and a checked plan; of a long run, the first items."""
+        """Return the answer as an ordinary graph and a checked plan; of a long run, only the first items."""
 
     def sections(self) -> Sequence[Section]:
-        """In words and tables, with the verdict last."""
+        """Describe the answer in sentences and tables, with the verdict last."""
 
     def to_json(self) -> dict[str, Any]: ...
 
@@ -63,7 +65,7 @@ def status_of(makespan_ns: int, bound_ns: int | None) -> Status:
 
 
 def scored(graph: Graph, plan: Plan, bound_ns: int | None, capacity: Capacity) -> Plan:
-    """The plan checked and simulated, with event ids and the record that a solved plan has."""
+    """Check and simulate an unrolled plan, and add the event ids and the record that a solved plan has."""
     assert graph.hardware is not None
     if not (verdict := check_plan(graph, graph.hardware, plan, capacity=capacity, with_usage=True)):
         raise InvalidPlanError(f"the unrolled plan is not valid: {verdict.reason}")

@@ -1,4 +1,4 @@
-"""The best repeating plan for one pipeline."""
+"""Finds the best periodic schedule of one pipeline, by first fit and then CP-SAT modulo scheduling."""
 
 import math
 from dataclasses import dataclass, field
@@ -42,7 +42,7 @@ class Periodic:
 
     @property
     def status(self) -> Status:
-        """Of the makespan."""
+        """Whether the makespan of all iterations is proved optimal."""
         return status_of(self.makespan_ns, self.makespan_bound_ns)
 
     @property
@@ -51,7 +51,7 @@ class Periodic:
 
     @property
     def worst_latency_is_exact(self) -> bool:
-        """Without arrivals, a backlog may build for too long to follow. Some item may then take longer."""
+        """Whether no item can take longer. Without arrivals, a backlog may build for too long to follow."""
         return self._cadence.worst_latency[1]
 
     @property
@@ -67,7 +67,7 @@ class Periodic:
         return {node.stage.name: start for node, start in starts if not node.offset}, timetable.period
 
     def unrolled(self, items: int | None = None) -> tuple[Graph, Plan]:
-        """By default all iterations, or as many as make `MAX_WRITTEN_OPS` ops; fewer if `max_events` demands it."""
+        """Unroll all iterations, or as many as make `MAX_WRITTEN_OPS` ops; fewer if `max_events` demands it."""
         loop = self._cadence.loop
         items = items or min(self.pipeline.iterations, MAX_WRITTEN_OPS // len(self.pipeline.stages))
         while True:
@@ -84,7 +84,7 @@ class Periodic:
 
 
 def plan_pipeline(pipeline: Pipeline, budget: Budget) -> Periodic:
-    """The shortest period found, then the earliest end. Whether the buffers fit is for the caller to ask."""
+    """Minimise the period, and then the makespan. Whether the buffers fit is for the caller to ask."""
     loop = Loop(pipeline, pipeline.hardware or FREE_EVENTS)
     require_fit(Unrolling(loop, 1).graph, loop.hardware)
     if (lanes := len({node.lane for node in loop.nodes})) > (most := loop.hardware.max_streams or lanes):
@@ -110,7 +110,10 @@ def plan_pipeline(pipeline: Pipeline, budget: Budget) -> Periodic:
 
 
 def _searched(loop: Loop, bounds: Bounds, budget: Budget) -> Cadence:
-    """First fit gives a start. The bound is usually reached, so the solver tries it first, and then bisects."""
+    """Search for the shortest period, from a first fit.
+
+    The bound is usually reached, so the solver tries it first, and then bisects.
+    """
     best = Cadence(loop, loop.one_at_a_time())
     if not loop.rivals:
         return best

@@ -1,4 +1,4 @@
-"""The kinds of pipeline file, and the public `pipeline`."""
+"""`pipeline`, which reads a pipeline file and hands it to the search for its kind."""
 
 import importlib
 import os

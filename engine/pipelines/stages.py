@@ -1,4 +1,4 @@
-"""The plain kind of pipeline: the stages as given, and what other depths of their buffers would give."""
+"""The `stages` kind of pipeline: plans the stages as given, and with other depths of their buffers."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -40,7 +40,7 @@ class StagesAnswer:
 
     @property
     def meets_deadline(self) -> bool | None:
-        """None if there is none, or if only some items are known to meet it."""
+        """Whether every item meets the deadline. None if there is none, or only some items are known to meet it."""
         if self.failure:
             return False
         return True if self.planned.pipeline.deadline_ns and self.planned.worst_latency_is_exact else None
@@ -86,7 +86,7 @@ class StagesAnswer:
 
     @property
     def useful_depth(self) -> int | None:
-        """The least from which no deeper one that was tried gains anything."""
+        """The least buffer depth from which no deeper one that was tried gains anything."""
         rows = [(depth, row.period_ns, row.makespan_ns) for depth, row in self.depths.items()]
         gains = [
             deeper[0] for shallower, deeper in pairwise(rows) if deeper[1] < shallower[1] or deeper[2] < shallower[2]
@@ -134,6 +134,6 @@ def answer_for(pipeline: Pipeline, question: Question) -> StagesAnswer:
 
 
 def _depths(pipeline: Pipeline) -> list[int]:
-    """Those worth showing: the first few, the deepest that is given, and one more."""
+    """List the buffer depths to try: the first few, the deepest that is given, and one more."""
     given = max((buffer.depth for buffer in pipeline.buffers), default=0)
     return sorted({*DEPTHS, given, min(MAX_DISTANCE, given + 1)}) if given else []

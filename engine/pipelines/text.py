@@ -1,4 +1,4 @@
-"""A repeating plan in words, as a table and as JSON."""
+"""Describes a periodic schedule, in sentences, as a table and as JSON."""
 
 from fractions import Fraction
 from typing import Any

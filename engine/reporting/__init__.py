@@ -1,1 +1,1 @@
-"""Results in the words and tables that people read."""
+"""Presents results to people: as sections of text, terminal timelines, pictures and HTML pages."""

@@ -1,4 +1,4 @@
-"""A comparison as a table for people, and as records for JSON and CSV."""
+"""Describes a comparison of methods, as a table for people and as records for JSON and CSV."""
 
 from typing import Any
 

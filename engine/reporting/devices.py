@@ -1,4 +1,4 @@
-"""A sweep over devices, and what a plan asks of each device, as tables and findings."""
+"""Describes a sweep over device counts, and a plan's load on each device."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -10,7 +10,7 @@ from streamplan.reporting.text import in_bytes, in_us, percent
 
 
 def _widest(result: Result) -> list[SweepRow]:
-    """For each count of devices, the row with the largest cap on streams."""
+    """Pick, for each count of devices, the row with the largest cap on streams."""
     return [list(rows)[-1] for _, rows in groupby(result.sweep, key=lambda row: row.devices)]
 
 

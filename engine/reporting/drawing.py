@@ -1,4 +1,4 @@
-"""What pictures, the terminal's timeline and drawn graphs share: names as text, colours, and rows that fit."""
+"""Helpers for all that draws a timeline or a graph: shortens names, assigns colours, and folds rows to fit."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
@@ -12,14 +12,17 @@ LINK_FILL, CRITICAL, EVENT, TRANSFER = "#cfd4da", "#d1202f", "#1f4e9c", "#5c636b
 
 
 def shown(text: str, most: int = 200) -> str:
-    """On one line, with control characters escaped. A long text loses its middle."""
+    """Make a name safe to draw: on one line, with control characters escaped. A long text loses its middle."""
     if not text.isprintable():
         text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     return text if len(text) <= most else f"{text[: most // 2]}...{text[len(text) - (most - 3 - most // 2) :]}"
 
 
 def shortened(text: str, room: float, width: Callable[[str], float], mark: str = "…") -> str:
-    """The text if it fits, else its end, which tells the ops of one layer apart; nothing if too little is left."""
+    """Shorten a name to fit in `room`, or to nothing if too little is left.
+
+    Its end is kept, as that tells the ops of one layer apart.
+    """
     if sum(map(width, text)) <= room:
         return text
     room -= sum(map(width, mark))
@@ -30,7 +33,7 @@ def shortened(text: str, room: float, width: Callable[[str], float], mark: str =
 
 
 def fills(playback: Playback) -> list[str]:
-    """Each task's colour. On each device, the streams take the colours in turn."""
+    """Give each task its stream's colour. On each device, the streams take the colours in turn."""
     colours = [LINK_FILL] * len(playback.timeline.start_ns)
     for _, lanes in groupby((lane for lane in playback.lanes if lane.target is None), lambda lane: lane.device):
         for number, lane in enumerate(lanes):
@@ -49,7 +52,10 @@ def summary(playback: Playback) -> str:
 
 
 def folded(playback: Playback, most: int) -> Sequence[Lane]:
-    """At most so many rows, with every task: first a device's links share one, then its last streams, then devices."""
+    """Fold the lanes into at most `most` rows, keeping every task.
+
+    A device's links share a row first, then its last streams, and then whole devices.
+    """
     if len(playback.lanes) <= most:
         return playback.lanes
     devices = [list(lanes) for _, lanes in groupby(playback.lanes, lambda lane: lane.device)]
@@ -81,7 +87,7 @@ def _joined(title: str, lanes: Sequence[Lane]) -> Lane:
 
 
 def busy(playback: Playback, tasks: Iterable[int]) -> list[tuple[int, int]]:
-    """The stretches of time in which any of these tasks runs."""
+    """Merge the tasks' runs into the disjoint intervals in which any of them runs."""
     start, finish = playback.timeline.start_ns, playback.timeline.finish_ns
     spans: list[tuple[int, int]] = []
     for began, ended in sorted((start[task], finish[task]) for task in tasks):

@@ -1,4 +1,4 @@
-"""Predicted against measured, in words and tables, and as JSON."""
+"""Describes how a measured run differs from the prediction, as sections and as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -146,7 +146,7 @@ def _waits(drift: Drift) -> list[str | Table]:
 
 
 def advice(drift: Drift) -> list[str]:
-    """The step that would close most of the gap comes first."""
+    """List what would bring the run and the prediction together, the most effective step first."""
     terms, hardware, costs = drift.account, drift.playback.hardware, drift.event_costs
     steps = [
         (abs(terms.durations_ns), "Solve again with the measured durations: give this profile as --profile."),

@@ -1,4 +1,4 @@
-"""An explanation in words and tables, and as JSON."""
+"""Describes an explanation of a plan as sections of sentences and tables."""
 
 from collections.abc import Sequence
 
@@ -33,7 +33,7 @@ MAX_FLOORS = 8
 
 
 def sections(explanation: Explanation) -> list[Section]:
-    """The verdict first. A comparison with a measured run has its own, in `reporting.drift`."""
+    """List the sections, the verdict first. A comparison with a measured run has its own, in `reporting.drift`."""
     if (account := explanation.account) is None:
         return [Section("Verdict", verdict(explanation))]
     return [
@@ -171,7 +171,7 @@ def _what_ifs(explanation: Explanation) -> Section:
 
 
 def _checks(findings: Sequence[Finding]) -> Section:
-    """What was found comes first, in full."""
+    """List the checks that found something in full, and tabulate the others."""
     parts: list[str | Table] = [
         f"{one.title} [{one.id}]: {one.evidence}.{f' Try: {one.advice}' if one.advice else ''}"
         for one in findings

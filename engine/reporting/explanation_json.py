@@ -1,4 +1,4 @@
-"""An explanation as one JSON document, in microseconds."""
+"""Converts an explanation to one JSON document, in microseconds."""
 
 from dataclasses import asdict
 from typing import Any
@@ -11,7 +11,7 @@ TERMS = ("overlap", "device_speeds", "transfers", "synchronisation", "stream_man
 
 
 def to_json(explanation: Explanation) -> dict[str, Any]:
-    """The fields of `check --json`, and the explanation's."""
+    """Return the fields of `check --json`, with those of the explanation."""
     document = verdict_to_json(explanation.verdict)
     findings = [
         asdict(finding) | {"title": finding.title, "kind": "symptom" if finding.is_symptom else "checklist"}

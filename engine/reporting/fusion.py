@@ -1,4 +1,4 @@
-"""The merges of a solve, as a table."""
+"""Describes the fusions that a solve made or declined."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ MAX_ROWS = 8
 
 
 def tables(result: Result) -> list[Table]:
-    """One table, or none if there was nothing to merge. The largest savings come first."""
+    """Tabulate the merges, or return no table if there was nothing to merge. The largest savings come first."""
     if result.fusion is None:
         return []
     header = ["ops", "apart us", "fused us", "plan otherwise us", "decision"]

@@ -1,4 +1,4 @@
-"""An inspected profile as tables, findings and JSON."""
+"""Describes an inspected profile, as sections and as JSON."""
 
 from collections.abc import Mapping
 from dataclasses import replace

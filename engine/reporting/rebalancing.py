@@ -1,4 +1,4 @@
-"""A rebalancing in words, as tables and as JSON."""
+"""Describes a rebalancing, as sections and as JSON."""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""A timeline in a few lines of text."""
+"""Draws a plan's timeline in a few lines of text."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,10 @@ MAX_ROWS = 18
 
 
 def timeline_lines(playback: Playback, width: int, encoding: str | None = None) -> list[str]:
-    """Lines of at most `width` columns, or 40. They are ASCII if `encoding`, by default stdout's, has no blocks."""
+    """Draw a row for each lane, at most `width` columns wide, or 40 if that is more.
+
+    They are ASCII if `encoding`, by default stdout's, has no blocks.
+    """
     encoding = encoding or getattr(sys.stdout, "encoding", None) or "utf-8"
     idle, some, most, critical = " ░▒█" if _fits("░▒█", encoding) else " .=#"
     rows, width = folded(playback, MAX_ROWS), max(40, width)
@@ -42,7 +45,7 @@ def timeline_lines(playback: Playback, width: int, encoding: str | None = None) 
 
 
 def _covered(spans: Iterable[tuple[int, int]], span_ns: int, size: int) -> list[int]:
-    """How much of each cell the spans cover, where a whole cell is `span_ns`."""
+    """Measure how much of each cell the spans cover, where a whole cell is `span_ns`."""
     parts = [0] * size
     for began, ended in spans:
         for cell in range(began * size // span_ns, -(-ended * size // span_ns)):
@@ -64,7 +67,7 @@ def _name(cells: list[str], playback: Playback, tasks: Sequence[int], span_ns: i
 
 
 def _fits(text: str, encoding: str) -> bool:
-    """In Chinese code pages blocks are two columns wide, which is no fit either."""
+    """Say whether the encoding has each character in one column. In Chinese code pages blocks take two."""
     try:
         return encoding.lower().startswith("utf") or len(text.encode(encoding)) == len(text)
     except UnicodeEncodeError:

@@ -1,4 +1,4 @@
-"""A plan's simulated run against a profile of the real one."""
+"""Compares a plan's simulated run with a profile of the real one."""
 
 import os
 from collections.abc import Sequence
@@ -21,7 +21,10 @@ LEAST_SEEN = 0.25
 
 @dataclass(frozen=True)
 class Drift:
-    """Tasks are numbered as in the playback. Times are measured, from the start of one typical step."""
+    """How a measured run differs from a plan's prediction.
+
+    Tasks are numbered as in the playback. Times are measured, from the start of one typical step.
+    """
 
     start_ns: Sequence[int | None] = field(repr=False)
     finish_ns: Sequence[int | None] = field(repr=False)
@@ -48,7 +51,10 @@ class Drift:
 
 
 def load_drift(playback: Playback, measured: str | os.PathLike[str]) -> Drift:
-    """`measured` is a profile with start times, or its folder. Raises `InputError` if it is of another graph."""
+    """Compare a playback with a measured run.
+
+    `measured` is a profile with start times, or its folder. Raises `InputError` if it is of another graph.
+    """
     graph = playback.graph
     observed = observe(graph, measured, playback.verdict.devices, [launch_order(graph, playback.plan)])
     missing = _missing(playback, observed, measured)
@@ -78,7 +84,7 @@ def load_drift(playback: Playback, measured: str | os.PathLike[str]) -> Drift:
 
 
 def _missing(playback: Playback, observed: Observed, path: object) -> list[int]:
-    """The longest first."""
+    """List the ops that should take time and are not in the profile, the longest first. Raise if most are missing."""
     ops, durations_ns = playback.graph.ops, playback.placement.duration_ns
     absent = (at for at, op in enumerate(ops) if op.name not in observed.ops and op.name not in observed.fused)
     missing = sorted((at for at in absent if durations_ns[at]), key=lambda at: -durations_ns[at])

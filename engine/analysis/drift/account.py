@@ -1,4 +1,4 @@
-"""Measured minus predicted, as terms that are each computed on their own and add up to it."""
+"""Splits the measured time minus the predicted one into terms, each computed on its own, that add up to it."""
 
 import statistics
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ MAX_NAMED = 8
 
 
 class DriftAccount(NamedTuple):
-    """Each is what it added to the predicted time."""
+    """What each cause added to the predicted time."""
 
     durations_ns: int
     """The plan simulated with the measured durations of its ops, less the prediction."""
@@ -61,6 +61,8 @@ class EventCosts(NamedTuple):
 
 
 class Accounting:
+    """Computes a `DriftAccount`, by simulating with the measured durations and walking the measured critical path."""
+
     def __init__(self, playback: Playback, spans: Spans, observed: Observed, waits: MeasuredWaits) -> None:
         self._playback = playback
         ops, predicted = playback.execution.op_count, playback.execution.duration_ns
@@ -93,7 +95,7 @@ class Accounting:
         )
 
     def ops(self) -> list[OpDrift]:
-        """Of those that changed most on either simulated critical path, and overall; by their effect."""
+        """Rank by their effect the ops whose durations changed most, on either simulated critical path and overall."""
         predicted, measured = self._playback.execution.duration_ns, self._durations_ns
         changed = [task for task, before_ns in enumerate(predicted) if measured[task] != before_ns]
         changed.sort(key=lambda task: -abs(measured[task] - predicted[task]))
@@ -122,7 +124,10 @@ class Accounting:
 
 
 def event_costs(playback: Playback, waits: MeasuredWaits) -> EventCosts | None:
-    """Medians over the whole step. An op that its own stream held up shows a wait's cost; a record adds the latency."""
+    """Estimate the latency and the wait cost of events, as medians over the measured step.
+
+    An op that its own stream held up shows the wait cost; one that a record held up shows the latency too.
+    """
     events, stream_of = set(playback.placement.events), playback.placement.stream_of
     own = [wait for wait in waits.by_task.values() if wait.kind == "event" and waits.waits_of[wait.task]]
     late = [wait for wait in own if (wait.after, wait.task) in events]

@@ -1,4 +1,4 @@
-"""Whether a measured step kept to a plan."""
+"""Checks whether a measured step followed a plan's streams, order, edges and events."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -35,7 +35,7 @@ class Adherence:
 
     @property
     def applied(self) -> bool | None:
-        """None if nothing speaks against it, but the profile names no streams."""
+        """Whether the run followed the plan. None if nothing speaks against it, but the profile names no streams."""
         if self.moved or self.reordered or self.broken_edges or self.broken_events:
             return False
         return True if self.streams else None
@@ -62,7 +62,10 @@ def adherence(playback: Playback, spans: Spans, tolerance_ns: int) -> Adherence:
 
 
 def producers(playback: Playback, spans: Spans) -> list[list[int]]:
-    """For each op, the measured ops that it needs. One with no times stands for its own producer that ended last."""
+    """List, for each op, the measured ops that it needs.
+
+    An op with no times is replaced by its own producer that ended last.
+    """
     graph = playback.graph
     direct: list[list[int]] = [[] for _ in graph.ops]
     for source, target, _, _ in playback.placement.dependencies:
@@ -76,7 +79,7 @@ def producers(playback: Playback, spans: Spans) -> list[list[int]]:
 
 
 def _out_of_order(starts_ns: Sequence[int]) -> list[int]:
-    """The positions outside a longest run that never goes down."""
+    """List the positions outside a longest non-decreasing subsequence."""
     ends: list[int] = []
     before = []
     for at, start_ns in enumerate(starts_ns):

@@ -1,4 +1,4 @@
-"""What held up each task of a measured step, and what the simulator charges for the same hand-over."""
+"""Finds what held up each task of a measured step, and what the simulator charges for the same hand-over."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -16,7 +16,10 @@ _RANK = {"launch": 0, "event": 1, "transfer": 2}
 
 
 class MeasuredWait(NamedTuple):
-    """From the end of `after`, or the step's start, to the start of `task`. The three measured parts add up to that."""
+    """The time from the end of `after`, or the step's start, to the start of `task`.
+
+    The three measured parts add up to that.
+    """
 
     task: int
     after: int | None
@@ -36,7 +39,10 @@ class _Predecessor(NamedTuple):
 
 
 class MeasuredWaits:
-    """`by_task` has each measured task. Tasks with no times are passed through at their simulated cost."""
+    """Computes the wait before each measured task, in `by_task`.
+
+    Tasks with no times are passed through at their simulated cost.
+    """
 
     def __init__(
         self, playback: Playback, spans: Spans, strays: Sequence[Span], applied: bool, tolerance_ns: int
@@ -74,7 +80,7 @@ class MeasuredWaits:
             self.by_task[task] = self._split(task, self._charged(max(leads, key=self._release), task))
 
     def path(self) -> list[MeasuredWait]:
-        """The measured critical path, in order of time: back from the op that ended last."""
+        """Trace the measured critical path back from the op that ended last, and return it in order of time."""
         path: list[MeasuredWait] = []
         task = max(self._ran, key=lambda task: (self._ran[task].finish_ns, self._place[task]), default=None)
         while task is not None:
@@ -141,7 +147,7 @@ class MeasuredWaits:
         return {key: levels(own) for key, own in changes.items()}
 
     def _room_at(self, task: int, ready_ns: int) -> int:
-        """The end of the last moment between `ready_ns` and its start at which its demand did not fit."""
+        """Find when a task's demand last began to fit its pools, between `ready_ns` and its measured start."""
         placement, start_ns, room_ns = self._playback.placement, self._ran[task].start_ns, ready_ns
         if task >= len(placement.demand):
             return ready_ns
@@ -157,7 +163,7 @@ class MeasuredWaits:
 
 
 def covered_ns(spans: Sequence[Span], since_ns: int, until_ns: int) -> int:
-    """How much of that time some span covers. They are in order of start."""
+    """Measure how much of an interval the spans cover. They must be in order of start."""
     total_ns = 0
     for at in range(max(0, bisect_right(spans, since_ns, key=lambda span: span.start_ns) - 1), len(spans)):
         if spans[at].start_ns >= until_ns:

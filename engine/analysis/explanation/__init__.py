@@ -1,4 +1,4 @@
-"""Where a plan's time goes, what limits it, and what would help. Every time is simulated."""
+"""Explains where a plan's time goes, what limits it, and what would help. Every time is simulated."""
 
 from streamplan.analysis.explanation.assemble import Explanation, explain_invalid, explain_playback
 from streamplan.analysis.explanation.resolving import Effort

@@ -1,7 +1,8 @@
-"""Net gain = overlap - synchronisation - stream management - contention, by a ladder of re-simulations.
+"""Accounts for a plan's gain over one stream: overlap - synchronisation - stream management - contention.
 
-The first rung runs the plan's streams with every cost off. Each later rung switches one cost on, and that cost is the
-difference from the rung before it. The last has all of them on, so it is the plan, and the terms add up exactly.
+It simulates a ladder of cases. The first rung runs the plan's streams with every cost off. Each later rung switches one
+cost on, and that cost is the difference from the rung before it. The last has all of them on, so it is the plan, and
+the terms add up exactly.
 """
 
 from collections.abc import Sequence
@@ -59,14 +60,14 @@ class GainAccount:
 
 
 def quickest_ns(playback: Playback) -> list[int]:
-    """Each op in the quickest way that the plan's request allowed, before any device's speed."""
+    """List each op's duration in the quickest mode that the plan's request allowed, before any device's speed."""
     request = playback.plan.request
     modes = None if request is None or request.core_limits else 1
     return [min(duration_ns for duration_ns, _ in op.modes_on({})[:modes]) for op in playback.graph.ops]
 
 
 def account_for_gain(playback: Playback, data_events: Sequence[Pair], throughput: bool) -> GainAccount:
-    """`data_events` are those that the plan would have if it did not need to keep capacity."""
+    """Simulate the ladder. `data_events` are those that the plan would have if it did not need to keep capacity."""
     plan, hardware, placement = playback.execution, playback.hardware, playback.placement
     quickest = quickest_ns(playback)
     home = next((op.device for op in playback.graph.ops if op.device is not None), 0)

@@ -1,4 +1,4 @@
-"""What to try, within what the plan's runtime can obey."""
+"""Chooses the advice of a finding, within what the plan's target runtime supports."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from streamplan.models.targets import target_named
 
 
 def cores_advice(facts: Facts) -> str:
-    """What could let more ops share a pool."""
+    """Suggest the command that could let more ops share a pool."""
     request = facts.playback.plan.request
     if not any(op.modes for op in facts.playback.graph.ops):
         return "solve --estimate-modes"
@@ -21,7 +21,7 @@ def cores_advice(facts: Facts) -> str:
 
 
 def restricted_to_target(finding: Finding, playback: Playback) -> Finding:
-    """Its advice is to be added to the plan's own options, so it must not be one that `solve` refuses beside them."""
+    """Adapt or drop advice that `solve` would refuse beside the plan's own options."""
     request, advice = playback.plan.request, finding.advice
     if request is None or advice is None:
         return finding

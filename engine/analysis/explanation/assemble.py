@@ -35,7 +35,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Explanation:
-    """All times are simulated, and under throughput speak of the period. An invalid plan has only findings."""
+    """Where a plan's time goes and what would help.
+
+    All times are simulated, and under throughput speak of the period. An invalid plan has only findings.
+    """
 
     verdict: Verdict
     durations: str
@@ -108,7 +111,7 @@ def explain_playback(
 
 
 def explain_invalid(graph: Graph, plan: Plan, verdict: Verdict) -> Explanation:
-    """A plan that cannot run shows the last symptom, and nothing else can be checked."""
+    """Explain a plan that cannot run: the `stall` symptom is found, and every other check is skipped."""
     reason = verdict.reason or ""
     one_device = "device" not in reason and "transfer" not in reason
     advice = "solve --keep-streams PLAN" if one_device and "no event makes" in reason else "solve --output NEW_PLAN"

@@ -1,4 +1,4 @@
-"""The eight points of the article's tuning checklist, each as a check of one plan."""
+"""Checks a plan against the eight points of the article's tuning checklist."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -70,7 +70,7 @@ def side_streams(facts: Facts) -> Finding:
 
 
 def _side_streams(playback: Playback) -> list[tuple[int, int, str]]:
-    """(ns beside another stream of its device, ns at work, title) of all but the busiest stream of each device."""
+    """List (ns beside another stream of its device, ns at work, title) for all but each device's busiest stream."""
     start, finish = playback.timeline.start_ns, playback.timeline.finish_ns
     changes: dict[int, Counter[int]] = defaultdict(Counter)
     for op, device in enumerate(playback.placement.device_of):

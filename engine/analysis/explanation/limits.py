@@ -1,4 +1,4 @@
-"""What holds a plan back: the floors under its time, and the parts of its critical path."""
+"""Finds what limits a plan: the lower bounds (floors) under its time, and the parts of its critical path."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ TOP = 5
 
 @dataclass(frozen=True, slots=True)
 class Floor:
-    """With its ops on these devices and at these core limits, the plan cannot take less."""
+    """A lower bound on the plan's time, given the devices and core limits of its ops."""
 
     kind: LimitKind
     subject: str
@@ -52,7 +52,7 @@ class CriticalPath:
 
 
 def chain_ns(playback: Playback) -> int:
-    """The graph's longest chain of dependent ops, each in its quickest way on its device."""
+    """Measure the graph's longest chain of dependent ops, each in its quickest mode on its device."""
     graph = playback.graph
     finish = list(map(playback.hardware.duration_on, playback.placement.device_of, quickest_ns(playback)))
     before: list[list[int]] = [[] for _ in graph.ops]
@@ -64,7 +64,7 @@ def chain_ns(playback: Playback) -> int:
 
 
 def find_floors(playback: Playback, longest_chain_ns: int, throughput: bool) -> tuple[Floor, ...]:
-    """Highest first: the chain, each pool on the device that needs it most, and the busiest link."""
+    """List the floors, highest first: the chain, each pool on the device that needs it most, and the busiest link."""
     if throughput:
         load = loads(playback.execution)
         floors = [Floor("device", f"device {device}", ns) for device, ns in sorted(load.device_ns.items())]
@@ -83,7 +83,7 @@ def find_floors(playback: Playback, longest_chain_ns: int, throughput: bool) -> 
 
 
 def _pool_floors(playback: Playback) -> list[Floor]:
-    """A pool needs its core time over its size; and ops that each take over half of it run one at a time."""
+    """Bound the time by each pool: its core time over its size, or the sum of the ops that take over half of it."""
     placement = playback.placement
     sizes = {device: playback.hardware.resources_on(device) for device in placement.streams_on}
     area: Counter[tuple[str, int]] = Counter()
@@ -101,10 +101,11 @@ def _pool_floors(playback: Playback) -> list[Floor]:
 
 
 def name_limit(playback: Playback, floors: tuple[Floor, ...], account: GainAccount) -> Limit:
-    """The highest floor if the plan is near it. If not, the cost that makes up half the distance, or else order.
+    """Name the plan's limit: the highest floor if the plan is near it.
 
-    A solver keeps capacity by stream order where it can, and the account does not see that as contention. So order is
-    blamed only if lifting it gains more than lifting the pools then does.
+    If not, the cost that makes up half the distance, or else order. A solver keeps capacity by stream order where it
+    can, and the account does not see that as contention. So order is blamed only if lifting it gains more than lifting
+    the pools then does.
     """
     value_ns = playback.value_ns
     top = floors[0] if floors else Floor("chain", "nothing", 0)

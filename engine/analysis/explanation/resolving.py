@@ -1,4 +1,4 @@
-"""Short, seeded solves of a plan's problem and of changes to it."""
+"""Solves a plan's problem again, briefly and with a seed, as it is and on changed hardware."""
 
 import math
 import warnings
@@ -27,7 +27,7 @@ def is_large(playback: Playback) -> bool:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Effort:
-    """For all re-solves together. With no limit, a small amount of work, so that results repeat."""
+    """The limits for all re-solves together. With no limit, a small amount of work, so that results repeat."""
 
     resolve: bool = True
     time_limit_s: float | None = None
@@ -38,7 +38,7 @@ class Effort:
         Request(time_limit_s=self.time_limit_s, work_limit=self.work_limit, seed=self.seed)  # It refuses bad ones.
 
     def refusal(self, playback: Playback) -> str | None:
-        """Why nothing is solved again, if so."""
+        """Say why nothing is solved again, or return None."""
         if not self.resolve:
             return "re-solving is off"
         if is_large(playback) and self.time_limit_s is None and self.work_limit is None:
@@ -47,7 +47,7 @@ class Effort:
 
 
 class Resolver:
-    """Keeps the plan's promises and its number of devices, and gives each of `solves` solves the same effort."""
+    """Solves again under the plan's own rules and device count, giving each of `solves` solves the same effort."""
 
     def __init__(self, playback: Playback, effort: Effort, solves: int) -> None:
         verdict, promised = playback.verdict, playback.plan.request or Request(capacity="queue")
@@ -73,7 +73,10 @@ class Resolver:
         )
 
     def solve(self, hardware: Hardware, **changes: Any) -> Plan:
-        """A solve always makes a first plan, however long that takes. So none begins after the time limit."""
+        """Solve once.
+
+        None begins after the time limit, as a solve always makes a first plan however long that takes.
+        """
         if monotonic() > self._deadline:
             raise StreamplanError("the time limit was used up")
         try:
@@ -83,7 +86,7 @@ class Resolver:
             raise KeyboardInterrupt from None
 
     def value_ns(self, hardware: Hardware, plan: Plan, devices: int) -> int | None:
-        """None unless the plan keeps the promises there, on at most so many devices."""
+        """Score a plan on this hardware. Return None if it breaks the rules there, or uses over `devices` devices."""
         asked = self.request
         verdict = check_plan(
             self.graph, hardware, plan, capacity=asked.capacity, order=asked.order, objective=asked.objective

@@ -1,4 +1,4 @@
-"""The ops, and types of op, that would help most if they ran twice as fast under the same plan."""
+"""Finds the ops, and types of op, that would help most if they ran twice as fast under the same plan."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ class Speedup:
 
 
 def best_speedups(playback: Playback, throughput: bool) -> tuple[tuple[Speedup, ...], tuple[Speedup, ...]]:
-    """By op and by type. Candidates are on the critical path, or for a period on the busiest device."""
+    """Rank single ops, and types of op. Candidates are on the critical path, or for a period on the busiest device."""
     ops, device_of = playback.graph.ops, playback.placement.device_of
     if throughput:
         load = loads(playback.execution)
@@ -41,7 +41,10 @@ def best_speedups(playback: Playback, throughput: bool) -> tuple[tuple[Speedup, 
 def _ranked(
     playback: Playback, groups: Mapping[str, Sequence[int]], critical: set[int], throughput: bool
 ) -> tuple[Speedup, ...]:
-    """A group saves at most what it takes off the critical ops, so the search stops when that cannot enter the top."""
+    """Rank groups of ops by what halving their durations saves.
+
+    A group saves at most what it takes off the critical ops, so the search stops when that cannot enter the top.
+    """
     duration, now_ns = playback.placement.duration_ns, playback.value_ns
     ceiling = {name: sum(duration[op] // 2 for op in group if op in critical) for name, group in groups.items()}
     trials = max(TOP, TRIAL_TASKS // max(1, len(playback.execution.before)))

@@ -1,4 +1,4 @@
-"""The five rows of the article's table of symptoms, each as a check of one plan."""
+"""Checks a plan for the five symptoms in the article's table."""
 
 from streamplan.analysis.explanation.advice import cores_advice
 from streamplan.analysis.explanation.finding import Facts, Finding, judged

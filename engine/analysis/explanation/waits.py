@@ -1,4 +1,4 @@
-"""Why each event of a plan is there: for data, to keep capacity, or for no good reason."""
+"""Classifies the events of a plan: needed for data, needed to keep capacity, redundant or late."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -22,7 +22,7 @@ class NamedEvent:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EventKinds:
-    """Each event is of exactly one of four kinds."""
+    """A plan's events by their purpose. Each is of exactly one of four kinds."""
 
     data: int
     capacity: int
@@ -35,7 +35,7 @@ class EventKinds:
 
 
 def classify_events(playback: Playback, throughput: bool) -> tuple[EventKinds, list[Pair]]:
-    """The kinds, and the events that the plan would have if it did not need to keep capacity."""
+    """Classify the events, and list those that the plan would have if it did not need to keep capacity."""
     execution, events = playback.execution, playback.placement.events
     edges = crossing_edges(execution)
 
@@ -78,7 +78,7 @@ def classify_events(playback: Playback, throughput: bool) -> tuple[EventKinds, l
 
 
 def _unimplied(execution: Execution, kept: Iterable[Pair], candidates: Iterable[Pair]) -> list[Pair]:
-    """The candidates whose order does not follow from streams, transfers, `kept` and the other candidates."""
+    """Keep the candidates whose order does not follow from streams, transfers, `kept` and the other candidates."""
     before = order_without_events(execution)
     for record, wait in kept:
         before[wait].append(record)
@@ -109,7 +109,7 @@ def _unimplied(execution: Execution, kept: Iterable[Pair], candidates: Iterable[
 
 
 def _with_room(playback: Playback, events: Sequence[Pair]) -> list[Pair]:
-    """Those whose waiting op had all its cores free from when its data was there until the record."""
+    """Keep the events whose waiting op had all its cores free from when its data was there until the record."""
     if not events:
         return []
     placement, finish = playback.placement, playback.timeline.finish_ns

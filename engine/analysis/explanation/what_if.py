@@ -1,4 +1,4 @@
-"""What free events, more cores or another device would buy, beyond what solving again buys by itself."""
+"""Estimates what free events, more cores or another device would gain, beyond what solving again gains by itself."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -90,7 +90,7 @@ def try_alternatives(
     others = [*found.values(), *([blind] if blind else [])]
 
     def best_ns(own: Plan, on: Hardware, cap: int, others: Iterable[Plan]) -> int:
-        """Plans found for one problem are tried on the others, so that no change is credited with a search's luck."""
+        """Score the best of all plans found on this problem, so that no change is credited with a search's luck."""
         assert own.result is not None and own.result.value_ns is not None
         values = (resolver.value_ns(on, plan, cap) for plan in others if plan is not own)
         return min([own.result.value_ns, *(ns for ns in values if ns is not None)])
@@ -110,7 +110,7 @@ def try_alternatives(
 
 
 def _moved(playback: Playback, hardware: Hardware) -> Execution:
-    """An exclusive op takes a pool of any size in full."""
+    """Copy the plan's execution onto other hardware. An exclusive op takes a pool of any size in full."""
     placement = playback.placement
     demand = [
         op.modes_on(hardware.resources_on(device))[0][1] if op.exclusive and held else held

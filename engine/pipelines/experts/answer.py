@@ -1,4 +1,4 @@
-"""The sweep of chunk counts, and its answer."""
+"""The result for a layer of experts, described as sections and as JSON."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

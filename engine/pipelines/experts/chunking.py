@@ -1,4 +1,4 @@
-"""A layer in a given number of chunks: its graph, its plan and its bound."""
+"""Plans a layer of experts in a given number of chunks, and bounds its makespan."""
 
 import operator
 from collections import Counter
@@ -24,9 +24,10 @@ class _ChunkStep(NamedTuple):
 
 
 class Chunking:
-    """Every rank takes part in every all-to-all, so a rank that is nowhere slower than another is left out.
+    """The graph and the plan for one count of chunks.
 
-    Each step takes its chunks in order. One chunk has nothing to overlap, and runs on one stream with no events.
+    Every rank takes part in every all-to-all, so a rank that is nowhere slower than another is left out. Each step
+    takes its chunks in order. One chunk has nothing to overlap, and runs on one stream with no events.
     """
 
     def __init__(self, layer: Layer, chunks: int) -> None:
@@ -41,7 +42,7 @@ class Chunking:
 
     @cached_property
     def busy_ns(self) -> dict[str, int]:
-        """Of each link and rank."""
+        """The busy time of each link and rank."""
         busy: Counter[str] = Counter()
         for link, own in zip(self._links, (self._durations.dispatch, self._durations.combine), strict=True):
             busy[link] += sum(map(self._on_device, own))
@@ -50,7 +51,7 @@ class Chunking:
 
     @cached_property
     def bound_ns(self) -> int:
-        """The longest path, where an edge between streams costs an event; or the work of the busiest link."""
+        """A lower bound: the longest path, where an edge between streams costs an event, or the busiest unit's work."""
         hardware = self.layer.hardware
         lag_ns, unit = hardware.event_latency_ns + hardware.event_wait_ns, {s.name: self._label(s) for s in self._steps}
         paths: dict[str, int] = {}
@@ -102,7 +103,10 @@ class Chunking:
         return status_of(self.makespan_ns, self.bound_ns)
 
     def _in_order(self) -> Iterator[_ChunkStep]:
-        """On a shared link a dispatch goes before any combine that it may: no rank can go on without it."""
+        """Yield the steps in issue order.
+
+        On a shared link a dispatch goes before any combine that it may, as no rank can go on without it.
+        """
         chunks, durations = self.chunks, self._durations
         ahead = min(chunks, self.layer.in_flight or chunks)
 

@@ -1,4 +1,4 @@
-"""The pipeline file of the kind `experts`."""
+"""Reads and validates a pipeline file of the kind `experts`."""
 
 from collections.abc import Mapping
 from fractions import Fraction
@@ -65,7 +65,7 @@ EXPERTS = Format("pipeline", ExpertsJson)
 
 
 def read_layer(document: Any, where: str, dims: Mapping[str, int], chosen: Hardware | None) -> tuple[Layer, range]:
-    """The layer, and the chunk counts to try."""
+    """Read the layer, and the chunk counts to try."""
     require_dims(dims, DIMS)
     given: dict[str, Any] = {**EXPERTS.validate(document), **{name: count(dims[name], name, 1) for name in dims}}
     if "max_chunks" in dims and "chunks" in dims:
@@ -85,7 +85,7 @@ def read_layer(document: Any, where: str, dims: Mapping[str, int], chosen: Hardw
 
 
 def _tokens(given: Mapping[str, Any]) -> tuple[int, ...]:
-    """Counts are scaled to `tokens` where that is given too, as shares are."""
+    """Read each expert's number of tokens. Counts are scaled to `tokens` where that is given too, as shares are."""
     lists = [field for field in ("expert_tokens", "shares") if field in given]
     if len(lists) > 1 or not (lists or "experts" in given):
         raise InputError('give the loads once: as "expert_tokens", as "shares", or as a number of equal "experts"')

@@ -1,4 +1,4 @@
-"""One layer of experts: who gets how many tokens, and what each step costs a chunk."""
+"""Models one mixture-of-experts layer: the tokens of each expert and rank, and what each step costs a chunk."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -54,7 +54,7 @@ class Layer:
         return [sum(self.tokens[expert] for expert in experts) for experts in self.experts_on]
 
     def durations(self, chunks: int) -> Durations:
-        """Dispatch and combine are all-to-all, so each lasts as long as the fullest rank's part."""
+        """Price each chunk. Dispatch and combine are all-to-all, so each lasts as long as the fullest rank's part."""
         fullest = even_parts(max(self.rank_tokens), chunks)
         return Durations(
             self._sent(self.dispatch, fullest),
@@ -63,7 +63,7 @@ class Layer:
         )
 
     def quick_bound_ns(self, chunks: int) -> int:
-        """A quick bound from the fullest rank alone: one step's work, after the first chunk and before the last."""
+        """Bound the makespan by the fullest rank alone: one step's work, after the first chunk and before the last."""
         fullest = even_parts(most := max(self.rank_tokens), chunks)
         out, back = self._sent(self.dispatch, fullest), self._sent(self.combine, fullest)
         work = self._computed(self.rank_tokens.index(most), chunks)
@@ -71,7 +71,7 @@ class Layer:
         return self.hardware.duration_on(0, max(*paths, sum(out) + sum(back) if self.links == 1 else 0))
 
     def balanced(self) -> "Layer":
-        """The same tokens, spread evenly over the ranks that have experts."""
+        """Spread the same tokens evenly over the ranks that have experts."""
         tokens, used = list(self.tokens), [experts for experts in self.experts_on if experts]
         for experts, total in zip(used, even_parts(sum(tokens), len(used)), strict=True):
             for expert, own in zip(experts, even_parts(total, len(experts)), strict=True):
@@ -79,7 +79,10 @@ class Layer:
         return replace(self, tokens=tuple(tokens))
 
     def placed_again(self) -> "Layer":
-        """The fullest expert first, each on the emptiest rank with room. A rank keeps its number of experts."""
+        """Place the experts anew, the fullest first, each on the emptiest rank with room.
+
+        A rank keeps its number of experts.
+        """
         room, load = [len(experts) for experts in self.experts_on], [0] * self.ranks
         placement = list(self.placement)
         for expert in sorted(range(len(placement)), key=lambda expert: -self.tokens[expert]):
@@ -97,7 +100,10 @@ class Layer:
         return [cost.fixed_ns + each[size] for size in sizes]
 
     def _computed(self, rank: int, chunks: int) -> list[int]:
-        """The rank's tokens go to the chunks in turn, expert after expert. A chunk with none costs nothing."""
+        """Price one rank's compute for each chunk.
+
+        The rank's tokens go to the chunks in turn, expert after expert. A chunk with none costs nothing.
+        """
         cost, everywhere, rare, done = self.compute, 0, [0] * chunks, 0
         for expert in self.experts_on[rank]:
             if (own := self.tokens[expert]) >= chunks:
@@ -115,13 +121,13 @@ class Layer:
 
 
 def even_parts(total: int, parts: int) -> list[int]:
-    """As evenly as can be, with the larger parts first."""
+    """Split `total` as evenly as can be, with the larger parts first."""
     size, more = divmod(total, parts)
     return [size + 1] * more + [size] * (parts - more)
 
 
 def apportioned(total: int, shares: Sequence[Fraction]) -> list[int]:
-    """Whole numbers that add up to `total`: the largest remainders are rounded up."""
+    """Split `total` into whole numbers by these shares, rounding up the largest remainders."""
     whole = sum(shares)
     exact = [total * share / whole for share in shares]
     parts = [int(part) for part in exact]

@@ -48,7 +48,7 @@ def _by_bound(layer: Layer, counts: range) -> list[tuple[int, int]]:
 
 
 def _best(layer: Layer, counts: range, budget: Budget) -> Chunking:
-    """Only the counts whose bound leaves them a chance are simulated."""
+    """Find the best count, simulating only those whose bound leaves them a chance."""
     best = None
     for at, (quick_bound_ns, chunks) in enumerate(_by_bound(layer, counts)):
         if (best and quick_bound_ns >= best.makespan_ns) or (at and budget.used > 0.5):

@@ -1,4 +1,4 @@
-"""The answer for some feeds, and its JSON."""
+"""The result for some video feeds, with its unrolled plan and its JSON."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class FeedsAnswer:
         return text.failure(self.feeds, self.spread)
 
     def unrolled(self, rounds: int | None = None) -> tuple[Graph, Plan]:
-        """The first rounds of every card, first-come and with no jitter."""
+        """Unroll the first rounds of every card, first-come and with no jitter."""
         feeds, cards = self.feeds, self.spread.cards
         each = sum(ops_in_round(feeds, card.design, card.counts) for card in cards)
         if each > 2 * MAX_OPS:

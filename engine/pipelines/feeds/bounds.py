@@ -1,4 +1,4 @@
-"""Why a design cannot hold some feeds, in whatever order its queues are served. Events count as free."""
+"""Proves that a design cannot hold some feeds, in whatever order its queues are served. Events count as free."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -28,7 +28,7 @@ class _GroupLoad(NamedTuple):
 
 
 def busy_ns(feeds: Feeds, design: Design, counts: Counts) -> Counter[str]:
-    """Each pool's work in a round, summed over its units."""
+    """Compute each pool's work in a round, summed over its units."""
     busy: Counter[str] = Counter()
     for kind, (size, frames) in enumerate(zip(counts, feeds.round_frames, strict=True)):
         for node in design.nodes if size else ():
@@ -43,7 +43,7 @@ def loads(feeds: Feeds, design: Design, counts: Counts) -> dict[str, float]:
 
 
 def overloaded(feeds: Feeds, design: Design, counts: Counts) -> str | None:
-    """More feeds never mend this."""
+    """Name a pool whose load is above 100%, if any. That is monotone in the feeds, so it can be bisected."""
     for pool, ns in busy_ns(feeds, design, counts).items():
         if ns > feeds.pools[pool] * feeds.round_ns:
             return f"the load of pool {quote(pool)} is above 100%"
@@ -51,7 +51,7 @@ def overloaded(feeds: Feeds, design: Design, counts: Counts) -> str | None:
 
 
 def obstacle(feeds: Feeds, design: Design, counts: Counts) -> str | None:
-    """None if the bounds leave it open."""
+    """Say why the design cannot hold these feeds, or return None if no bound rules it out."""
     if reason := overloaded(feeds, design, counts):
         return reason
     steps = {kind: _steps(feeds, design, kind, size) for kind, size in enumerate(counts) if size}
@@ -68,7 +68,7 @@ def obstacle(feeds: Feeds, design: Design, counts: Counts) -> str | None:
 
 
 def least_cards(feeds: Feeds, counts: Counts) -> Fraction:
-    """The load of the busiest pool at its lightest: full batches, and all but one submission merged away."""
+    """Bound the cards needed by the busiest pool's load at its lightest: full batches, and all stages merged."""
     busy: dict[str, Fraction] = {}
     for one, size, frames in zip(feeds.classes, counts, feeds.round_frames, strict=True):
         held = [(stage, feeds.demand_of(one, stage.demand)) for stage in feeds.stages]
@@ -81,7 +81,7 @@ def least_cards(feeds: Feeds, counts: Counts) -> Fraction:
 
 
 def load_limit(feeds: Feeds, most: int) -> int:
-    """The most feeds, up to `most`, that `least_cards` allows on a card."""
+    """Find the most feeds, up to `most`, that `least_cards` allows on a card."""
     return bisect_left(range(1, most + 1), True, key=lambda total: least_cards(feeds, feeds.mix(total)) > 1)
 
 
@@ -96,7 +96,7 @@ def _steps(feeds: Feeds, design: Design, kind: int, size: int) -> list[_GroupLoa
 
 
 def _first_frame_ns(feeds: Feeds, design: Design, kind: int, size: int, chain: Sequence[_GroupLoad]) -> int:
-    """At each node it also waits for the last frame of its batch to arrive and get there."""
+    """Bound the first frame's latency. At each node it waits for the last frame of its batch to get there."""
     end_ns = path_ns = 0
     for node, step in zip(design.nodes, chain, strict=True):
         full_ns = arrival_ns(feeds, feeds.round_ns, kind, step.most - 1, size, 0) + path_ns
@@ -106,7 +106,7 @@ def _first_frame_ns(feeds: Feeds, design: Design, kind: int, size: int, chain: S
 
 
 def _heads_ns(chain: Sequence[_GroupLoad]) -> list[int]:
-    """The least time before any submission of each node: all its frames must pass each earlier node's few slots."""
+    """Bound the time before any submission of each node: all its frames must pass each earlier node's few slots."""
     heads: list[int] = []
     for at, step in enumerate(chain):
         head_ns = between_ns = 0
@@ -120,7 +120,10 @@ def _heads_ns(chain: Sequence[_GroupLoad]) -> list[int]:
 
 
 def _burst(feeds: Feeds, design: Design, steps: dict[int, list[_GroupLoad]]) -> str | None:
-    """All first frames arrive at once. Work that is due by some time must fit between its earliest start and then."""
+    """Test the burst of first frames, which all arrive at once, by energetic reasoning.
+
+    Work that is due by some time must fit between its earliest start and then.
+    """
     jobs: dict[str, list[tuple[int, int, int]]] = {}
     for kind, chain in steps.items():
         windows = zip(design.nodes, chain, _heads_ns(chain), _heads_ns(chain[::-1])[::-1], strict=True)

@@ -1,4 +1,4 @@
-"""The most feeds that one card holds."""
+"""Finds the most feeds that one card holds."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -62,7 +62,10 @@ def most_feeds(feeds: Feeds, designs: Iterable[Design], budget: Budget, known: S
 
 
 def _best(feeds: Feeds, tops: Mapping[Design, int], budget: Budget, held: SteadyRun | None) -> SteadyRun | None:
-    """Fewer feeds do not always hold where more do, as the batches change. So a bisection is only the first pass."""
+    """Find the design that holds the most feeds.
+
+    Fewer feeds do not always hold where more do, as the batches change, so a bisection is only the first pass.
+    """
     most = sum(held.counts) if held else 0
     tried: set[tuple[Design, int]] = set()
 

@@ -1,4 +1,4 @@
-"""Which feeds go to which card, and how each card runs them."""
+"""Assigns the feeds to cards, and chooses each card's design."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -41,7 +41,7 @@ class CardAssignment:
 
 
 def assign_cards(feeds: Feeds, capacity: CardCapacity, budget: Budget) -> CardAssignment:
-    """Over the given number of cards, or else the fewest that are found to hold."""
+    """Assign the feeds to the given number of cards, or else to the fewest that are found to hold them."""
     cache: dict[Counts, Card] = {}
     least, hopeless = _cards_bound(feeds, capacity), _hopeless(feeds, capacity)
 
@@ -90,7 +90,7 @@ def _cards_bound(feeds: Feeds, capacity: CardCapacity) -> int:
 
 
 def _hopeless(feeds: Feeds, capacity: CardCapacity) -> str | None:
-    """What stops a single feed of some class, on a card of its own, in every design."""
+    """Say why even one feed of some class fits no design on a card of its own, or return None."""
     for kind, size in enumerate(feeds.given if capacity.is_complete else ()):
         alone = tuple(int(other == kind) for other in range(len(feeds.classes)))
         if size and all(obstacle(feeds, design, alone) for design in capacity.designs):
@@ -100,7 +100,11 @@ def _hopeless(feeds: Feeds, capacity: CardCapacity) -> str | None:
 
 
 def _shares(feeds: Feeds, cards: int) -> Iterator[list[Counts]]:
-    """First dealt in turn, so that cards are alike. Then class by class, for fuller batches, in equal frame rates."""
+    """Yield two splits of the feeds over the cards.
+
+    The first deals them in turn, so that cards are alike. The second goes class by class, for fuller batches, in equal
+    frame rates.
+    """
     kinds = sorted(range(len(feeds.classes)), key=lambda kind: -feeds.round_frames[kind])
     line = [kind for kind in kinds for _ in range(feeds.given[kind])]
     whole = sum(feeds.round_frames[kind] for kind in line)
@@ -113,7 +117,7 @@ def _shares(feeds: Feeds, cards: int) -> Iterator[list[Counts]]:
 
 
 def _card(feeds: Feeds, counts: Counts, capacity: CardCapacity, budget: Budget) -> Card:
-    """The design with the most room: the least of the larger of its load and its latency's share of a deadline."""
+    """Choose the design with the most headroom, by the larger of its load and its latency's share of a deadline."""
     known = [capacity.held.design] if capacity.held else []
     load: dict[Design, float] = {}
     for design in (*known, *(capacity.designs or [next(all_designs(feeds))])):

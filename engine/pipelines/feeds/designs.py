@@ -1,4 +1,4 @@
-"""The ways to run the feeds on a card: which stages are merged into one node, and the size of a batch."""
+"""Lists the designs for a card: which stages are merged into one node, and the size of a batch."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,10 @@ from streamplan.models.feeds import Feeds, FeedStage
 
 @dataclass(frozen=True, slots=True)
 class StageGroup:
-    """Stages in one submission. It pays the largest of their fixed costs, and holds all their units throughout."""
+    """A node: stages that are merged into one submission.
+
+    It pays the largest of their fixed costs, and holds all their units throughout.
+    """
 
     stages: tuple[str, ...]
     submit_ns: int
@@ -34,11 +37,11 @@ class Design:
     """A thread for each feed, which waits for each stage and for each frame."""
 
     def submissions(self, node: StageGroup, feeds: int) -> int:
-        """For one frame of each of so many feeds."""
+        """Count a node's submissions for one frame of each of `feeds` feeds."""
         return -(-feeds // min(self.batch, node.max_batch))
 
     def batches(self, node: StageGroup, feeds: int) -> list[range]:
-        """The feeds of each submission: as even as can be, the larger first."""
+        """Split the feeds into a node's submissions, as evenly as can be and the larger first."""
         number = self.submissions(node, feeds)
         sizes = (feeds // number + (at < feeds % number) for at in range(number))
         return [range(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
@@ -49,7 +52,7 @@ def serial_design(feeds: Feeds) -> Design:
 
 
 def all_designs(feeds: Feeds) -> Iterator[Design]:
-    """Those with fewer merges first. The serial one is among them, so a plan is never worse."""
+    """Yield every design, those with fewer merges first. The serial one is among them, so a plan is never worse."""
     joints = [at for at, stage in enumerate(feeds.stages) if at and stage.merge]
     for merges in range(len(joints) + 1):
         for merged in combinations(joints, merges):

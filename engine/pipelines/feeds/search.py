@@ -1,4 +1,4 @@
-"""The steps of an answer, and their shares of the limit."""
+"""Answers for some feeds in four phases: serial capacity, best capacity, assignment to cards, and stress trials."""
 
 from contextlib import AbstractContextManager
 from typing import Any

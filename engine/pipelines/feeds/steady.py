@@ -1,4 +1,4 @@
-"""Whether a card holds its feeds for ever: replay rounds until its state repeats."""
+"""Proves that a card holds its feeds for ever, by simulating rounds until its state repeats."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ MAX_ROUNDS, MAX_OPS = 32, 100_000
 
 @dataclass(frozen=True, slots=True)
 class SteadyRun:
-    """No frame ever misses its deadline."""
+    """A design that is shown to hold its feeds: no frame ever misses its deadline."""
 
     design: Design
     counts: Counts
@@ -24,7 +24,7 @@ class SteadyRun:
 
 
 def steady_state(feeds: Feeds, design: Design, counts: Counts, budget: Budget) -> SteadyRun | None:
-    """None after a miss, or if no state repeats within the limits."""
+    """Simulate ever more rounds. Return None after a missed deadline, or if no state repeats within the limits."""
     rounds = 1 if feeds.arrivals == "in_step" else 2
     while rounds <= MAX_ROUNDS:
         ops = rounds * ops_in_round(feeds, design, counts)
@@ -47,9 +47,10 @@ def steady_state(feeds: Feeds, design: Design, counts: Counts, budget: Budget) -
 
 
 def _first_repeat(run: UnrolledFeeds, timeline: Timeline) -> int | None:
-    """The state at a round's end is what each unfinished op is doing, and since when. That decides all that follows.
+    """Find the first round that ends in a state seen before.
 
-    An op counts as unfinished while an event that it recorded may still be on its way.
+    The state at a round's end is what each unfinished op is doing, and since when. That decides all that follows. An op
+    counts as unfinished while an event that it recorded may still be on its way.
     """
     card, each = run.feeds.card, len(run.submissions) // run.rounds
     lag_ns = card.event_latency_ns + card.event_wait_ns * run.design.batch

@@ -1,4 +1,4 @@
-"""One card under seeded jitter and overload, with each way to serve its queues."""
+"""Simulates one card under seeded jitter and overload, with each queueing policy."""
 
 import math
 import random
@@ -21,7 +21,7 @@ _WORK_PER_OP = 4 * WORK_PER_OP
 
 @dataclass(frozen=True, slots=True)
 class FrameStatistics:
-    """Of one class, or of all. The latencies are of the frames that were not dropped."""
+    """What became of the frames of one class, or of all. The latencies are of the frames that were not dropped."""
 
     frames: int
     dropped: int
@@ -76,7 +76,10 @@ def ageing_ns(feeds: Feeds) -> int:
 
 
 def stress_card(feeds: Feeds, card: Card, budget: Budget) -> list[StressTrial]:
-    """As many of the frames as the budget allows, or no trial at all. All policies meet the same jitter."""
+    """Run the trials on as many frames as the budget allows, or none if those are too few.
+
+    All policies meet the same jitter.
+    """
     each, frames, stress = ops_in_round(feeds, card.design, card.counts), max(feeds.round_frames), feeds.stress
     rounds = min(-(-stress.frames // frames), int(min(budget.left / _WORK_PER_OP, MAX_OPS) // each))
     if rounds * frames < FEWEST_FRAMES:

@@ -1,4 +1,4 @@
-"""The answer for some feeds, in words and tables."""
+"""Describes the result for some video feeds in sentences and tables."""
 
 from collections.abc import Sequence
 from itertools import groupby

@@ -1,4 +1,4 @@
-"""Some rounds of one card's feeds, as an ordinary graph and plan."""
+"""Unrolls some rounds of one card's feeds into an ordinary graph and plan."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -34,10 +34,11 @@ class Submission(NamedTuple):
 
 @dataclass
 class UnrolledFeeds:
-    """The first ops are the submissions, round after round. A chain of ops on one stream then marks the arrivals.
+    """The ops, streams and events of some rounds.
 
-    Each node has a stream for each batch of feeds, so a feed's frames keep their order and all else is first-come.
-    Ties go to the shorter deadline, then the priority, then the later node.
+    The first ops are the submissions, round after round. A chain of ops on one stream then marks the arrivals. Each
+    node has a stream for each batch of feeds, so a feed's frames keep their order and all else is first-come. Ties go
+    to the shorter deadline, then the priority, then the later node.
     """
 
     feeds: Feeds
@@ -68,7 +69,7 @@ class UnrolledFeeds:
         return Execution(Placement(graph, self.feeds.card, Plan(tuple(self.streams), tuple(self.events))))
 
     def _add_frames(self, kind: int, number: int) -> None:
-        """That frame of every feed of a class."""
+        """Add the submissions for frame `number` of every feed of a class."""
         one, design, size = self.feeds.classes[kind], self.design, self.counts[kind]
         frames = [
             Frame(kind, feed, arrival_ns(self.feeds, self.round_ns, kind, feed, size, number) + self.delay_ns())
@@ -109,14 +110,17 @@ class UnrolledFeeds:
 
 
 def arrival_ns(feeds: Feeds, round_ns: int, kind: int, feed: int, size: int, number: int) -> int:
-    """Staggered feeds are spaced evenly over their frame time, and each class a little after the one before."""
+    """Compute when a frame arrives.
+
+    Staggered feeds are spaced evenly over their frame time, and each class a little after the one before.
+    """
     kinds = len(feeds.classes)
     phase = feed * kinds + kind if feeds.arrivals == "staggered" else 0
     return (number * size * kinds + phase) * round_ns // (size * kinds * feeds.round_frames[kind])
 
 
 def ops_in_round(feeds: Feeds, design: Design, counts: Counts) -> int:
-    """With one arrival for each frame, which is the most."""
+    """Bound the number of ops in a round, by counting one arrival for each frame."""
     return sum(
         frames * (size + sum(design.submissions(node, size) for node in design.nodes))
         for size, frames in zip(counts, feeds.round_frames, strict=True)

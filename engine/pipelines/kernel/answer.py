@@ -1,4 +1,4 @@
-"""What the sweep of a kernel found, in words, as JSON and as a plan."""
+"""The result for a tiled kernel, described as sections, as JSON and as a plan."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class KernelAnswer:
         return self.runs[0]
 
     def unrolled(self, tiles: int | None = None) -> tuple[Graph, Plan]:
-        """The busiest core's first tiles: by default all, or as many as make `MAX_WRITTEN_OPS` ops."""
+        """Unroll the busiest core's first tiles: by default all, or as many as make `MAX_WRITTEN_OPS` ops."""
         tiling = self.best.tiling
         tiles = tiles or min(tiling.tiles, max(1, MAX_WRITTEN_OPS // sum(tiling.runs)))
         graph, plan = self.best.unrolled(tiles)

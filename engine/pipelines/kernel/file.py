@@ -1,4 +1,4 @@
-"""The `kernel` kind of pipeline file."""
+"""Reads and validates a pipeline file of the kind `kernel`."""
 
 import keyword
 import math

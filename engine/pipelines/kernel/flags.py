@@ -1,4 +1,4 @@
-"""The hand-overs of buffer slots between pipes, and the flag ids that they take.
+"""Lists the hand-overs of buffer slots between pipes, and allocates their flag ids.
 
 A flag is one bit, for one ordered pair of pipes, and to set it twice without a wait between is undefined. Each slot has
 its own id for each hand-over. A slot is at one place in its ring, so its id cannot be set again before it was taken.
@@ -37,7 +37,7 @@ class Flag(NamedTuple):
 
 
 def handovers(kernel: TiledKernel, depths: Depths) -> dict[Handover, list[int]]:
-    """Each with its buffers. Those that move together share one."""
+    """Map each hand-over to its buffers. Buffers that move together share one."""
     found: dict[Handover, list[int]] = {}
     for at, (ring, depth) in enumerate(zip(kernel.rings, depths, strict=True)):
         for source, target in pairwise((*ring.users, ring.users[0])):

@@ -1,4 +1,4 @@
-"""Arithmetic on sizes, as a kernel file writes it. It is parsed and walked, never run as code."""
+"""Evaluates the arithmetic on sizes in a kernel file. It is parsed and walked, never run as code."""
 
 import ast
 import math
@@ -31,7 +31,7 @@ _Term = Callable[[Mapping[str, int]], Fraction]
 
 
 class Formula:
-    """Exact, and never negative. `what` names it in messages."""
+    """An expression over sizes, whose value is exact and never negative. `what` names it in messages."""
 
     def __init__(self, given: str | float, what: str, names: Collection[str]) -> None:
         self._this, self._names = f"{what}, {quote(given)},", names

@@ -1,4 +1,4 @@
-"""The order of a kernel's stages on each pipe: as written, or software-pipelined."""
+"""Orders a kernel's stages on each pipe: as written, or software-pipelined."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,13 +16,13 @@ GRAINS = 40
 
 
 class IssueOrder(NamedTuple):
-    """Stages are issued by `starts[stage] + step * period`, and then as written. Steps count on from tile to tile."""
+    """Issues stages by `starts[stage] + step * period`, and then as written. Steps count on from tile to tile."""
 
     starts: tuple[int, ...]
     period: int
 
     def lag(self, task: int) -> int:
-        """How many steps it runs behind the loop's counter."""
+        """Count the steps by which a stage runs behind the loop's counter."""
         return self.starts[task] // self.period
 
     def key(self, task: int, step: int) -> tuple[int, int]:
@@ -47,7 +47,10 @@ def revisits_a_pipe(kernel: TiledKernel) -> bool:
 
 
 def pipelined(tiling: Tiling, depths: Depths, budget: Budget) -> IssueOrder:
-    """The inner loop's best timetable. Stages that run once a tile go right beside those that they serve."""
+    """Find the inner loop's best order by modulo scheduling.
+
+    Stages that run once a tile go right beside those that they serve.
+    """
     kernel, tasks = tiling.kernel, tiling.kernel.tasks
     moves = list(handovers(kernel, depths))
     looping = [(task, ns) for task, (ns, _) in zip(tasks, tiling.durations_ns, strict=True) if task.when == "each"]

@@ -1,4 +1,4 @@
-"""The loop with its set and wait instructions, for a kernel's author to copy."""
+"""Writes out the loop with its set and wait instructions, for a kernel's author to copy."""
 
 from typing import Any
 
@@ -8,7 +8,10 @@ from streamplan.reporting.sections import Table
 
 
 def program(run: KernelRun) -> list[dict[str, Any]]:
-    """The loop's body. In pass i a stage runs for step i - lag, if there is one and its `when` holds."""
+    """List the rows of the loop's body.
+
+    In pass i a stage runs for step i - lag, if there is one and its `when` holds.
+    """
     kernel, order = run.tiling.kernel, run.order
     used = flags(kernel, run.depths)
     return [

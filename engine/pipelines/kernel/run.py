@@ -1,4 +1,4 @@
-"""A kernel's loops as an ordinary graph and plan for one core, and their simulated time."""
+"""Unrolls a kernel's loops into an ordinary graph and plan for one core, and simulates them."""
 
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -20,14 +20,17 @@ from streamplan.pipelines.kernel.tiling import Tiling
 
 @dataclass(frozen=True)
 class KernelRun:
-    """The simulator runs a few tiles, and the recurrence of a middle one carries that on exactly."""
+    """One tiling, with its depths and issue order.
+
+    The simulator runs a few tiles, and the recurrence of a middle one extrapolates the rest exactly.
+    """
 
     tiling: Tiling = field(repr=False)
     depths: Depths
     order: IssueOrder = field(repr=False)
 
     def unrolled(self, tiles: int) -> tuple[Graph, Plan]:
-        """`mmad#3.7` is the stage `mmad` in step 7 of tile 3. Every flag is an event."""
+        """Build the graph and the plan. `mmad#3.7` is the stage `mmad` in step 7 of tile 3; every flag is an event."""
         tiling, kernel, steps = self.tiling, self.tiling.kernel, self.tiling.steps
         ops, lanes = {}, {pipe: list[str]() for pipe in tiling.busy_ns}
         for at, step in self._issued(tiles):
@@ -53,7 +56,7 @@ class KernelRun:
         return Graph(tuple(ops.values()), tuple(edges), kernel.name, kernel.core.hardware), plan
 
     def _issued(self, tiles: int) -> list[tuple[int, int]]:
-        """(stage, step) in the program's order."""
+        """List the pairs (stage, step) in the program's order."""
         steps = self.tiling.steps
         ranges = {"first": (0, steps), "each": (0, 1), "last": (steps - 1, steps)}
         runs = [
@@ -86,7 +89,7 @@ class KernelRun:
 
     @cached_property
     def _steady(self) -> tuple[SteadyState, list[int]]:
-        """With the stage of each of its nodes."""
+        """The steady state, with the stage of each of its nodes."""
         tiles, nodes = self._middle + 2, dict[tuple[int, int], int]()
         places = [
             (nodes.setdefault((at, step % self.tiling.steps), len(nodes)), self._round(at, step))
@@ -103,7 +106,7 @@ class KernelRun:
 
     @property
     def period_ns(self) -> Fraction:
-        """From one tile to the next, in the long run."""
+        """The time from one tile to the next, in the long run."""
         return self._steady[0].recurrence.longest_cycle.period_ns
 
     @property

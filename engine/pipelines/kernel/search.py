@@ -1,4 +1,4 @@
-"""The `kernel` kind of pipeline: the tile sizes and buffer depths of a tiled kernel on one chip."""
+"""Finds a kernel's best tiling and buffer depths, and the single-buffered baseline to compare with."""
 
 import importlib
 from collections.abc import Iterator
@@ -74,7 +74,7 @@ def _answer_for(kernel: TiledKernel, question: Question) -> KernelAnswer:
 def _split_by_fit(
     kernel: TiledKernel, least: Depths, budget: Budget
 ) -> tuple[list[Tiling], list[tuple[Tiling, Misfit]], bool]:
-    """The tilings that fit, those that do not, and whether there was time for all."""
+    """List the tilings that fit and those that do not, and say whether there was time for all."""
     fitting, refused = list[Tiling](), list[tuple[Tiling, Misfit]]()
     for tiling in tilings(kernel):
         if len(fitting) > 200 and budget.used > 0.3:
@@ -106,7 +106,7 @@ def _other_depths(best: KernelRun, budget: Budget) -> dict[str, KernelRun | Misf
 
 
 def _variants(best: KernelRun) -> Iterator[tuple[str, Depths]]:
-    """All buffers alike, and then one slot more for each."""
+    """Yield other depths to show: all buffers alike, and then one slot more for each."""
     rings = best.tiling.kernel.rings
     for depth in (1, 2, 3):
         yield f"all {depth}", tuple(depth if len(ring.users) > 1 else 1 for ring in rings)

@@ -1,8 +1,4 @@
-"""Tile sizes and depths, best bound first.
-
-A deeper buffer is never slower. So each tiling starts with all at their deepest, and goes shallower only where a memory
-or the flag ids force it. The winners then give back the slots that gain nothing.
-"""
+"""Searches tile sizes and buffer depths by best-first branch and bound."""
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +27,7 @@ class BestTilings:
 
 
 def tilings(kernel: TiledKernel) -> Iterator[Tiling]:
-    """The largest first."""
+    """Yield every tiling, the largest first."""
     for sizes in product(*(axis.choices[::-1] for axis in kernel.axes.values())):
         yield Tiling(kernel, dict(zip(kernel.axes, sizes, strict=True)))
 
@@ -41,7 +37,7 @@ def with_depth(depths: Depths, ring: int, depth: int) -> Depths:
 
 
 def best_run(tiling: Tiling, depths: Depths, budget: Budget, known: Sequence[IssueOrder] = ()) -> KernelRun:
-    """In the best of the known orders, and of a new one where the order matters and theirs is not optimal."""
+    """Simulate the known orders, and a software-pipelined one if that could do better, and return the best."""
     matters = revisits_a_pipe(tiling.kernel)
     orders = [order for order in dict.fromkeys(known) if order.suits(tiling, depths)]
     runs = [_timed(KernelRun(tiling, depths, order), budget) for order in orders]
@@ -75,7 +71,10 @@ def _timed(run: KernelRun, budget: Budget) -> KernelRun:
 def sweep(
     fitting: Sequence[Tiling], deepest: Depths, keep: int, budget: Budget, progress: Callable[[], None]
 ) -> BestTilings:
-    """Every tiling must fit at its least depths. At least one is simulated, whatever the budget."""
+    """Find the `keep` best tilings.
+
+    Every tiling must fit at its least depths. At least one is simulated, whatever the budget.
+    """
     heap = [(tiling.bound_ns(deepest), -sum(deepest), at, deepest) for at, tiling in enumerate(fitting)]
     heapq.heapify(heap)
     seen: set[tuple[int, Depths]] = set()
@@ -126,7 +125,7 @@ def _first_fit(tiling: Tiling, depths: Depths) -> Depths:
 
 
 def without_spare_slots(run: KernelRun, budget: Budget) -> KernelRun:
-    """Without the slots that gain nothing in its order, as far as the budget goes."""
+    """Drop the buffer slots that gain nothing in the run's order, as far as the budget goes."""
     tiling = run.tiling
     for at in sorted(range(len(run.depths)), key=lambda ring: -tiling.slot_bytes[ring]):
         for depth in tiling.kernel.rings[at].choices:

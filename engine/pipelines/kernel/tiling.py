@@ -1,4 +1,4 @@
-"""One choice of tile sizes: what its stages cost, which depths fit, and what no order of its stages can beat."""
+"""Prices one choice of tile sizes: its stages' durations, the depths that fit, and a lower bound on its time."""
 
 import math
 from collections import Counter
@@ -16,6 +16,8 @@ MAX_TILE_OPS = 16_000
 
 
 class Misfit(NamedTuple):
+    """Why a tiling does not fit at some depths."""
+
     limit: str
     reason: str
     rings: frozenset[int]
@@ -23,7 +25,10 @@ class Misfit(NamedTuple):
 
 
 class Tiling:
-    """The busiest core's part. The inner loop's last step may be short; an outer edge tile costs a whole one."""
+    """The busiest core's part of a kernel at given tile sizes.
+
+    The inner loop's last step may be short; an outer edge tile costs a whole one.
+    """
 
     def __init__(self, kernel: TiledKernel, sizes: Mapping[str, int]) -> None:
         self.kernel, self.sizes = kernel, sizes
@@ -72,7 +77,7 @@ class Tiling:
 
     @cached_property
     def durations_ns(self) -> list[tuple[int, int]]:
-        """Of each stage: in a whole step, and in the last.
+        """Each stage's duration in a whole step, and in the last step.
 
         Off-chip bytes move at the core's equal share of the bandwidth. The pipe with most of them gives way to the
         others' too, so that together they never beat that share.
@@ -96,7 +101,7 @@ class Tiling:
         return [(total_ns(t, *whole), total_ns(t, *last)) for t, (whole, last) in zip(kernel.tasks, parts, strict=True)]
 
     def _parts(self, task: KernelStage, values: Mapping[str, int]) -> tuple[Fraction, Fraction, Fraction]:
-        """In ns: the fixed cost, the pipe's own time, and the time at the core's share of the memory."""
+        """Compute a stage's fixed cost, its pipe's own time, and its time at the core's share of the memory, in ns."""
         core = self.kernel.core
         pipe, cycle_ns = core.pipes[task.pipe], 1000 / Fraction(str(core.mhz))
         movers = self.cores * (core.vector_cores if pipe.on_vector_core else 1)
@@ -121,7 +126,7 @@ class Tiling:
         return busy
 
     def steps_of(self, handover: Handover) -> tuple[int, int]:
-        """For a hand-over of tile 0, or else of step 0: the source's step, and the target's."""
+        """Return the source's step and the target's, for a hand-over of tile 0, or else of step 0."""
         if not handover.per_tile:
             return 0, handover.distance
         tasks, last = self.kernel.tasks, self.steps - 1
@@ -129,7 +134,7 @@ class Tiling:
         return source, handover.distance * self.steps + (last if tasks[handover.target].when == "last" else 0)
 
     def bound_ns(self, depths: Depths, tiles: int | None = None) -> int:
-        """A pipe's work, or the time for which a buffer's slots are held, with the least way to it and on from it."""
+        """Bound the makespan by each pipe's work and each buffer's holding time, with their least head and tail."""
         kernel, tiles, (heads, tails) = self.kernel, tiles or self.tiles, self._heads_and_tails
         ends = []
         for pipe, busy_ns in self.busy_ns.items():

@@ -1,4 +1,4 @@
-"""What micro-batches give, in words, as a picture and as JSON."""
+"""The result for micro-batches, described as sections with a timeline, and as JSON."""
 
 import shutil
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What no order of a plan's copies can beat."""
+"""Computes lower bounds that hold for every order of the micro-batches."""
 
 import math
 from collections import Counter, defaultdict
@@ -10,7 +10,7 @@ from streamplan.pipelines.micro_batches.list_scheduling import link_of
 
 
 class MicroBatchBounds:
-    """A stream, link or pool does its work for every micro-batch, after the least way to it and before the least on."""
+    """Bounds the makespan by each stream, link and pool: its least head, its work for all, and its least tail."""
 
     def __init__(self, one: Execution) -> None:
         placement, hardware = one.placement, one.placement.hardware

@@ -1,4 +1,4 @@
-"""Several micro-batches as one ordinary graph, and an order of them as an ordinary plan."""
+"""Unrolls several micro-batches into one ordinary graph, and an order of them into an ordinary plan."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +10,10 @@ from streamplan.pipelines.micro_batches.orders import MicroBatchOrder
 
 
 class Copies:
-    """The op `qk` of micro-batch 7 is `qk#7`. Only micro-batch 0 has the weights and the state."""
+    """A graph repeated for each micro-batch.
+
+    The op `qk` of micro-batch 7 is `qk#7`. Only micro-batch 0 has the weights and the state.
+    """
 
     def __init__(self, one: Execution, count: int) -> None:
         self._one, self.count = one, count
@@ -18,7 +21,10 @@ class Copies:
 
     @cached_property
     def graph(self) -> Graph:
-        """Collectives are ordered by plain edges, as one chain through all devices would forbid any overlap."""
+        """The repeated graph.
+
+        Collectives are ordered by plain edges, as one chain through all devices would forbid any overlap.
+        """
         graph, batches = self._one.placement.graph, range(self.count)
         first = [replace(op, collective=False) for op in graph.ops]
         later = [replace(op, weight_bytes=0, state_bytes=0) for op in first]
@@ -32,7 +38,7 @@ class Copies:
         return replace(graph, ops=tuple(ops), edges=tuple(edges), hardware=self.hardware)
 
     def plan(self, order: MicroBatchOrder) -> tuple[Plan, list[tuple[int, int]]]:
-        """With it, for each of its tasks: the task of the given plan, and the round."""
+        """Build the plan for an order. Also return, for each of its tasks, the task of the given plan and the round."""
         placement, ops, batches = self._one.placement, self._one.op_count, range(self.count)
         given, stream_of = placement.plan, placement.stream_of
         places = [(op, at + order.shifts[op]) for at in batches for op in range(ops)]

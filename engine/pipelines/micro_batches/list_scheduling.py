@@ -1,4 +1,4 @@
-"""An order for a few micro-batches that need not repeat. It is a proposal: events and pools are left out."""
+"""Orders a few micro-batches by list scheduling. The order is only a proposal, as events and pools are left out."""
 
 import heapq
 from collections import defaultdict
@@ -8,7 +8,7 @@ from streamplan.models.execution import Execution
 
 
 def list_scheduled(one: Execution, count: int, oldest_first: bool) -> list[tuple[int, int]]:
-    """List scheduling: a free stream or link takes the oldest micro-batch, or the task with the longest way on."""
+    """Order the pairs (task, micro-batch): a free stream or link takes the oldest one, or the longest tail."""
     lanes: list[Hashable] = [*one.placement.stream_of]
     lanes += (link_of(one, task) or (task, None) for task in range(one.op_count, len(one.before)))
     tails = _tails_ns(one)
@@ -51,7 +51,7 @@ def _tails_ns(one: Execution) -> list[int]:
 
 
 def link_of(execution: Execution, task: int) -> tuple[int, int] | None:
-    """The link on which a transfer takes turns, if it does."""
+    """Return the link of a transfer if that link is exclusive, else None."""
     transfer = execution.placement.plan.transfers[task - execution.op_count]
     link = execution.placement.hardware.link_between(transfer.source, transfer.target)
     return (transfer.source, transfer.target) if link and link.exclusive else None

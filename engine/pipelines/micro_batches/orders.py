@@ -1,4 +1,4 @@
-"""Orders in which the copies of a plan's tasks can take turns on its streams and links.
+"""Proposes orders for the micro-batches on a plan's streams and links: in turn, 1F1B, GPipe and list schedules.
 
 Each is one total order of all copies that keeps the plan's own order within a micro-batch, so none can deadlock.
 """
@@ -16,7 +16,7 @@ SLACK = 1, 1.1, 1.5, 2
 
 
 class MicroBatchOrder(NamedTuple):
-    """Task t of micro-batch m is in round m + shifts[t], and a round takes its tasks as in `tasks`."""
+    """An order in rounds: task t of micro-batch m is in round m + shifts[t], and a round follows `tasks`."""
 
     name: str
     tasks: Sequence[int]
@@ -25,7 +25,7 @@ class MicroBatchOrder(NamedTuple):
     """If it has no rounds: its `copies`, for the one count that it was made for."""
 
     def copies(self, count: int) -> list[tuple[int, int]]:
-        """(task, micro-batch), first to last."""
+        """List the pairs (task, micro-batch), first to last."""
         if self.listed:
             return list(self.listed)
         pairs = [(task, batch) for task in self.tasks for batch in range(count)]
@@ -33,7 +33,10 @@ class MicroBatchOrder(NamedTuple):
 
 
 class Visits:
-    """A visit is a transfer, or what a device does with no more input: its ops that are equally many transfers deep."""
+    """Groups a plan's tasks into visits, and orders those.
+
+    A visit is a transfer, or what a device does with no more input: its ops that are equally many transfers deep.
+    """
 
     def __init__(self, execution: Execution, timeline: Timeline) -> None:
         self._execution = execution
@@ -58,7 +61,10 @@ class Visits:
         self._returns = len(arrivals) > len(self._load)
 
     def repeating(self) -> list[MicroBatchOrder]:
-        """The shortest period first. Where no device or link is visited twice, there is nothing to interleave."""
+        """List the periodic orders, the shortest period first.
+
+        Where no device or link is visited twice, there is nothing to interleave.
+        """
         in_turn = MicroBatchOrder("in turn", self._execution.order, [0] * len(self._level))
         least_ns = max(self._load.values(), default=0)
         if not self._returns or not least_ns:
@@ -66,7 +72,10 @@ class Visits:
         return [*(self._interleaved(max(least_ns, int(least_ns * slack))) for slack in SLACK), in_turn]
 
     def orders(self, count: int) -> Iterator[MicroBatchOrder]:
-        """All that are worth trying. `by visit` is GPipe: all micro-batches make a visit before any makes the next."""
+        """Yield all orders that are worth trying.
+
+        `by visit` is GPipe: all micro-batches make a visit before any makes the next.
+        """
         repeating = self.repeating()
         yield from repeating if count > 1 else repeating[-1:]
         if count > 1 and self._returns:
@@ -76,10 +85,10 @@ class Visits:
             yield MicroBatchOrder("by visit", in_turn.tasks, [at * count for at in self._level])
 
     def _interleaved(self, period_ns: int) -> MicroBatchOrder:
-        """A timetable that repeats, which for a forward and a backward visit is 1F1B.
+        """Build a periodic timetable, which for a forward and a backward visit is 1F1B.
 
-        A place's visits lie one after another round the period. One that is not ready for its turn uses up the
-        place's spare time, or else takes that turn in a later period. So any period that holds the loads is reached.
+        A place's visits lie one after another round the period. One that is not ready for its turn uses up the place's
+        spare time, or else takes that turn in a later period. So any period that holds the loads is reached.
         """
         spare = Counter({place: period_ns - load_ns for place, load_ns in self._load.items()})
         turn: dict[Hashable, int] = {}

@@ -1,4 +1,4 @@
-"""The simulated run of some micro-batches in one order, and its figures."""
+"""Simulates some micro-batches in one order, and computes the makespan and each device's idle time."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from streamplan.pipelines.micro_batches.orders import MicroBatchOrder, covered_n
 
 @dataclass(frozen=True, slots=True)
 class Bubble:
-    """One device's idle time. What a run that was carried on cannot tell is None."""
+    """One device's idle time. What an extrapolated run cannot tell is None."""
 
     device: int
     filling_ns: int
@@ -49,7 +49,7 @@ class MicroBatchRow:
     """For any order of this plan's copies."""
     devices: Sequence[Bubble]
     run: "MicroBatchRun" = field(repr=False, compare=False)
-    """Of `count` micro-batches, or of the few that it was carried on from."""
+    """Of `count` micro-batches, or of the few that it was extrapolated from."""
 
     @property
     def bubble(self) -> float | None:
@@ -72,7 +72,7 @@ class MicroBatchRow:
 
 
 def least_to_repeat(order: MicroBatchOrder) -> int:
-    """So many micro-batches show the start, a round like all middle ones, and the end."""
+    """Count the micro-batches needed to show the start, one steady round, and the end."""
     return max(order.shifts, default=0) + 3
 
 
@@ -87,7 +87,7 @@ class MicroBatchRun:
         return SteadyState(self._execution, self.timeline, self._places, least_to_repeat(self.order) - 2)
 
     def row(self, count: int, bound_ns: int) -> MicroBatchRow:
-        """For more micro-batches than were simulated, the run is carried on by its recurrence."""
+        """Compute the figures for `count` micro-batches. Beyond those simulated, the run's recurrence extrapolates."""
         placement, timeline, more = self._execution.placement, self.timeline, count - self.count
         finish_ns = self.steady.finish_ns(more) if more else timeline.finish_ns
         makespan_ns = timeline.makespan_ns - max(timeline.finish_ns, default=0) + max(finish_ns, default=0)

@@ -1,4 +1,4 @@
-"""Micro-batches through a plan: the public `micro_batches`, and its choice of an order for each count."""
+"""`micro_batches`, which finds the best order for each count of micro-batches through a plan."""
 
 from collections.abc import Callable, Iterator
 from fractions import Fraction
@@ -25,7 +25,7 @@ from streamplan.pipelines.micro_batches.runs import MicroBatchRow, MicroBatchRun
 
 DEFAULT_COUNTS, MAX_COUNTS = (1, 2, 4, 8, 16), 64
 IN_FULL_COUNT, IN_FULL_TASKS, MAX_TASKS = 64, 40_000, 250_000
-"""Runs within the first two are simulated in full, and any other is carried on if it can be."""
+"""Runs within the first two are simulated in full, and any other is extrapolated if it can be."""
 WORK_PER_TASK = 0.04
 
 
@@ -64,7 +64,7 @@ def micro_batches(
 
 
 def parse_counts(counts: Caps | None) -> tuple[int, ...]:
-    """A range is measured before it is spelled out."""
+    """Parse `--micro-batches`. A range that is too long is refused before it is expanded."""
     too_many = InputError(f"--micro-batches has more than {MAX_COUNTS} counts; pick some, such as 1,8,64,1000")
     for part in counts.split(",") if isinstance(counts, str) else ():
         ends = [end.strip() for end in part.split("-")]
@@ -101,7 +101,7 @@ class _Sweep:
         return max(self.bounds.period_ns, Fraction(second.makespan_ns - first.makespan_ns, more))
 
     def best(self, count: int) -> MicroBatchRow:
-        """The earliest end, then the least memory."""
+        """Pick the order with the least makespan, and then the least memory."""
         bound_ns, rows = self.bounds.makespan_ns(count), []
         for run in self._runs(count):
             rows.append(run.row(count, bound_ns))

@@ -1,1 +1,4 @@
-"""Reports as one HTML file that needs no network. Python writes the words and the data; `assets/` draws the charts."""
+"""Builds reports as one HTML file that needs no network.
+
+Python writes the text and data; `assets/` draws the charts.
+"""

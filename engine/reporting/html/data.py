@@ -1,4 +1,4 @@
-"""What the page's scripts draw, as JSON. Times are nanoseconds, and tasks are numbered as in `Playback`."""
+"""Builds the JSON that the page's scripts draw. Times are nanoseconds, and tasks are numbered as in `Playback`."""
 
 from collections.abc import Mapping
 from itertools import groupby
@@ -20,7 +20,7 @@ def ops(graph: Graph) -> Json:
 
 
 def run(playback: Playback, title: str, *, graph: int = 0, with_levels: bool = True) -> Json:
-    """One timeline. `graph` is the position of its ops in the page's list of graphs."""
+    """Describe one simulated timeline. `graph` is the position of its ops in the page's list of graphs."""
     timeline, placement, count = playback.timeline, playback.placement, len(playback.graph.ops)
     demands: dict[str, int] = {}
     demand_of = [
@@ -51,7 +51,7 @@ def run(playback: Playback, title: str, *, graph: int = 0, with_levels: bool = T
 
 
 def measured_run(predicted: Json, drift: Drift) -> Json:
-    """The plan's lanes, with those tasks that the profile has. Its arrows are drawn only if it ran."""
+    """Describe the measured timeline, in the plan's lanes. Arrows are drawn only if the run followed the plan."""
     tasks = range(len(drift.start_ns))
     times = zip(tasks, drift.start_ns, drift.finish_ns, strict=True)
     spans = {task: (start, finish) for task, start, finish in times if start is not None and finish is not None}
@@ -83,7 +83,7 @@ def drawing(graph: Graph) -> Json:
 
 
 def sweeps(result: Result) -> list[Json]:
-    """A chart over the caps on devices and one over those on streams, where more than one cap has a plan."""
+    """Describe a chart over the caps on devices and one over those on streams, where several caps have a plan."""
     rows = [row for row in result.sweep if row.value_ns is not None]
     by_devices = [list(group) for _, group in groupby(rows, key=lambda row: row.devices)]
     chosen = next((group for group in by_devices if group[0].devices >= (result.devices or 1)), [])

@@ -9,7 +9,7 @@ from streamplan.models.topology import invert
 
 
 def layered(graph: Graph) -> tuple[list[int], list[float]]:
-    """Each op's layer and height. Edges lead to later layers, and the ops of one layer are at least 1 apart."""
+    """Compute each op's layer and height. Edges lead to later layers, and the ops of one layer are at least 1 apart."""
     before: list[list[int]] = [[] for _ in graph.ops]
     for source, target, _, _ in graph.dependencies:
         before[target].append(source)
@@ -36,7 +36,7 @@ def layered(graph: Graph) -> tuple[list[int], list[float]]:
 
 
 def _apart(wishes: Sequence[float]) -> list[float]:
-    """The places nearest to these ascending wishes that are 1 apart, by pooling adjacent violators."""
+    """Move ascending heights as little as possible so that they are 1 apart, by pooling adjacent violators."""
     pools: list[tuple[float, int]] = []
     for at, wish in enumerate(wishes):
         total, size = wish - at, 1

@@ -31,7 +31,7 @@ class Summary(NamedTuple):
 
 
 def fill(template: str, *, data: dict[str, Any] | None = None, **values: Any) -> bytes:
-    """A page without `data` has no charts, and carries no script."""
+    """Render a template. A page without `data` has no charts, and carries no script."""
     scripts = () if data is None else _scripts()
     hashes = (base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts)
     allowed = " ".join(f"'sha256-{digest}'" for digest in hashes) or "'none'"

@@ -1,4 +1,4 @@
-"""The report on a plan, the report on a comparison, and a batch's index."""
+"""Builds the three pages: the report on a plan, the report on a comparison, and a batch's index."""
 
 from collections.abc import Mapping, Sequence
 
@@ -44,7 +44,7 @@ def plan_page(playback: Playback, explained: Explanation, measured: Drift | None
 
 
 def comparison_page(graph: Graph, compared: Comparison, playbacks: Mapping[str, Playback]) -> bytes:
-    """`playbacks` are those of the rows that have a plan, the fastest first."""
+    """Build the page of a comparison. `playbacks` are those of the rows that have a plan, the fastest first."""
     graphs = {id(playback.graph): playback.graph for playback in playbacks.values()}  # Sharding makes its own.
     runs = [
         data.run(playback, f"{name}: {_score(playback)}", graph=[*graphs].index(id(playback.graph)), with_levels=False)
@@ -70,7 +70,7 @@ def comparison_page(graph: Graph, compared: Comparison, playbacks: Mapping[str, 
 
 
 def index_page(title: str, table: Table, links: Sequence[str | None]) -> bytes:
-    """`links` has a relative path, or None, for each row after the header."""
+    """Build a batch's index. `links` has a relative path, or None, for each row after the header."""
     return fill("index.html", title=title, table=table, links=links)
 
 

@@ -1,4 +1,7 @@
-"""The top of a plan's report. Its figures are simulated anew; a stored result adds only its bound and its sweep."""
+"""Builds the verdict and key figures at the top of a plan's report.
+
+Its figures are simulated anew; a stored result adds only its bound and its sweep.
+"""
 
 from dataclasses import replace
 
@@ -16,7 +19,7 @@ from streamplan.reporting.result import notes, verdict
 
 
 def current_result(playback: Playback) -> Result | None:
-    """The plan's stored result, if it still holds, with all that can be simulated anew."""
+    """Return the plan's stored result with its figures simulated anew, or None if it no longer applies."""
     if (stored := playback.stored_result) is None:
         return None
     now = _simulated(playback)

@@ -1,4 +1,4 @@
-"""Timelines as SVG or PNG, for documents and notebooks."""
+"""Draws timelines as SVG or PNG, for documents and notebooks."""
 
 import io
 import threading
@@ -26,7 +26,7 @@ _drawing = threading.Lock()
 
 
 def picture(playbacks: Mapping[str, Playback], kind: Literal["svg", "png"]) -> bytes:
-    """Each plan's timeline under its name, all on one time axis. The same plans give the same bytes."""
+    """Draw each plan's timeline under its name, all on one time axis. The same plans give the same bytes."""
     if kind not in ("svg", "png"):
         raise InputError(f"a picture cannot be {quote(kind)}; ask for svg or png")
     if not playbacks:
@@ -49,7 +49,7 @@ def picture(playbacks: Mapping[str, Playback], kind: Literal["svg", "png"]) -> b
 
 
 def _names(layout: PictureLayout) -> list[tuple[float, float, str]]:
-    """Those that fit in their bars. Where a folded row's bars overlap, the first has the place."""
+    """Place the op names that fit in their bars. Where a folded row's bars overlap, the first has the place."""
     names, free_from = [], dict[float, int]()
     for bar in layout.bars:
         room = ((bar.finish_ns - bar.start_ns) / layout.span_ns * PLOT_PT - 3) / _NAME_PT
@@ -86,7 +86,7 @@ def _figure(layout: PictureLayout, names: list[tuple[float, float, str]], left: 
 
 
 def _with_tooltips(svg: bytes, layout: PictureLayout, left: float) -> bytes:
-    """matplotlib writes no tooltips, so a clear rectangle with one goes over each bar. Its SVG's unit is the point."""
+    """Lay a clear rectangle with a tooltip over each bar, as matplotlib writes none. Its SVG's unit is the point."""
     scale = PLOT_PT / layout.span_ns
     covers = (
         f'<rect x="{left + bar.start_ns * scale:.2f}" y="{_TOP_PT + bar.top:.1f}" '

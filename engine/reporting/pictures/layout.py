@@ -1,4 +1,7 @@
-"""Where everything in a picture goes. Times are nanoseconds; heights are points, from the top."""
+"""Computes where the bars, arrows and labels of a picture go.
+
+Times are nanoseconds; heights are points, from the top.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -115,7 +118,10 @@ class PictureLayout:
                 self.arrows.append(Arrow(kind, (first, second) in hops, (finish[first], tail), (start[second], head)))
 
     def _add_strips(self, playback: Playback, among: int) -> None:
-        """Alone on one device, each pool has a strip. Otherwise each device has, or with many, all share one."""
+        """Add the curves of pool use.
+
+        Alone on one device, each pool has a strip. Otherwise each device has, or with many, all share one.
+        """
         strips: dict[str, dict[str, list[Levels]]] = defaultdict(lambda: defaultdict(list))
         sizes: dict[tuple[str, str], int] = defaultdict(int)
         devices = playback.verdict.devices
@@ -139,7 +145,10 @@ class PictureLayout:
             self.strips.append(Strip(top, self.height, shares))
 
     def _shares(self, uses: Sequence[Levels], size: int) -> list[tuple[float, float]]:
-        """Exact, or if the steps are too many to see, the mean of every three points of width."""
+        """Compute the share of a pool in use over time.
+
+        If the steps are too many to see, average every three points.
+        """
         times = np.array(sorted({time for steps in uses for time, _ in steps}), dtype=float)
         if len(times) > PLOT_PT // 2:
             self.averaged = True

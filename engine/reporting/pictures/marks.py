@@ -1,4 +1,4 @@
-"""A layout's marks on matplotlib's axes, whose x is nanoseconds and whose y is points from the top."""
+"""Draws a layout's bars, arrows and curves on matplotlib's axes: x is nanoseconds, and y is points from the top."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ _Points = Sequence[Sequence[float]]
 
 
 def draw_marks(axes: Axes, layout: PictureLayout) -> list[Artist]:
-    """Returns the legend's entries."""
+    """Draw everything but the text, and return the legend's entries."""
     ns_per_pt = layout.span_ns / PLOT_PT
     _bars(axes, layout.bars, ns_per_pt)
     under = (_box(a, max(b, a + ns_per_pt / 3), y + 0.6, y + 2.8) for a, b, y in layout.critical)
@@ -44,7 +44,7 @@ def draw_marks(axes: Axes, layout: PictureLayout) -> list[Artist]:
 
 
 def _bars(axes: Axes, bars: Sequence[Bar], ns_per_pt: float) -> None:
-    """A full outline would hide the colour of a thin bar."""
+    """Draw the bars. Thin ones get a fainter outline, which would otherwise hide their colour."""
     boxes: dict[tuple[str, bool], list[_Points]] = defaultdict(list)
     for bar in bars:
         finish_ns = max(bar.finish_ns, bar.start_ns + ns_per_pt / 3)
@@ -93,7 +93,7 @@ def _box(left: float, right: float, top: float, bottom: float) -> _Points:
 
 
 def _shapes(axes: Axes, shapes: Iterable[Any], name: str | None, **style: Any) -> None:
-    """One path for them all, which is quick to draw and short to write."""
+    """Draw all the shapes as one path, which is quick to draw and short to write."""
     points, codes = [], []
     for shape in shapes:
         points += shape
