@@ -60,6 +60,8 @@ from .models.plan import Transfer as Transfer
 from .models.request import Request as Request
 from .models.result import DeviceUse as DeviceUse
 from .models.result import Fusion as Fusion
+from .models.result import GeCandidate as GeCandidate
+from .models.result import GeChoice as GeChoice
 from .models.result import Merge as Merge
 from .models.result import Replicas as Replicas
 from .models.result import Result as Result

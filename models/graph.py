@@ -56,6 +56,8 @@ class Graph:
     meta: Any = field(default=None, hash=False)
     ge_stage: str | None = None
     """If it was read from a GE dump: the stage of compilation that the dump is from."""
+    model_format: str | None = field(default=None, compare=False)
+    """`ONNX` or `PyTorch`, if it was read from such a model. A graph file does not keep it."""
     by_nodes: "Graph | None" = field(default=None, init=False, compare=False)
     """If a profile made the ops its kernels: the model's nodes, as it times them. No copy or file keeps this."""
 

@@ -11,7 +11,7 @@ from streamplan.models.limits import MAX_CAP as MAX_CAP
 from streamplan.models.limits import MAX_DEVICES as MAX_DEVICES
 from streamplan.models.limits import MAX_SECONDS as MAX_SECONDS
 from streamplan.models.limits import MAX_SWEEP_ROWS, MAX_WHOLE, MAX_WORK, MAX_WORKERS
-from streamplan.models.targets import target_named
+from streamplan.models.targets import GE_OPTION, target_named
 from streamplan.models.values import count, positive, settle
 
 Objective = Literal["latency", "throughput"]
@@ -113,6 +113,7 @@ class Request:
             can = target_named(target)
             is_many = devices is not None and parse_caps(devices, "--devices", MAX_DEVICES) != (1,)
             fixed, original = "derives order and events itself", "applies a plan to the original model"
+            ranks = "ranks GE's plans by their latency"
             for able, why, is_asked, flag in (
                 (not can.fixed_order, fixed, order == "free", "--order free"),
                 (not can.fixed_order, fixed, capacity in ("windows", "strict"), f"--capacity {capacity}"),
@@ -122,9 +123,12 @@ class Request:
                 (can.derived_graphs, original, split_tensors, "--split-tensors"),
                 (can.derived_graphs, original, compression is not None, "--compression"),
                 (can.derived_graphs, original, fuse, "--fuse"),
+                (target != GE_OPTION, ranks, objective == "throughput", "--objective throughput"),
+                (target != GE_OPTION, ranks, robust, "--robust"),
             ):
                 if is_asked and not able:
                     raise InputError(f"--for {target} {why}, so {flag} cannot apply; drop one of them")
+            streams = can.default_streams if streams is None else streams
             order = "fixed" if can.fixed_order and order is None else order
             core_limits = False if can.core_limits == "never" else core_limits
         order = "free" if order is None else order

@@ -89,6 +89,32 @@ class Fusion:
     declined: tuple[Merge, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class GeCandidate:
+    """A value of GE's multi-stream option, and the simulated figures of the plan that GE makes under it."""
+
+    option: str
+    makespan_ns: int
+    streams: int
+    events: int
+
+
+@dataclass(frozen=True, slots=True)
+class GeChoice:
+    """How the value of GE's multi-stream option was chosen."""
+
+    candidates: tuple[GeCandidate, ...]
+    """The distinct plans that are worth measuring on the device, the best first, and GE's default."""
+    plans: int
+    """How many distinct plans were simulated."""
+    complete: bool
+    """Every value within the caps on streams was tried."""
+    pass_ns: int | None = None
+    """The simulated makespan of the best plan found for a custom stream pass."""
+    chip_supported: bool | None = None
+    """Whether ATC's manual lists the chip as supporting the option. None if the hardware is no Ascend preset."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Score:
     """The simulated figures of the best plan found, if any, beside the proven bound."""
@@ -163,6 +189,10 @@ class Result(Score):
     usage: tuple[DeviceUse, ...] = ()
     sweep: tuple[SweepRow, ...] = ()
     fusion: Fusion | None = None
+    ge_option: str | None = None
+    """Under the target `ge-option`: the value that gives this plan. The bound and the status speak of all plans of
+    fixed order, which a custom pass could make, not only of GE's."""
+    ge_choice: GeChoice | None = None
 
     def speedup_of(self, score: Score) -> float | None:
         """How many times as fast as one stream a row of the sweep is."""

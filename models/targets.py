@@ -10,6 +10,8 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 
 ASCEND_POOLS = frozenset({"aic", "aiv"})
+GE_OPTION = "ge-option"
+"""The target that takes no plan at all: GE makes its own, by the strategy that one option names."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,7 @@ class Target:
     """It makes an event for an edge between two streams even if events through a third already order the two ops."""
     max_streams: int | None = None
     """More streams than this would share the runtime's own."""
+    default_streams: str | None = None
 
     def limits_cores_on(self, hardware: Hardware) -> bool:
         is_ascend = not ASCEND_POOLS.isdisjoint(hardware.resources)
@@ -36,6 +39,7 @@ class Target:
 
 TARGETS = {
     "ge-pass": Target(fixed_order=True, needs_labels=True),
+    GE_OPTION: Target(fixed_order=True, default_streams="1-8,16,32,64"),
     # GE orders each stream itself, but control edges can hold it to any order.
     "torchair": Target(core_limits="always", direct_events=True),
     # torch.cuda and torch.npu hand out their streams in turn from a pool.

@@ -7,13 +7,16 @@ from typing import Unpack, cast
 from streamplan.api.options import Options, request_of, supported_by_target
 from streamplan.driver.comparison import COMPILERS_ROW, Comparison, compare_methods, default_methods
 from streamplan.driver.solve import Progress
+from streamplan.loading.pass_sources import require_source_for
 from streamplan.loading.plans import compilers_plan
 from streamplan.loading.recall import as_plan, load_for, recalled_reading, recalled_rules
 from streamplan.loading.sources import FilePath
+from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
+from streamplan.models.targets import GE_OPTION
 from streamplan.reporting.notebook import drawable
 
 
@@ -33,6 +36,9 @@ def compare(
     given = {name: as_plan(plan) for name, plan in (plans or {}).items()}
     options = cast(Options, recalled_rules(given.values(), options))
     asked = Request(**options)
+    if asked.target == GE_OPTION:
+        raise InputError("--for ge-option takes only GE's own plans, which `solve` ranks; compare with --order fixed")
+    require_source_for(asked.target, graph)
     names = [methods] if isinstance(methods, str) else default_methods(asked) if methods is None else methods
     requests = [
         request_of(options | {"method": name, "solver": asked.solver if name == "milp" else None})

@@ -9,7 +9,9 @@ from streamplan.api.check import warn_if_for_another_graph
 from streamplan.api.options import Options, request_of, supported_by_target
 from streamplan.driver.errors import Interrupted
 from streamplan.driver.execution.recovery import Recovery
+from streamplan.driver.ge_option import solve_ge_option
 from streamplan.driver.solve import Progress, solve_graph
+from streamplan.loading.pass_sources import require_source_for
 from streamplan.loading.recall import as_plan, load_for, recalled_reading, recalled_rules, record_reading
 from streamplan.loading.sources import FilePath
 from streamplan.models.core_limits import with_exact_limits
@@ -18,6 +20,7 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
+from streamplan.models.targets import GE_OPTION
 from streamplan.reporting.notebook import drawable
 
 
@@ -58,6 +61,9 @@ def solve_with_recovery(
     plans = [] if kept is None else [kept]
     if request is None:
         request = request_of(options := cast(Options, recalled_rules(plans, options)))
+    if kept is not None and request.target == GE_OPTION:
+        raise InputError("--for ge-option lets GE choose the streams, so --keep-streams cannot apply; drop one of them")
+    require_source_for(request.target, graph)
     reading = recalled_reading(graph, plans, {"hardware": hardware})
     read_with = record_reading(graph, reading)
     is_all_recalled = hardware is None and not isinstance(graph, Graph)
@@ -67,7 +73,10 @@ def solve_with_recovery(
     kept = kept and with_exact_limits(graph, hardware, kept)
     request = supported_by_target(request, hardware, options)
     try:
-        plan = solve_graph(graph, hardware, request, progress, kept, recovery)
+        if request.target == GE_OPTION:
+            plan = solve_ge_option(graph, hardware, request, progress, recovery)
+        else:
+            plan = solve_graph(graph, hardware, request, progress, kept, recovery)
     except Interrupted as interruption:
         raise Interrupted(drawable(interruption.plan, graph, hardware)) from None
     plan = drawable(replace(plan, read_with=read_with) if read_with else plan, graph, hardware)

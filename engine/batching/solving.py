@@ -20,6 +20,7 @@ from streamplan.formats.json_text import dump_json
 from streamplan.formats.plan_json import plan_to_json
 from streamplan.heuristics.compiled import cache_folder
 from streamplan.heuristics.streams.warm_up import warm_up
+from streamplan.loading.pass_sources import require_source_for
 from streamplan.loading.sources import load_graph
 from streamplan.models.errors import StreamplanError, StreamplanWarning
 from streamplan.models.request import Request
@@ -83,6 +84,7 @@ def _solve(task: BatchTask, folder: Path, known: dict[str, Any], recovery: Recov
         (folder / name).write_bytes(data)
     source = folder / task.graph if task.graph in task.files else task.graph
     profile = folder / task.profile if task.profile else None
+    require_source_for(task.options.get("target"), source)
     graph = load_graph(source, hardware=task.hardware, profile=profile, dims=task.dims, **task.reading)
     assert graph.hardware is not None
     known.update(ops=len(graph.ops), hardware=graph.hardware.name)

@@ -45,6 +45,12 @@ CHIPS = {
 }
 
 
+def supports_ge_option(name: str) -> bool | None:
+    """Whether ATC's manual lists a preset's chip for GE's multi-stream option. None for any other hardware."""
+    chip = CHIPS.get(name.removesuffix("-custom"))
+    return None if chip is None else chip.family not in (families.FAMILY_310, families.FAMILY_310B)
+
+
 def ascend(name: str) -> Hardware:
     chip = CHIPS[name]
     figures = {"resources.aic": published(chip.aic, PLATFORM)}

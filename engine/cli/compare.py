@@ -41,6 +41,7 @@ def compare(
     from streamplan.driver.comparison import COMPILERS_ROW
     from streamplan.formats.json_text import dump_json
     from streamplan.formats.tables import dump_csv
+    from streamplan.loading.pass_sources import require_source_for
     from streamplan.loading.plans import compilers_plan
     from streamplan.reporting.comparison import COLUMNS, records, sections, summary, to_json
     from streamplan.reporting.result import progress_line
@@ -50,6 +51,7 @@ def compare(
         raise click.UsageError("--csv and --json both print to stdout; give one, and write the other with -o.")
     if report_path:
         report_format(report_path)
+    require_source_for(options["target"], source)
     given = {path: streamplan.load_plan(path) for path in plans + more_plans}
     outputs = inputs.declare_outputs([output, report_path], reading, source, *given, *given.values())
     graph, _ = inputs.read_graph(source, reading, *given.values())

@@ -63,12 +63,14 @@ def solve(
     from streamplan.cli import console, inputs
     from streamplan.driver.methods import TENSOR_PARALLEL, require_known
     from streamplan.formats.result_json import result_to_json
+    from streamplan.loading.pass_sources import require_source_for
     from streamplan.loading.recall import record_reading
     from streamplan.reporting.result import sections
     from streamplan.system.collector import collector_relaxed
 
     request = streamplan.Request(**options)
     require_known(request.method)
+    require_source_for(request.target, source)
     if report_path:
         report_format(report_path)
     kept = None if keep_streams is None else streamplan.load_plan(keep_streams)
@@ -95,7 +97,8 @@ def solve(
         wants_timeline = sys.stdout.isatty() if timeline is None else timeline
         lines = console.timeline(plan.graph or graph, plan.hardware, plan, default_width=80) if wants_timeline else []
         console.print_sections(sections(result, lines))
-    if request.method != "auto" and kept is None and result.streams == 1 and result.status != "optimal":
+    is_by_method = request.method != "auto" and kept is None and not result.ge_option
+    if is_by_method and result.streams == 1 and result.status != "optimal":
         console.note(f"That is by --method {request.method} alone; leave it out to search further.")
     console.note(f"Wrote {output}." if output else "Add -o plan.json to keep the plan.")
     if output and not as_json and os.path.isfile(output):

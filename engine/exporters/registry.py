@@ -27,6 +27,8 @@ EXPORTERS = {
 def require_exporter(name: str) -> None:
     if name == "run":
         raise InputError('--to "run" needs no export; give the model and the plan to `streamplan run`')
+    if name == "ge-option":
+        raise InputError('"ge-option" needs no export; `streamplan solve --for ge-option` prints the flag for ATC')
     if name not in EXPORTERS:
         advice = suggestion(str(name), EXPORTERS, f"use one of {listing(list(EXPORTERS))}")
         raise InputError(f"--to {quote(name)} is unknown; {advice}")

@@ -10,7 +10,18 @@ from typing_extensions import TypedDict
 from streamplan.formats.documents import present
 from streamplan.formats.fields import Microseconds, Whole
 from streamplan.models.checker import Verdict
-from streamplan.models.result import Fusion, Merge, Replicas, Result, Score, Spread, Status, SweepRow
+from streamplan.models.result import (
+    Fusion,
+    GeCandidate,
+    GeChoice,
+    Merge,
+    Replicas,
+    Result,
+    Score,
+    Spread,
+    Status,
+    SweepRow,
+)
 from streamplan.models.values import to_ns, to_us
 
 
@@ -56,6 +67,21 @@ class _FusionJson(TypedDict, total=False):
     declined: list[_MergeJson]
 
 
+class _GeCandidateJson(TypedDict):
+    option: str
+    makespan_us: Microseconds
+    streams: Whole
+    events: Whole
+
+
+class _GeChoiceJson(TypedDict, total=False):
+    candidates: Required[list[_GeCandidateJson]]
+    plans: Required[Whole]
+    complete: Required[bool]
+    pass_us: Microseconds | None
+    chip_supported: bool | None
+
+
 class _UseJson(TypedDict):
     device: Whole
     busy_us: Microseconds
@@ -92,9 +118,11 @@ class _ResultJson(_ScoreJson, total=False):
     usage: list[_UseJson]
     sweep: list[_RowJson]
     fusion: _FusionJson | None
+    ge_option: str | None
+    ge_choice: _GeChoiceJson | None
 
 
-_NESTED = {"replicas": Replicas, "spread": Spread, "fusion": Fusion}
+_NESTED = {"replicas": Replicas, "spread": Spread, "fusion": Fusion, "ge_choice": GeChoice}
 
 _ALWAYS = ("makespan_us", "lower_bound_us", "single_stream_us", "speedup", "gap")
 """Written as null when unknown, so that scripts can rely on the keys."""
@@ -150,6 +178,8 @@ def _in_ns(checked: Mapping[str, Any]) -> dict[str, Any]:
             model["baselines_ns"] = {method: to_ns(time) for method, time in value.items()}
         elif name in ("merged", "declined"):
             model[name] = tuple(Merge(**_in_ns(merge)) for merge in value)
+        elif name == "candidates":
+            model[name] = tuple(GeCandidate(**_in_ns(candidate)) for candidate in value)
         elif name.endswith("_us"):
             model[f"{name[:-2]}ns"] = to_ns(value)
         else:

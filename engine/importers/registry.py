@@ -58,6 +58,12 @@ IMPORTERS: tuple[tuple[Callable[[bytes], bool], str], ...] = (
     (_is_node_link, "streamplan.importers.drawings"),
     (_is_table_of_ops, "streamplan.importers.table"),
 )
+MODEL_FORMATS = {
+    "streamplan.importers.onnx_model.model": "ONNX",
+    "streamplan.importers.pytorch.archive": "PyTorch",
+    "streamplan.importers.pytorch.hugging_face": "PyTorch",
+}
+"""The importers that read a model as its framework has it, before any compiler."""
 WITH_ATTRIBUTES = frozenset({"streamplan.importers.table", "streamplan.importers.drawings"})
 """The importers that find an op's fields by the names of columns or attributes."""
 

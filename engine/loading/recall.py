@@ -15,6 +15,7 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan, ReadWith
 from streamplan.models.request import Request
+from streamplan.models.targets import GE_OPTION
 
 _SEARCH_OPTIONS = frozenset(
     {"method", "solver", "time_limit_s", "work_limit", "workers", "seed"}
@@ -109,6 +110,8 @@ def recalled_rules(plans: Iterable[Plan], given: Mapping[str, Any]) -> dict[str,
     # The target and the order come first, since they set the defaults of others.
     for rule in dict.fromkeys(("target", "order", *rules)):
         values = {getattr(request, rule) for request in requests}
+        if rule == "target" and GE_OPTION in values:
+            continue  # It is a search among GE's own plans. The rules that it implies are recalled one by one.
         if given.get(rule) is None and len(values) == 1 and getattr(so_far, rule) not in values:
             tried = options | {rule: values.pop()}
             try:

@@ -10,7 +10,7 @@ from streamplan.models.request import MAX_CAP
 from streamplan.models.result import Result, Score
 from streamplan.models.usage import overflow
 from streamplan.models.values import counted, show_us
-from streamplan.reporting import devices, fusion
+from streamplan.reporting import devices, fusion, ge_option
 from streamplan.reporting.sections import Section, Table, untitled
 from streamplan.reporting.text import in_us, optimality, percent, times
 
@@ -25,9 +25,9 @@ def sections(result: Result, timeline: Sequence[str] = ()) -> list[Section]:
     else:
         tables, findings = [devices.sweep_table(result), devices.usage_table(result.usage)], devices.findings(result)
     return [
-        untitled(*tables, *fusion.tables(result)),
+        untitled(*tables, *fusion.tables(result), *ge_option.tables(result)),
         untitled(*timeline),
-        untitled(*findings, *fusion.left_out(result), *notes(result), verdict(result)),
+        untitled(*findings, *fusion.left_out(result), *notes(result), *ge_option.findings(result), verdict(result)),
     ]
 
 
@@ -81,6 +81,8 @@ def notes(result: Result) -> list[str]:
 def verdict(result: Result) -> str:
     """Say in one line which plan to use, what it gains, and how far it is from the bound."""
     assert result.makespan_ns is not None
+    if result.ge_option and result.ge_choice:
+        return ge_option.verdict(result)
     time = f"{show_us(result.makespan_ns)} simulated"
     if result.period_ns is not None:
         time = f"a period of {show_us(result.period_ns)} simulated"

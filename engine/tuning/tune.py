@@ -8,12 +8,13 @@ from typing import Any
 
 from streamplan.driver.execution.threads import usable_cores
 from streamplan.loading.input_files import input_files
+from streamplan.loading.pass_sources import require_source_for
 from streamplan.loading.sources import FilePath, load_graph
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.request import Caps, Request
-from streamplan.models.targets import TARGETS
+from streamplan.models.targets import GE_OPTION, TARGETS
 from streamplan.models.values import count, positive
 from streamplan.running.costs import measure_costs
 from streamplan.running.opening import is_onnx, open_model
@@ -107,11 +108,14 @@ def _command_bench(
 ) -> CommandBench:
     if target == "run":
         raise InputError("--for run has no export to measure; leave out --for and --measure")
+    if target == GE_OPTION:
+        raise InputError("--for ge-option has no export to measure; `solve --for ge-option` ranks the values to try")
     if not isinstance(model, Graph | str | os.PathLike):
         raise InputError(
             f"with --measure the model is a graph or a file, not a {type(model).__name__}; "
             "for a PyTorch model, give the graph of streamplan.from_torch"
         )
+    require_source_for(target, model)
     positive(timeout_s, "--measure-timeout")
     own = None if baseline is None else Command(baseline, "--baseline", timeout_s)
     if own and (placeholders := [place for place in PLACEHOLDERS if any(f"{{{place}}}" in word for word in own.words)]):

@@ -6,10 +6,10 @@ Source: hicann/ge, compiler/graph/build/dag/dag_stream_merger.cc.
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from streamplan.heuristics.baselines.ge_units import Unit, units_of
+from streamplan.heuristics.baselines.ge_units import Unit, place_instant_ops, units_of
 from streamplan.heuristics.baselines.labels import open_streams
 from streamplan.heuristics.structure.events import with_data_events
-from streamplan.heuristics.structure.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Schedule
 
 MAX_STREAMS = 64
@@ -70,15 +70,5 @@ class Merge:
                 stream[op] = self.streams[chosen]
                 self.total[chosen] += self.weight[op]
                 self.by_level[chosen][level] += self.weight[op]
-        self._place_instant_ops(stream)
+        place_instant_ops(self.problem, stream, self.streams[0])
         return with_data_events(self.problem, range(len(stream)), stream)
-
-    def _place_instant_ops(self, stream: list[int]) -> None:
-        """GE launches no task for them, but a plan needs a stream: the latest input's, or else the first user's."""
-        problem = self.problem
-        for op, earlier in enumerate(problem.before):
-            if stream[op] == NO_LABEL:
-                stream[op] = next((stream[other] for other in earlier[::-1] if stream[other] != NO_LABEL), NO_LABEL)
-        for op in reversed(range(problem.size)):
-            if stream[op] == NO_LABEL:
-                stream[op] = stream[problem.after[op][0]] if problem.after[op] else self.streams[0]

@@ -30,8 +30,8 @@ class Unit:
 
 @per_problem
 def units_of(problem: Problem) -> list[Unit]:
-    kept, before = _bridged(problem)
-    # GE meets edges in the order of their addresses, so any minimum cover may be its own.
+    kept, before = bridged(problem, with_labelled=False)
+    # GE tries a node's successors in the order in which they were linked to it, which a graph does not record.
     level, paths = levels(before), path_cover([later[::-1] for later in invert(before)])
     width = Counter(level)
     unit_of = {node: number for number, path in enumerate(paths) for node in path}
@@ -53,17 +53,28 @@ def units_of(problem: Problem) -> list[Unit]:
     ]
 
 
-def _bridged(problem: Problem) -> tuple[list[int], list[list[int]]]:
-    """The unlabelled ops that take time, and their predecessors among each other, across the rest."""
+def bridged(problem: Problem, with_labelled: bool) -> tuple[list[int], list[list[int]]]:
+    """Return the ops that are nodes with a stream in GE, and their predecessors among each other, across the rest."""
     kept: list[int] = []
     before: list[list[int]] = []
     stands_for: list[list[int]] = []
     for op, earlier in enumerate(problem.before):
         inputs = sorted({node for other in earlier for node in stands_for[other]})
-        if problem.labels[op] == NO_LABEL and problem.modes[op][0].duration_ns:
+        is_node = problem.modes[op][0].duration_ns or problem.names[op] in problem.taskless
+        if is_node and (with_labelled or problem.labels[op] == NO_LABEL):
             stands_for.append([len(kept)])
             kept.append(op)
             before.append(inputs)
         else:
             stands_for.append(inputs[-MAX_BRIDGED:])
     return kept, before
+
+
+def place_instant_ops(problem: Problem, stream: list[int], otherwise: int) -> None:
+    """Give each op that GE leaves without a stream its latest input's, or else its first user's. A plan needs one."""
+    for op, earlier in enumerate(problem.before):
+        if stream[op] == NO_LABEL:
+            stream[op] = next((stream[other] for other in earlier[::-1] if stream[other] != NO_LABEL), NO_LABEL)
+    for op in reversed(range(problem.size)):
+        if stream[op] == NO_LABEL:
+            stream[op] = stream[problem.after[op][0]] if problem.after[op] else otherwise

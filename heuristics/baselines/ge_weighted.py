@@ -14,15 +14,18 @@ CANDIDATES = 8
 LOAD_COST = 2
 US = 1000
 """GE scores in microseconds, and a conflict is a product of two. Scores here are GE's times `US` squared."""
+_NO_CORES = ("hbm", "hccl", "aicpu")
+"""GE counts only cube and vector cores."""
 
 
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
     durations = [modes[0].duration_ns for modes in problem.modes]
-    cores = [sum(modes[0].demand) for modes in problem.modes]
+    counted = [at for at, pool in enumerate(problem.pools) if pool not in _NO_CORES]
+    cores = [[modes[0].demand[at] for at in counted] for modes in problem.modes]
 
     def size(unit: Unit) -> tuple[int, ...]:
-        work = sum(durations[op] * cores[op] for op in unit.ops)
-        return sum(durations[op] for op in unit.ops), work, max(cores[op] for op in unit.ops)
+        work = sum(durations[op] * sum(cores[op]) for op in unit.ops)
+        return sum(durations[op] for op in unit.ops), work, max(max(cores[op], default=0) for op in unit.ops)
 
     return Proposal(Merge(problem, cap, durations).run(_choose, size))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from streamplan.models.ge_stages import is_at_stream_pass
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.op import Op
@@ -46,6 +47,8 @@ class Problem:
     """The MILP solver that the user named."""
     any_split: bool = False
     """Ops take limits as caps, and have a mode for nearly every number of cores."""
+    taskless: frozenset[str] = frozenset()
+    """In a graph that GE has compiled: the nodes that launch no task but have a stream, such as a Reshape."""
 
     @classmethod
     def of(cls, graph: Graph, hardware: Hardware, request: Request, device: int = 0) -> "Problem":
@@ -70,6 +73,7 @@ class Problem:
             order=request.order,
             solver=request.solver,
             any_split=request.core_limits and any(op.limit_rule == "cap" for op in ops),
+            taskless=_taskless(graph),
         )
 
     @property
@@ -177,6 +181,14 @@ def _modes_of(ops: Sequence[Op], hardware: Hardware, device: int, limits: bool) 
         ]
         for first, row in zip(own, given, strict=True)
     ]
+
+
+def _taskless(graph: Graph) -> frozenset[str]:
+    """An instant op in a group is part of a fused kernel, so it is no node of its own."""
+    if graph.ge_stage is None or not is_at_stream_pass(graph.ge_stage):
+        return frozenset()
+    with_stream = (op for at, op in enumerate(graph.ops) if at not in graph.streamless)
+    return frozenset(op.name for op in with_stream if not op.duration_ns and op.group is None)
 
 
 def _quickest(modes: Sequence[OpMode]) -> int:

@@ -55,6 +55,16 @@ def _encoder(path):
     onnx_models.save(path, nodes, {"x": ["batch_size", "sequence_length", 32]}, weights)
 
 
+def _net(path):
+    """The model behind the dump and the device profile."""
+    nodes = [
+        onnx_models.node("MatMul", "x u", "a", "left"),
+        onnx_models.node("MatMul", "x v", "b", "right"),
+        onnx_models.node("Add", "a b", "y", "sum"),
+    ]
+    onnx_models.save(path, nodes, {"x": [8, 32]}, onnx_models.weights(u=(32, 32), v=(32, 32)))
+
+
 def _runtime_profile(path):
     Path(onnx_models.take_profile(onnx_models.towers(Path("profiled.onnx")))).replace(path)
 
@@ -101,6 +111,7 @@ def _benchmark(microseconds):
 FILES = {
     "model.onnx": onnx_models.towers,
     "profile.json": _runtime_profile,
+    "net.onnx": _net,
     "encoder.onnx": _encoder,
     "ranker.onnx": onnx_models.towers,
     "ranker-profile.json": _runtime_profile,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from streamplan.analysis.explanation.finding import Facts, Finding
 from streamplan.analysis.playback import Playback
 from streamplan.models.request import MAX_DEVICES
-from streamplan.models.targets import target_named
+from streamplan.models.targets import GE_OPTION, target_named
 
 
 def cores_advice(facts: Facts) -> str:
@@ -27,6 +27,9 @@ def restricted_to_target(finding: Finding, playback: Playback) -> Finding:
         return finding
     if request.order == "fixed" and "--capacity" in advice:
         advice += " --order free"
+    if request.target == GE_OPTION and ("--time-limit" in advice or "--keep-streams" in advice):
+        why = "; GE's option cannot make such a plan, but a custom pass may" * (finding.status == "found")
+        return replace(finding, evidence=finding.evidence + why, advice=None)
     if request.target is not None:
         can = target_named(request.target)
         limits_cores = can.limits_cores_on(playback.hardware)

@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Iterator
 
 from streamplan.exporters.ge_pass.assignment import subgraph_of
-from streamplan.importers.ge.stages import DYNAMIC, is_at_stream_pass
 from streamplan.models.errors import InputError, StreamplanWarning, listing, quote
+from streamplan.models.ge_stages import DYNAMIC, is_at_stream_pass
 from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
 from streamplan.models.targets import has_switch, loose_collectives

@@ -11,12 +11,13 @@ from streamplan.importers.fusion import with_fused_kernels
 from streamplan.importers.ge import model
 from streamplan.importers.ge.flatten import flatten
 from streamplan.importers.ge.nodes import CONTROL, Dump, GeNode, text_of
-from streamplan.importers.ge.stages import BUILD, DYNAMIC, is_at_stream_pass, stage_of
+from streamplan.importers.ge.stages import stage_of
 from streamplan.importers.ge.streams import label_of, streamless_nodes
 from streamplan.importers.ge.work import SOURCES, is_collective, is_weight, work_of
 from streamplan.importers.source import WholeSource, checked_work
 from streamplan.models.costs import Work
 from streamplan.models.errors import InputError, quote, warn
+from streamplan.models.ge_stages import BUILD, DYNAMIC, is_at_stream_pass
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.limits import MAX_WHOLE, check_nesting
 from streamplan.models.op import Op

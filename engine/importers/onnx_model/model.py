@@ -71,7 +71,8 @@ class OnnxSource:
         else:
             self._require_same_sizes(shapes, works, ran)
         ops, edges = ops_and_edges(self.flat_nodes, self.nodes, works, shapes.tensors, self.constants, kernels)
-        return Graph(tuple(ops), tuple(edges), PurePath(self._where).name.removesuffix(".gz").removesuffix(".onnx"))
+        name = PurePath(self._where).name.removesuffix(".gz").removesuffix(".onnx")
+        return Graph(tuple(ops), tuple(edges), name, model_format="ONNX")
 
     def _classify(self) -> list[Node]:
         """Find what depends only on weights, and what depends only on weights and shapes."""

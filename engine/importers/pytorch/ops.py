@@ -45,7 +45,7 @@ class ProgramSource(WholeSource):
             )
         edges += [Edge(names[first], names[second]) for first, second in sorted(set(hazards(program)) - joined)]
         self._report_guesses()
-        return Graph(tuple(ops), tuple(edges), name=self.name)
+        return Graph(tuple(ops), tuple(edges), name=self.name, model_format="PyTorch")
 
     def _report_guesses(self) -> None:
         custom = [call for call in self.program.calls if is_custom(call) and not only_communicates(call.operator)]

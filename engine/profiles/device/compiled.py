@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from streamplan.importers.fusion import with_fused_kernels
-from streamplan.importers.ge.stages import is_at_stream_pass
 from streamplan.models.costs import Work
 from streamplan.models.errors import InputError, listing, warn
+from streamplan.models.ge_stages import is_at_stream_pass
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.op import Op
