@@ -1,14 +1,16 @@
-"""Checks that the hardware can run each of a graph's ops, whatever the plan."""
+"""Checks that the hardware can run each of a graph's ops, and that all times fit in 64 bits, whatever the plan."""
+
+from operator import itemgetter
 
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
-from streamplan.models.horizon import require_countable
+from streamplan.models.limits import MAX_HORIZON_NS
 
 
 def require_fit(graph: Graph, hardware: Hardware) -> None:
     """Refuse a demand for a pool that no device has, or for more of it than any device has."""
-    require_countable(graph, hardware)
+    _require_countable(graph, hardware)
     largest = dict(hardware.resources)
     for device in hardware.devices.values():
         largest.update({pool: max(size, largest.get(pool, 0)) for pool, size in device.resources.items()})
@@ -25,3 +27,22 @@ def _lack(pool: str, largest: dict[str, int], hardware: str) -> str:
         return f"pool {quote(pool)}, but {quote(hardware)} has {largest[pool]}; lower the demand, or {fix}"
     has = listing(list(largest)) or "no pools"
     return f"pool {quote(pool)}, which {quote(hardware)} lacks (it has {has}); {suggestion(pool, largest, fix)}"
+
+
+def _require_countable(graph: Graph, hardware: Hardware) -> None:
+    """Refuse a graph whose longest plan could pass `MAX_HORIZON_NS`.
+
+    On one device no plan outlasts this: each op in its slowest mode, after an event, on a stream of its own.
+    """
+    slowest = min(hardware.devices, key=hardware.speed_of, default=0)
+    work_ns = sum(max(op.modes_on({}), key=itemgetter(0))[0] if op.modes else op.duration_ns for op in graph.ops)
+    ops, edges = len(graph.ops), len(graph.edges)
+    events_ns = ops * (hardware.event_latency_ns + hardware.stream_overhead_ns) + (ops + edges) * hardware.event_wait_ns
+    name = quote(hardware.name)
+    for time_ns, culprit, fix in (
+        (work_ns, "in their slowest modes", "check the unit of the modes' durations"),
+        (hardware.duration_on(slowest, work_ns), f"on device {slowest} of {name}", "check its speed"),
+        (events_ns, f"with the costs of events and streams of {name}", "check their unit"),
+    ):
+        if time_ns > MAX_HORIZON_NS:
+            raise InputError(f"{culprit}, the ops could take more than {MAX_HORIZON_NS:.0e} ns, the limit; {fix}")

@@ -65,7 +65,7 @@ FAULTS = {
         ("the longest path bounds a period", ' if request.objective == "latency")', ")"),
     ],
     ("heuristics/structure/events.py", *EVENTS): [
-        ("no order is known through a third stream", "if owed[lane] and at > clock.get(lane, -1)}", "if False}"),
+        ("no order is known through a third stream", "if owed[known] and at > clock.get(known, -1)}", "if False}"),
         ("the earliest producer is tried first", "position.__getitem__, reverse=True)", "position.__getitem__)"),
         (
             "a wait covers the recorder's next op",

@@ -2,8 +2,10 @@
 
 import pkgutil
 import sys
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from streamplan.driver.user_methods import UserPlanner, as_planner
@@ -13,6 +15,7 @@ from streamplan.heuristics.structure.schedule import Planner
 from streamplan.models.errors import InputError, MethodUnavailableError, quote, suggestion
 from streamplan.models.graph import Graph
 from streamplan.models.request import MAX_CAP, Request
+from streamplan.models.values import EMPTY
 
 
 def _resolve(path: str) -> Any:
@@ -37,17 +40,18 @@ class Method:
     """It has no cap of its own, so by default it is given none."""
     compared: bool = True
     """`compare` runs it without being asked."""
+    options: Mapping[str, object] = EMPTY
+    """Keyword arguments for a built-in planner."""
 
     def load(self, name: str, graph: Graph) -> Planner:
         if isinstance(self.planner, str):
-            planner: Planner = _resolve(self.planner)
-            return planner
+            return partial(_resolve(self.planner), **self.options)
         return as_planner(name, self.planner, graph)
 
 
 AUTO = "auto"
 
-_ARTICLE, _BASELINES = "streamplan.heuristics.baselines.article.method", "streamplan.heuristics.baselines"
+_ARTICLE, _BASELINES = "streamplan.heuristics.baselines.article.method:plan", "streamplan.heuristics.baselines"
 
 METHODS = {
     "greedy": Method("critical-path list scheduling", "streamplan.heuristics.streams.greedy:plan"),
@@ -65,24 +69,21 @@ METHODS = {
     "milp": Method(
         "MILP through PuLP, started from greedy", "streamplan.solvers.milp.streams.planner:plan", "exact", most_ops=300
     ),
-    "article": Method("the article's method, weighted by the profile", f"{_ARTICLE}:weighted"),
-    "article-structure": Method("the article's method without a profile", f"{_ARTICLE}:structure", queues=True),
-    "article-labels-first": Method(
-        "article, by labels first alone", f"{_ARTICLE}:weighted_labels_first", compared=False
+    "article": Method("the article's method, weighted by the profile", _ARTICLE),
+    "article-structure": Method(
+        "the article's method without a profile", _ARTICLE, queues=True, options={"profiled": False}
     ),
-    "article-labels-first-structure": Method(
-        "article-structure, by labels first alone", f"{_ARTICLE}:structure_labels_first", queues=True, compared=False
-    ),
-    "article-load-balance": Method(
-        "article, by load balance alone", f"{_ARTICLE}:weighted_load_balance", compared=False
-    ),
-    "article-load-balance-structure": Method(
-        "article-structure, by load balance alone", f"{_ARTICLE}:structure_load_balance", queues=True, compared=False
-    ),
-    "article-main-stream": Method("article, by main stream alone", f"{_ARTICLE}:weighted_main_stream", compared=False),
-    "article-main-stream-structure": Method(
-        "article-structure, by main stream alone", f"{_ARTICLE}:structure_main_stream", queues=True, compared=False
-    ),
+    **{
+        f"article-{strategy}{suffix}": Method(
+            f"article{suffix}, by {strategy.replace('-', ' ')} alone",
+            _ARTICLE,
+            queues=bool(suffix),
+            compared=False,
+            options={"strategy": strategy, "profiled": not suffix},
+        )
+        for strategy in ("labels-first", "load-balance", "main-stream")
+        for suffix in ("", "-structure")
+    },
     "single": Method("one stream, in the graph order", f"{_BASELINES}.single:plan", queues=True),
     "ge-load-balance": Method("GE's LoadBalance", f"{_BASELINES}.ge_load_balance:plan", queues=True, fixed_order=True),
     "ge-main-stream": Method("GE's MainStream", f"{_BASELINES}.ge_main_stream:plan", queues=True, fixed_order=True),
@@ -99,8 +100,8 @@ METHODS = {
 }
 
 STAGES = {
-    "search-large": Method("local search with few decodings", "streamplan.heuristics.streams.search.hasty:plan"),
-    "energetic": Method("bounds alone", "streamplan.heuristics.bounds.energetic:prove"),
+    "search-large": Method("local search with few decodings", "streamplan.heuristics.streams.search.large_graph:plan"),
+    "energetic": Method("bounds alone", "streamplan.heuristics.bounds.energetic.piece_bounds:prove"),
     "cpsat-pieces": Method("CP-SAT on small pieces", "streamplan.solvers.cpsat.streams.pieces:plan_pieces"),
 }
 """Planners that only the driver calls."""

@@ -1,7 +1,7 @@
 """Why there is no plan, and why one stream is the answer."""
 
 from streamplan.driver.scoreboard import Cell, Scoreboard
-from streamplan.heuristics.bounds.plain import crowding_ns
+from streamplan.heuristics.bounds.plain import resource_bound_ns
 from streamplan.heuristics.structure.blocks import cut_ops
 from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.models.errors import listing
@@ -43,11 +43,11 @@ def why_one_stream(board: Scoreboard, score: SweepRow, device: int) -> str:
         return "the graph is a chain, so no two ops can overlap"
     if score.status != "optimal":
         return "no plan that was found on more streams is faster"
-    if max(map(sum, zip(problem.heads_ns(), problem.least_ns, strict=True))) == total_ns:
+    if max(map(sum, zip(problem.heads_ns, problem.least_ns, strict=True))) == total_ns:
         return "all the work lies on one path, so none of it can overlap"
     if problem.label_count and min(problem.labels) == 0:
         return "one label holds every op"
-    if crowding_ns(problem, range(problem.size)) == total_ns:
+    if resource_bound_ns(problem, range(problem.size)) == total_ns:
         return "every op fills the same cores, so none can overlap"
     if problem.hardware.max_events == 0:
         return "no events are allowed"

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from streamplan.heuristics.structure.events import fixed_order_events, needed_events
+from streamplan.heuristics.structure.events import fixed_order_events, reduced_events
 from streamplan.heuristics.structure.given import schedule_of
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.importers.ge.dump import GeDump
@@ -34,6 +34,6 @@ def plan_of(dump: GeDump) -> Plan:
         schedule = schedule_of(problem, plan)
     except InvalidPlanError:
         return plan
-    needed = needed_events(problem, schedule.order, schedule.stream, schedule.events)
+    needed = reduced_events(problem.before, schedule.order, schedule.stream, schedule.events)
     own.update(dict.fromkeys((problem.names[record], problem.names[wait]) for record, wait in needed))
     return replace(plan, events=tuple(Event(*pair) for pair in own))

@@ -17,7 +17,7 @@ class PipelineSource(WholeSource):
 
     def build(self, dims: Mapping[str, int]) -> Graph:
         from streamplan.heuristics.periodic.loop import Loop
-        from streamplan.heuristics.periodic.unrolling import Unrolling
+        from streamplan.heuristics.periodic.unrolling import UnrolledLoop
 
         if kind_of(self._document) != "stages":
             raise InputError(
@@ -25,4 +25,6 @@ class PipelineSource(WholeSource):
                 "run `streamplan pipeline` with -o plan.json, and give plan.graph.json here"
             )
         pipeline = pipeline_from_json(self._document, self._where, dims, self._preset)
-        return Unrolling(Loop(pipeline, self._hardware or pipeline.hardware or FREE_EVENTS), pipeline.iterations).graph
+        return UnrolledLoop(
+            Loop(pipeline, self._hardware or pipeline.hardware or FREE_EVENTS), pipeline.iterations
+        ).graph

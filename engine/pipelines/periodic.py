@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.periodic.bounds import Bounds, Load
-from streamplan.heuristics.periodic.cadence import Cadence
+from streamplan.heuristics.periodic.bounds import Load, LoopBounds
 from streamplan.heuristics.periodic.first_fit import shortest_first_fit
 from streamplan.heuristics.periodic.loop import Loop
-from streamplan.heuristics.periodic.unrolling import Unrolling
+from streamplan.heuristics.periodic.timing import PeriodicTiming
+from streamplan.heuristics.periodic.unrolling import UnrolledLoop
 from streamplan.models.errors import InputError, listing, quote
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
@@ -38,7 +38,7 @@ class Periodic:
     bottleneck: str
     simulated_items: int
     """The simulator ran so many. The rest follow from the recurrence of that run."""
-    _cadence: Cadence = field(repr=False, compare=False)
+    _timing: PeriodicTiming = field(repr=False, compare=False)
 
     @property
     def status(self) -> Status:
@@ -47,32 +47,34 @@ class Periodic:
 
     @property
     def worst_latency_ns(self) -> int:
-        return self._cadence.worst_latency[0]
+        return self._timing.worst_latency[0]
 
     @property
     def worst_latency_is_exact(self) -> bool:
         """Whether no item can take longer. Without arrivals, a backlog may build for too long to follow."""
-        return self._cadence.worst_latency[1]
+        return self._timing.worst_latency[1]
 
     @property
     def is_settled(self) -> bool:
         """Whether more search could not better it."""
-        return not self._cadence.loop.rivals or (self.period_ns == self.period_bound_ns and self.status == "optimal")
+        return not self._timing.loop.conflict_sets or (
+            self.period_ns == self.period_bound_ns and self.status == "optimal"
+        )
 
     @property
     def issue_order(self) -> tuple[dict[str, int], int]:
         """Each stage's start for the first item, and the time to the next round. They give an order, in no unit."""
-        loop, timetable = self._cadence.loop, self._cadence.timetable
+        loop, timetable = self._timing.loop, self._timing.timetable
         starts = zip(loop.nodes, timetable.starts, strict=True)
         return {node.stage.name: start for node, start in starts if not node.offset}, timetable.period
 
     def unrolled(self, items: int | None = None) -> tuple[Graph, Plan]:
         """Unroll all iterations, or as many as make `MAX_WRITTEN_OPS` ops; fewer if `max_events` demands it."""
-        loop = self._cadence.loop
+        loop = self._timing.loop
         items = items or min(self.pipeline.iterations, MAX_WRITTEN_OPS // len(self.pipeline.stages))
         while True:
-            unrolling = Unrolling(loop, items)
-            plan, most = unrolling.plan(self._cadence.timetable), loop.hardware.max_events
+            unrolling = UnrolledLoop(loop, items)
+            plan, most = unrolling.plan(self._timing.timetable), loop.hardware.max_events
             if most is None or len(plan.events) <= most:
                 break
             if items == 1:
@@ -80,19 +82,19 @@ class Periodic:
                     f"one item needs {len(plan.events)} events, and max_events is {most}; let stages share a unit"
                 )
             items = max(1, items * most // len(plan.events))
-        return unrolling.graph, scored(unrolling.graph, plan, Bounds(loop).makespan_ns(items), "windows")
+        return unrolling.graph, scored(unrolling.graph, plan, LoopBounds(loop).makespan_ns(items), "windows")
 
 
 def plan_pipeline(pipeline: Pipeline, budget: Budget) -> Periodic:
     """Minimise the period, and then the makespan. Whether the buffers fit is for the caller to ask."""
     loop = Loop(pipeline, pipeline.hardware or FREE_EVENTS)
-    require_fit(Unrolling(loop, 1).graph, loop.hardware)
-    if (lanes := len({node.lane for node in loop.nodes})) > (most := loop.hardware.max_streams or lanes):
+    require_fit(UnrolledLoop(loop, 1).graph, loop.hardware)
+    if (streams := len({node.stream for node in loop.nodes})) > (most := loop.hardware.max_streams or streams):
         raise InputError(
-            f"the units, their workers and any arrivals need {lanes} streams, and max_streams is {most}; "
+            f"the units, their workers and any arrivals need {streams} streams, and max_streams is {most}; "
             "let stages share a unit, or give fewer workers"
         )
-    bounds = Bounds(loop)
+    bounds = LoopBounds(loop)
     best = _searched(loop, bounds, budget)
     return Periodic(
         pipeline,
@@ -109,24 +111,24 @@ def plan_pipeline(pipeline: Pipeline, budget: Budget) -> Periodic:
     )
 
 
-def _searched(loop: Loop, bounds: Bounds, budget: Budget) -> Cadence:
+def _searched(loop: Loop, bounds: LoopBounds, budget: Budget) -> PeriodicTiming:
     """Search for the shortest period, from a first fit.
 
     The bound is usually reached, so the solver tries it first, and then bisects.
     """
-    best = Cadence(loop, loop.one_at_a_time())
-    if not loop.rivals:
+    best = PeriodicTiming(loop, loop.one_at_a_time())
+    if not loop.conflict_sets:
         return best
     with budget.paused():
         from streamplan.solvers.cpsat.periodic.modulo import timetable_for
 
     low = wanted = bounds.period_ns * loop.items
     if quick := shortest_first_fit(loop, math.ceil(low), math.ceil(best.period_ns * loop.items), budget):
-        best = min(best, Cadence(loop, quick), key=_merit)
+        best = min(best, PeriodicTiming(loop, quick), key=_merit)
     high = best.period_ns * loop.items
     for _ in range(0 if budget.exhausted else MAX_TRIES):
         if timetable := timetable_for(loop, wanted, budget, budget.left / 4):
-            best = min(best, Cadence(loop, timetable), key=_merit)
+            best = min(best, PeriodicTiming(loop, timetable), key=_merit)
             high = min(wanted, best.period_ns * loop.items)
         else:
             low = wanted
@@ -135,11 +137,11 @@ def _searched(loop: Loop, bounds: Bounds, budget: Budget) -> Cadence:
     return best
 
 
-def _merit(cadence: Cadence) -> tuple[Fraction, int]:
-    return cadence.period_ns, cadence.makespan_ns
+def _merit(timing: PeriodicTiming) -> tuple[Fraction, int]:
+    return timing.period_ns, timing.makespan_ns
 
 
-def _bottleneck(loop: Loop, bounds: Bounds, best: Cadence) -> str:
+def _bottleneck(loop: Loop, bounds: LoopBounds, best: PeriodicTiming) -> str:
     stages = list(dict.fromkeys(loop.nodes[node].stage for node in best.cycle.nodes))
     if loop.clock and best.period_ns == loop.duration_ns(len(loop.nodes) - 1):
         return "the arrivals"

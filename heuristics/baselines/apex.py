@@ -8,8 +8,8 @@ from itertools import cycle
 
 from streamplan.heuristics.baselines.labels import open_streams
 from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.structure.dag import levels
 from streamplan.heuristics.structure.events import with_data_events
-from streamplan.heuristics.structure.path_cover import levels
 from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule

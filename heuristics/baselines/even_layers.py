@@ -13,7 +13,10 @@ from streamplan.heuristics.mapping.problem import MappingProblem
 
 
 def map_devices(problem: MappingProblem, start: Mapping | None, budget: Budget) -> MappingProposal:
-    """Where the layers do not divide evenly, the first devices take one more; or later ones, if only that fits."""
+    """Give each device an equal run of layers.
+
+    Where they do not divide evenly, the first devices take one more; or later ones, if only that fits.
+    """
     budget.spend(problem.size / 100)
     if not all(problem.allowed):
         return MappingProposal()

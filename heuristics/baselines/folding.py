@@ -1,17 +1,17 @@
-"""Puts the chains of a method that knows no cap on streams within one. The folding is ours, not its authors'."""
+"""Folds the chains of a method that knows no cap on streams into a cap. The folding is ours, not its authors'."""
 
 import heapq
 from collections.abc import Sequence
 
 from streamplan.heuristics.baselines.labels import open_streams, with_labels
+from streamplan.heuristics.structure.dag import levels
 from streamplan.heuristics.structure.events import with_data_events
-from streamplan.heuristics.structure.path_cover import levels
 from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.heuristics.structure.schedule import Schedule
 
 
 def on_streams(problem: Problem, chains: Sequence[Sequence[int]], cap: int) -> Schedule:
-    """A stream for each chain if the cap allows. Else each joins the stream that is free first, counting in ops."""
+    """Give each chain a stream if the cap allows. Else each joins the stream that is free first, counting in ops."""
     chains = [rest for chain in chains if (rest := [op for op in chain if problem.labels[op] == NO_LABEL])]
     streams, stream = open_streams(problem, cap), [0] * problem.size
     order: Sequence[int] = range(problem.size)

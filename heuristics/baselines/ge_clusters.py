@@ -6,7 +6,7 @@ Source: hicann/ge, compiler/graph/partition/engine_partitioner.cc.
 from collections.abc import Hashable, Sequence
 from graphlib import TopologicalSorter
 
-from streamplan.heuristics.structure.path_cover import Neighbours
+from streamplan.heuristics.structure.dag import Neighbours
 
 
 def clusters_of(kinds: Sequence[Hashable], before: Neighbours) -> tuple[list[int], dict[int, set[int]]]:

@@ -10,8 +10,8 @@ from enum import IntEnum
 
 from streamplan.heuristics.baselines.ge_clusters import clusters_of
 from streamplan.heuristics.baselines.ge_units import bridged, place_instant_ops
+from streamplan.heuristics.structure.dag import Neighbours
 from streamplan.heuristics.structure.events import with_data_events
-from streamplan.heuristics.structure.path_cover import Neighbours
 from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.models.graph import Graph

@@ -3,7 +3,7 @@
 Source: hicann/ge, compiler/graph/build/dag/dag_stream_merger.cc.
 """
 
-from streamplan.heuristics.baselines.ge_merge import CROWDING_COST, CUT_COST, LIGHTEST, OPENING_COST, Merge
+from streamplan.heuristics.baselines.ge_merge import CONFLICT_COST, CUT_COST, LIGHTEST, OPENING_COST, StreamMerger
 from streamplan.heuristics.baselines.ge_units import Unit
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.problem import Problem
@@ -14,20 +14,20 @@ SOLO_BONUS = 4
 
 
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
-    return Proposal(Merge(problem, cap, [1] * problem.size).run(_choose, lambda unit: (len(unit.ops),)))
+    return Proposal(StreamMerger(problem, cap, [1] * problem.size).run(_choose, lambda unit: (len(unit.ops),)))
 
 
-def _choose(merge: Merge, unit: Unit) -> int:
+def _choose(merger: StreamMerger, unit: Unit) -> int:
     if unit.solo[0]:
         return 0
-    shared, conflicts = merge.shared_edges(unit), merge.conflicts(unit)
+    shared, conflicts = merger.shared_edges(unit), merger.conflicts(unit)
     neighbours = sorted(shared, key=lambda stream: (-shared[stream], stream))
-    calmest = sorted(range(merge.opened), key=conflicts.__getitem__)[:LIGHTEST]
+    calmest = sorted(range(merger.opened), key=conflicts.__getitem__)[:LIGHTEST]
     edges = shared.total()
 
     def score(stream: int) -> tuple[int, ...]:
-        is_new, cut, conflict = stream == merge.opened, edges - shared[stream], conflicts[stream]
+        is_new, cut, conflict = stream == merger.opened, edges - shared[stream], conflicts[stream]
         bonus = SOLO_BONUS * sum(unit.solo) if stream == 0 else 0
-        return CUT_COST * cut + CROWDING_COST * conflict + OPENING_COST * is_new - bonus, cut, conflict, is_new, -bonus
+        return CUT_COST * cut + CONFLICT_COST * conflict + OPENING_COST * is_new - bonus, cut, conflict, is_new, -bonus
 
-    return min(merge.shortlist([0, *neighbours, *calmest], CANDIDATES), key=score)
+    return min(merger.shortlist([0, *neighbours, *calmest], CANDIDATES), key=score)

@@ -1,4 +1,4 @@
-"""What GE's three strategies share: units are visited level by level, and each goes whole to one stream.
+"""The merge loop of GE's three strategies: it visits the paths level by level, and puts each whole on one stream.
 
 Source: hicann/ge, compiler/graph/build/dag/dag_stream_merger.cc.
 """
@@ -15,11 +15,11 @@ from streamplan.heuristics.structure.schedule import Schedule
 MAX_STREAMS = 64
 WINDOW_LEVELS = 6
 LIGHTEST = 3
-CUT_COST, CROWDING_COST, OPENING_COST = 3, 4, 2
+CUT_COST, CONFLICT_COST, OPENING_COST = 3, 4, 2
 
 
-class Merge:
-    """The streams so far. The number `opened` stands for a new stream, which is empty."""
+class StreamMerger:
+    """Assigns units to streams, and keeps each stream's load. The number `opened` stands for a new, empty stream."""
 
     def __init__(self, problem: Problem, cap: int, weight: Sequence[int]) -> None:
         self.problem, self.weight, self.units = problem, weight, units_of(problem)
@@ -53,12 +53,21 @@ class Merge:
         return shared
 
     def shortlist(self, streams: Iterable[int], most: int) -> list[int]:
-        """A new stream comes last, so it can fall off the end."""
+        """Keep the first `most` distinct candidates. A new stream comes last, so it can fall off the end."""
         new = [self.opened] if self.opened < len(self.streams) else []
         return list(dict.fromkeys([*streams, *new]))[:most]
 
-    def run(self, choose: Callable[["Merge", Unit], int], size: Callable[[Unit], tuple[int, ...]]) -> Schedule:
-        """Of the units that start on one level, larger ones go first, then those with more edges to others."""
+    def balancing_shortlist(self, shared: Counter[int], loads: Sequence[int], most: int) -> list[int]:
+        """List the streams that share most edges with a unit, and then those with the least load in its window."""
+        neighbours = sorted(shared, key=lambda stream: (-shared[stream], self.total[stream], stream))
+        lightest = sorted(range(self.opened), key=lambda stream: (loads[stream], self.total[stream]))[:LIGHTEST]
+        return self.shortlist(neighbours + lightest, most)
+
+    def run(self, choose: Callable[["StreamMerger", Unit], int], size: Callable[[Unit], tuple[int, ...]]) -> Schedule:
+        """Put each unit on the stream that `choose` picks, level by level.
+
+        Of the units that start on one level, larger ones go first, then those with more edges to others.
+        """
         stream = list(self.problem.labels)
         for unit in sorted(self.units, key=lambda u: (u.levels[0], [-part for part in size(u)], -u.links.total())):
             chosen = self._stream_of[unit.number] = choose(self, unit)

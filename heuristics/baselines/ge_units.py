@@ -1,4 +1,4 @@
-"""What GE does before it merges: set some ops aside, and cover the rest with paths, which it calls units.
+"""Covers a graph with paths as GE does before it merges them. GE calls them units, and sets some ops aside.
 
 Source: hicann/ge, compiler/graph/build/dag/dag_stream_allocator.cc and dag_stream_divide.h.
 """
@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamplan.heuristics.structure.path_cover import levels, path_cover
+from streamplan.heuristics.structure.dag import levels
+from streamplan.heuristics.structure.path_cover import path_cover
 from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.models.topology import invert

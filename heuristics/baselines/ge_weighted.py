@@ -4,7 +4,7 @@ Source: hicann/ge, compiler/graph/build/dag/dag_weighted_stream_merger.cc. GE al
 but one op at a time, so that they tie and the score decides. That step is left out.
 """
 
-from streamplan.heuristics.baselines.ge_merge import CROWDING_COST, CUT_COST, LIGHTEST, OPENING_COST, Merge
+from streamplan.heuristics.baselines.ge_merge import CONFLICT_COST, CUT_COST, OPENING_COST, StreamMerger
 from streamplan.heuristics.baselines.ge_units import Unit
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.problem import Problem
@@ -27,18 +27,16 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
         work = sum(durations[op] * sum(cores[op]) for op in unit.ops)
         return sum(durations[op] for op in unit.ops), work, max(max(cores[op], default=0) for op in unit.ops)
 
-    return Proposal(Merge(problem, cap, durations).run(_choose, size))
+    return Proposal(StreamMerger(problem, cap, durations).run(_choose, size))
 
 
-def _choose(merge: Merge, unit: Unit) -> int:
-    shared, loads, total = merge.shared_edges(unit), merge.window_loads(unit), merge.total
-    neighbours = sorted(shared, key=lambda stream: (-shared[stream], total[stream], stream))
-    lightest = sorted(range(merge.opened), key=lambda stream: (loads[stream], total[stream]))[:LIGHTEST]
-    conflicts, edges, added_ns = merge.conflicts(unit), shared.total(), sum(merge.weight[op] for op in unit.ops)
+def _choose(merger: StreamMerger, unit: Unit) -> int:
+    shared, loads, total = merger.shared_edges(unit), merger.window_loads(unit), merger.total
+    conflicts, edges, added_ns = merger.conflicts(unit), shared.total(), sum(merger.weight[op] for op in unit.ops)
 
     def score(stream: int) -> tuple[int, ...]:
         cut, conflict, load_ns = edges - shared[stream], conflicts[stream], total[stream] + added_ns
-        counted = CUT_COST * cut + OPENING_COST * (stream == merge.opened)
-        return counted * US * US + CROWDING_COST * conflict + LOAD_COST * load_ns * US, conflict, cut, load_ns, stream
+        counted = CUT_COST * cut + OPENING_COST * (stream == merger.opened)
+        return counted * US * US + CONFLICT_COST * conflict + LOAD_COST * load_ns * US, conflict, cut, load_ns, stream
 
-    return min(merge.shortlist(neighbours + lightest, CANDIDATES), key=score)
+    return min(merger.balancing_shortlist(shared, loads, CANDIDATES), key=score)

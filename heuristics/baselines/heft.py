@@ -13,7 +13,7 @@ from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
 
-class _Lane:
+class _StreamGaps:
     """One stream's end, and its gaps in order of time. Gaps that no op fits are forgotten."""
 
     def __init__(self, shortest_ns: int) -> None:
@@ -45,21 +45,21 @@ class _Lane:
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
     durations, lag_ns = [modes[0].duration_ns for modes in problem.modes], problem.hand_over_ns
     shortest_ns = min(filter(None, durations), default=1)
-    lanes = [_Lane(shortest_ns) for _ in range(min(cap, problem.size))]
+    gaps = [_StreamGaps(shortest_ns) for _ in range(min(cap, problem.size))]
     stream, finish, used = [0] * problem.size, [0] * problem.size, problem.label_count
     for op in _by_upward_rank(problem):
         latest: dict[int, int] = {}
         for other in problem.before[op]:
             latest[stream[other]] = max(latest.get(stream[other], 0), finish[other])
-        arrivals = sorted([(end_ns + lag_ns, lane) for lane, end_ns in latest.items()], reverse=True)[:2]
-        (last_ns, last_lane), (other_ns, _), *_ = *arrivals, (0, -1), (0, -1)
+        arrivals = sorted([(end_ns + lag_ns, number) for number, end_ns in latest.items()], reverse=True)[:2]
+        (last_ns, last_stream), (other_ns, _), *_ = *arrivals, (0, -1), (0, -1)
         local_ns, label, duration_ns = max(last_ns - lag_ns, other_ns), problem.labels[op], durations[op]
         start_ns, stream[op] = min(
-            (lanes[lane].earliest(local_ns if lane == last_lane else last_ns, duration_ns), lane)
-            for lane in (range(min(used + 1, len(lanes))) if label == NO_LABEL else [label])
+            (gaps[number].earliest(local_ns if number == last_stream else last_ns, duration_ns), number)
+            for number in (range(min(used + 1, len(gaps))) if label == NO_LABEL else [label])
         )
         finish[op], used = start_ns + duration_ns, max(used, stream[op] + 1)
-        lanes[stream[op]].take(start_ns, finish[op])
+        gaps[stream[op]].take(start_ns, finish[op])
     order = sorted(range(problem.size), key=lambda op: (finish[op] - durations[op], finish[op]))
     return Proposal(with_data_events(problem, order, stream))
 

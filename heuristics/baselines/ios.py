@@ -8,11 +8,11 @@ then each op is, where that is affordable; the quicker staging is kept. Ops are 
 from collections.abc import Iterator
 from itertools import product
 
-from streamplan.heuristics.baselines.ios_stages import Part, Stage, Staging, Units
+from streamplan.heuristics.baselines.ios_stages import IosStage, StageProgram, Staging, Units
 from streamplan.heuristics.baselines.labels import open_streams
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.blocks import blocks
-from streamplan.heuristics.structure.events import needed_events
+from streamplan.heuristics.structure.events import reduced_events
 from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule
@@ -33,7 +33,7 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
     for at, units in enumerate(parts):
         ops = sorted(op for unit in units for op in unit)
         if len(streams) > 1 and 1 < len(units) < len(ops) <= MAX_PART_UNITS and not budget.exhausted:
-            finer = Part(problem, [[op] for op in ops]).solve(len(streams), MAX_TRANSITIONS_BY_OP, budget)
+            finer = StageProgram(problem, [[op] for op in ops]).solve(len(streams), MAX_TRANSITIONS_BY_OP, budget)
             if finer and finer.latency_ns < stagings[at].latency_ns:
                 stagings[at] = finer
     return Proposal(_with_barriers(problem, [stage for staging in stagings for stage in staging.stages], streams))
@@ -43,7 +43,7 @@ def _by_runs(problem: Problem, units: Units, groups: int, budget: Budget) -> Sta
     if groups == 1 or len(units) == 1:
         ops = [op for unit in units for op in unit]
         return Staging(sum(problem.modes[op][0].duration_ns for op in ops), [[ops]])
-    part = Part(problem, units)
+    part = StageProgram(problem, units)
     if staging := part.solve(groups, MAX_TRANSITIONS, budget):
         return staging
     where = f"the block at {quote(problem.names[units[0][0]])}, with {part.width} or more parallel branches"
@@ -69,8 +69,8 @@ def _straight_runs(problem: Problem, block: range) -> Iterator[list[int]]:
             yield run
 
 
-def _with_barriers(problem: Problem, stages: list[Stage], streams: range) -> Schedule:
-    """Each stream's first op in a stage follows every stream's last op in the stage before."""
+def _with_barriers(problem: Problem, stages: list[IosStage], streams: range) -> Schedule:
+    """Schedule the stages: each stream's first op in one follows every stream's last op in the stage before."""
     order: list[int] = []
     stream = list(problem.labels)
     barriers: list[tuple[int, int]] = []
@@ -83,4 +83,4 @@ def _with_barriers(problem: Problem, stages: list[Stage], streams: range) -> Sch
         barriers += product(lasts.values(), {stream[op]: op for op in reversed(ops)}.values())
         lasts = {stream[op]: op for op in ops}
         order += ops
-    return Schedule(order, stream, [0] * problem.size, needed_events(problem, order, stream, barriers))
+    return Schedule(order, stream, [0] * problem.size, reduced_events(problem.before, order, stream, barriers))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.structure.path_cover import levels
+from streamplan.heuristics.structure.dag import levels
 from streamplan.heuristics.structure.problem import Problem
 
 MAX_GROUP_UNITS = 3
@@ -15,16 +15,16 @@ TRANSITIONS_PER_WORK, TIMED_OPS_PER_WORK = 1000, 200
 Units = Sequence[Sequence[int]]
 """Runs of ops that stay together, in a topological order."""
 
-Stage = list[list[int]]
+IosStage = list[list[int]]
 """Groups of ops, the longest first. Each group runs on a stream of its own."""
 
 
 class Staging(NamedTuple):
     latency_ns: int
-    stages: list[Stage]
+    stages: list[IosStage]
 
 
-class Part:
+class StageProgram:
     def __init__(self, problem: Problem, units: Units) -> None:
         self.problem, self.units = problem, units
         unit_of = {op: at for at, unit in enumerate(units) for op in unit}
@@ -84,7 +84,7 @@ class Part:
                     break
         return endings[1:]
 
-    def _stage(self, groups: Sequence[int]) -> Stage:
+    def _stage(self, groups: Sequence[int]) -> IosStage:
         stage = []
         for group in groups:
             ops: list[int] = []
@@ -96,30 +96,30 @@ class Part:
         return sorted(stage, key=lambda ops: -sum([modes[op][0].duration_ns for op in ops]))
 
 
-def stage_latency_ns(problem: Problem, stage: Stage) -> int:
-    """Where IOS measures a stage, we estimate it: a fork, groups that queue for cores, and a join."""
+def stage_latency_ns(problem: Problem, stage: IosStage) -> int:
+    """Estimate a stage's time as a fork, groups that queue for cores, and a join. IOS measures it instead."""
     hardware, free = problem.hardware, list(problem.pool_sizes)
-    ready = [(problem.hand_over_ns if lane else 0, lane, 0) for lane in range(len(stage))]
+    ready = [(problem.hand_over_ns if stream else 0, stream, 0) for stream in range(len(stage))]
     running: list[tuple[int, int, int]] = []
     now_ns = end_ns = 0
     while ready or running:
         waiting, soonest_ns = [], math.inf
         for entry in sorted(ready):
-            since_ns, lane, at = entry
-            duration_ns, demand, _ = problem.modes[stage[lane][at]][0]
+            since_ns, stream, at = entry
+            duration_ns, demand, _ = problem.modes[stage[stream][at]][0]
             if since_ns <= now_ns and all(map(int.__le__, demand, free)):
                 free = list(map(int.__sub__, free, demand))
-                running.append((now_ns + duration_ns, lane, at))
+                running.append((now_ns + duration_ns, stream, at))
             else:
                 waiting.append(entry)
                 soonest_ns = min(soonest_ns, since_ns) if since_ns > now_ns else soonest_ns
         now_ns, ready = int(min(min(running)[0], soonest_ns) if running else soonest_ns), waiting
         for entry in [entry for entry in running if entry[0] == now_ns]:
             running.remove(entry)
-            _, lane, at = entry
-            free = list(map(int.__add__, free, problem.modes[stage[lane][at]][0].demand))
-            if at + 1 < len(stage[lane]):
-                ready.append((now_ns, lane, at + 1))
+            _, stream, at = entry
+            free = list(map(int.__add__, free, problem.modes[stage[stream][at]][0].demand))
+            if at + 1 < len(stage[stream]):
+                ready.append((now_ns, stream, at + 1))
             else:
-                end_ns = max(end_ns, now_ns + (hardware.event_latency_ns if lane else 0))
+                end_ns = max(end_ns, now_ns + (hardware.event_latency_ns if stream else 0))
     return end_ns + hardware.event_wait_ns * (len(stage) - 1)

@@ -1,4 +1,4 @@
-"""How the baselines make room for users' labels. Label n is stream n."""
+"""Keeps users' stream labels in the baselines' plans. Label n is stream n."""
 
 from collections.abc import Iterable
 

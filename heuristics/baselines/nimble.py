@@ -7,7 +7,8 @@ give for it in icloud-ecnu/Opara, Opara/StreamAllocator.py.
 from streamplan.heuristics.baselines.folding import on_streams
 from streamplan.heuristics.baselines.nimble_reuse import joined_chains
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.structure.path_cover import path_cover, without_implied_edges
+from streamplan.heuristics.structure.dag import without_implied_edges
+from streamplan.heuristics.structure.path_cover import path_cover
 from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule

@@ -7,7 +7,7 @@ The matching is on the transitive closure, which is never built. A search walks 
 from collections.abc import Sequence
 from itertools import pairwise
 
-from streamplan.heuristics.structure.path_cover import Neighbours
+from streamplan.heuristics.structure.dag import Neighbours
 
 FREE = -1
 
@@ -31,7 +31,7 @@ def joined_chains(before: Neighbours, chains: Sequence[Sequence[int]]) -> list[l
 
 
 def _augment(head: int, before: Neighbours, heir: dict[int, int], tried: list[int]) -> bool:
-    """`tried` counts each state's moves that have failed in this round."""
+    """Match a chain's head along an alternating path. `tried` counts each state's failed moves in this round."""
     path = {2 * head: None}
     while path:
         state = next(reversed(path))

@@ -12,7 +12,7 @@ def memory_bound_ns(activations: Activations, room_bytes: int) -> int:
     at once, between the earliest start of one and the latest end.
     """
     problem = activations.problem
-    durations, heads_ns, tails_ns = problem.least_ns, problem.heads_ns(), problem.tails_ns()
+    durations, heads_ns, tails_ns = problem.least_ns, problem.heads_ns, problem.tails_ns
     lives = []
     for source, size, targets in activations.payloads:
         target = max(targets, key=durations.__getitem__)

@@ -8,8 +8,11 @@ from streamplan.heuristics.structure.blocks import blocks
 from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 
 
-class Bounds:
-    """Blocks run one after another, so their bounds add. A block needs its longest path, and room for its work."""
+class StreamBounds:
+    """Lower bounds on the makespan from longest paths and total work.
+
+    Blocks run one after another, so their bounds add. A block needs its longest path, and room for its work.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -17,7 +20,7 @@ class Bounds:
         heads = paths_with_events(problem, range(problem.size), problem.before)
         tails = paths_with_events(problem, range(problem.size)[::-1], problem.after)
         self.path_ns = max(map(sum, zip(heads, least, tails, strict=True)), default=0)
-        plain = problem.heads_ns()
+        plain = problem.heads_ns
         self.cuts_ns = 0
         self.blocks: list[tuple[int, int]] = []
         """(the work in ns, the least time on any number of streams)"""
@@ -26,23 +29,21 @@ class Bounds:
                 self.cuts_ns += least[block[0]]
                 continue
             path_ns = max(plain[op] + least[op] for op in block) - plain[block[0]]
-            self.blocks.append((sum(least[op] for op in block), max(path_ns, crowding_ns(problem, block))))
+            self.blocks.append((sum(least[op] for op in block), max(path_ns, resource_bound_ns(problem, block))))
         self._most_useful = max((-(-work_ns // least_ns) for work_ns, least_ns in self.blocks if work_ns), default=1)
         """From this many streams on, every block is down to its least time."""
         self._blocks_ns: dict[int, int] = {}
 
     def on_exactly(self, streams: int) -> int:
-        """No plan that uses this many streams is faster."""
+        """The bound for plans that use this many streams."""
         if (useful := min(streams, self._most_useful)) not in self._blocks_ns:
             self._blocks_ns[useful] = sum(max(least_ns, -(-work_ns // useful)) for work_ns, least_ns in self.blocks)
         busy_ns = self.cuts_ns + self._blocks_ns[useful]
-        grain = self.problem.grain_ns
-        return -(-max(busy_ns, self.path_ns) // grain) * grain + self.problem.hardware.stream_overhead_ns * (
-            streams - 1
-        )
+        grain, overhead_ns = self.problem.grain_ns, self.problem.hardware.stream_overhead_ns
+        return -(-max(busy_ns, self.path_ns) // grain) * grain + overhead_ns * (streams - 1)
 
     def within(self, cap: int) -> int:
-        """No plan with at most `cap` streams is faster."""
+        """The bound for plans with at most `cap` streams."""
         fewest = max(1, self.problem.label_count)
         most = max(fewest, min(cap, self.problem.size))
         best = floor = self.on_exactly(most)
@@ -55,7 +56,7 @@ class Bounds:
         return best
 
 
-def crowding_ns(problem: Problem, ops: Sequence[int]) -> int:
+def resource_bound_ns(problem: Problem, ops: Sequence[int]) -> int:
     """The time that the fullest pool, or the busiest labelled stream, needs for these ops."""
     labelled: Counter[int] = Counter()
     for op in ops if problem.label_count else ():

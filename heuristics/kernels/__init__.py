@@ -1,1 +1,1 @@
-"""The loops that numba compiles. Importing them loads numba, so it is done late."""
+"""The compiled loops of list scheduling and local search. Importing them loads numba, so it is done late."""

@@ -4,18 +4,18 @@ A move is decoded only up to a *horizon* a little past the window. What lies bey
 of the schedule as it was when the pass began. Where the horizon is the end of the graph, the price is exact.
 """
 
-import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from streamplan.heuristics.compiled import kernel, step
-from streamplan.heuristics.kernels.arrays import Genome, Ints, State, Tables
+from streamplan.heuristics.kernels.arrays import DecoderState, Genome, Ints, Tables, flattened
 from streamplan.heuristics.kernels.decoder import decode, makespan
-from streamplan.heuristics.kernels.moves import draw, mutate, restore, save
+from streamplan.heuristics.kernels.moves import draw, draw_exponential, mutate, new_rng, restore, save
 
 
-class Pass(NamedTuple):
+class Settings(NamedTuple):
     """The settings of one pass over the order. Lengths are in positions."""
 
     window: int
@@ -27,16 +27,18 @@ class Pass(NamedTuple):
     """Moves tried at each position."""
     temperature: float
     """In ns. It falls to 0 over each window's rounds."""
-    hurry: float
+    finish_weight: float
     """The weight of the margin's mean finish beside the longest path: it leads the search across plateaus."""
     event_price: float
     excess_price: float
     """For each event over `max_events`."""
 
 
-class Notes(NamedTuple):
-    """What the annealer keeps beside the decoder's state."""
+class AnnealerState(NamedTuple):
+    """The annealer's arrays: its undo log, its estimates beyond the horizon, and the best genome."""
 
+    after_at: Ints
+    after: Ints
     rng: Ints
     undo: Ints
     rest: Ints
@@ -54,65 +56,66 @@ class Notes(NamedTuple):
     """Its makespan and its events."""
 
 
-def new_notes(size: int, seed: int) -> Notes:
-    rows = size + 1
+def new_annealer_state(after: Sequence[Sequence[int]], seed: int) -> AnnealerState:
+    size, rows = len(after), len(after) + 1
     shapes = (size, 4), rows, size, rows, size, (rows, 3), (size, 4), 2
-    return Notes(np.random.default_rng(seed).integers(2**62, size=1), *(np.zeros(shape, np.int64) for shape in shapes))
+    return AnnealerState(*flattened(after), new_rng(seed), *(np.zeros(shape, np.int64) for shape in shapes))
 
 
 @kernel
-def look_ahead(t: Tables, g: Genome, s: State, n: Notes) -> None:
-    """Note the longest paths of a fully decoded schedule."""
+def look_ahead(t: Tables, g: Genome, s: DecoderState, a: AnnealerState) -> None:
+    """Record each op's longest path to the end of a fully decoded schedule."""
     for op in range(len(g.order)):
-        n.rest[op] = 0
+        a.rest[op] = 0
     for position in range(len(g.order) - 1, -1, -1):
         op = g.order[position]
-        n.rest[op] += s.finish[op] - s.start[op]
-        n.old_previous[op], n.old_waits[position] = s.previous[op], n.old_waits[position + 1] + s.wait_count[op]
-        through = n.rest[op] + t.wait * s.wait_count[op]
-        n.rest[s.previous[op]] = max(n.rest[s.previous[op]], through)
+        a.rest[op] += s.finish[op] - s.start[op]
+        a.old_previous[op], a.old_waits[position] = s.previous[op], a.old_waits[position + 1] + s.wait_count[op]
+        through = a.rest[op] + t.wait * s.wait_count[op]
+        a.rest[s.previous[op]] = max(a.rest[s.previous[op]], through)
         for i in range(s.wait_count[op]):
-            n.rest[s.waits[op, i]] = max(n.rest[s.waits[op, i]], through + t.latency)
+            a.rest[s.waits[op, i]] = max(a.rest[s.waits[op, i]], through + t.latency)
 
 
 @step
-def _price_beyond(t: Tables, g: Genome, n: Notes, after_at: Ints, after: Ints, begin: int, horizon: int) -> None:
+def _price_beyond(t: Tables, g: Genome, a: AnnealerState, begin: int, horizon: int) -> None:
+    """Estimate, for each op before the horizon, its longest path to the end that goes straight over the horizon."""
     for position in range(begin, horizon):
         op = g.order[position]
-        n.beyond[op] = 0
-        for at in range(after_at[op], after_at[op + 1]):
-            if g.position[after[at]] >= horizon:
-                lag = 0 if n.old_previous[after[at]] == op else t.latency + t.wait
-                n.beyond[op] = max(n.beyond[op], min(n.rest[after[at]] + lag, n.rest[op]))
+        a.beyond[op] = 0
+        for at in range(a.after_at[op], a.after_at[op + 1]):
+            if g.position[a.after[at]] >= horizon:
+                lag = 0 if a.old_previous[a.after[at]] == op else t.latency + t.wait
+                a.beyond[op] = max(a.beyond[op], min(a.rest[a.after[at]] + lag, a.rest[op]))
     for position in range(horizon, min(len(g.order), horizon + 64)):
-        op = n.old_previous[g.order[position]]
+        op = a.old_previous[g.order[position]]
         if op >= 0 and begin <= g.position[op] < horizon:
-            n.beyond[op] = max(n.beyond[op], n.rest[g.order[position]])
+            a.beyond[op] = max(a.beyond[op], a.rest[g.order[position]])
 
 
 @step
-def _price(t: Tables, g: Genome, s: State, n: Notes, p: Pass, begin: int, horizon: int) -> float:
-    """The price of the decoded genome, of which only the positions from `begin` on are new."""
+def _price(t: Tables, g: Genome, s: DecoderState, a: AnnealerState, p: Settings, begin: int, horizon: int) -> float:
+    """The annealing energy of the decoded genome. Only the positions from `begin` on have changed."""
     for position in range(begin, horizon):
         op = g.order[position]
-        n.totals[position + 1, 0] = max(n.totals[position, 0], s.finish[op] + n.beyond[op])
-        n.totals[position + 1, 1] = n.totals[position, 1] + s.finish[op]
-        n.totals[position + 1, 2] = n.totals[position, 2] + s.wait_count[op]
-    events = n.totals[horizon, 2] + n.old_waits[horizon]
+        a.totals[position + 1, 0] = max(a.totals[position, 0], s.finish[op] + a.beyond[op])
+        a.totals[position + 1, 1] = a.totals[position, 1] + s.finish[op]
+        a.totals[position + 1, 2] = a.totals[position, 2] + s.wait_count[op]
+    events = a.totals[horizon, 2] + a.old_waits[horizon]
     margin = min(p.margin, horizon)
-    pace = (n.totals[horizon, 1] - n.totals[horizon - margin, 1]) / margin
+    pace = (a.totals[horizon, 1] - a.totals[horizon - margin, 1]) / margin
     price = p.event_price * events + p.excess_price * max(0, events - t.max_events)
     if horizon < len(g.order):
-        return float(price + (1 - p.hurry) * n.totals[horizon, 0] + p.hurry * pace)
+        return float(price + (1 - p.finish_weight) * a.totals[horizon, 0] + p.finish_weight * pace)
     value = makespan(t, s)
-    if events <= t.max_events and (value, events) < (n.best_value[0], n.best_value[1]):
-        n.best_value[0], n.best_value[1] = value, events
-        save(g, n.best, 0, horizon)
+    if events <= t.max_events and (value, events) < (a.best_value[0], a.best_value[1]):
+        a.best_value[0], a.best_value[1] = value, events
+        save(g, a.best, 0, horizon)
     return float(price + value + 0.1 * pace)
 
 
 @kernel
-def anneal(t: Tables, g: Genome, s: State, n: Notes, p: Pass, after_at: Ints, after: Ints, begin: int, end: int) -> int:
+def anneal(t: Tables, g: Genome, s: DecoderState, a: AnnealerState, p: Settings, begin: int, end: int) -> int:
     """Improve the windows that start from `begin` up to `end`. Return the work done."""
     size, work = len(g.order), 0
     for first in range(begin, end, p.window):
@@ -120,28 +123,28 @@ def anneal(t: Tables, g: Genome, s: State, n: Notes, p: Pass, after_at: Ints, af
         limit = min(size, last + p.reach)
         horizon = min(size, limit + p.margin)
         known = max(0, first - p.margin)
-        _price_beyond(t, g, n, after_at, after, known, horizon)
-        n.totals[known, 0] = 0
+        _price_beyond(t, g, a, known, horizon)
+        a.totals[known, 0] = 0
         work += decode(t, g, s, first, horizon)
-        price, stale = _price(t, g, s, n, p, known, horizon), horizon
-        for lap in range(p.rounds):
-            temperature = p.temperature * (1 - (lap + 1) / p.rounds)
+        price, stale = _price(t, g, s, a, p, known, horizon), horizon
+        for sweep in range(p.rounds):
+            temperature = p.temperature * (1 - (sweep + 1) / p.rounds)
             # Going backwards, a refused move leaves wrong only what the next move decodes again anyway.
             for position in range(last - 1, first - 1, -1):
-                stop = min(limit, position + 2 + draw(n.rng, 1 + draw(n.rng, p.reach)))
+                stop = min(limit, position + 2 + draw(a.rng, 1 + draw(a.rng, p.reach)))
                 stale = min(stale, position)
                 work += 4 + decode(t, g, s, stale, position)
-                save(g, n.undo, position, stop)
-                if mutate(t, g, s, n.undo, position, stop, n.rng):
+                save(g, a.undo, position, stop)
+                if mutate(t, g, s, a.undo, position, stop, a.rng):
                     work += decode(t, g, s, position, horizon)
-                    trial = _price(t, g, s, n, p, stale, horizon)
-                    if trial <= price - temperature * math.log((1 + draw(n.rng, 1 << 30)) / (1 << 30)):
+                    trial = _price(t, g, s, a, p, stale, horizon)
+                    if trial <= price + temperature * draw_exponential(a.rng):
                         price, stale = trial, horizon
                         continue
                     stale = position
-                restore(g, n.undo, position, stop)
+                restore(g, a.undo, position, stop)
         work += decode(t, g, s, stale, last)
         for position in range(first, last):
-            n.totals[position + 1, 1] = n.totals[position, 1] + s.finish[g.order[position]]
-            n.totals[position + 1, 2] = n.totals[position, 2] + s.wait_count[g.order[position]]
+            a.totals[position + 1, 1] = a.totals[position, 1] + s.finish[g.order[position]]
+            a.totals[position + 1, 2] = a.totals[position, 2] + s.wait_count[g.order[position]]
     return work

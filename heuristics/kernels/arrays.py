@@ -1,15 +1,17 @@
 """The arrays that the compiled decoder reads and writes."""
 
+from collections.abc import Collection, Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import Problem
 
 Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
 SmallInts = NDArray[np.int32]
 
 WINDOWS, STRICT, QUEUE = 0, 1, 2
@@ -18,21 +20,22 @@ AUTO = -1
 LOOK_BACK = 24
 """How many ops of each stream the decoder looks back over. It treats the cores as full before that."""
 NEVER = 2**62
+"""Later than any time. Also the value of a mapping that does not fit, and the room of a device with no limit."""
 
 
 class Tables(NamedTuple):
-    """A problem. Lists are flattened: op `v` has the entries from `x_at[v]` up to `x_at[v + 1]`."""
+    """A problem as arrays. Lists are flattened: op `v` has the entries from `x_at[v]` up to `x_at[v + 1]`."""
 
     before_at: Ints
     before: Ints
     mode_at: Ints
     duration: Ints
     demand: Ints
-    """[way, pool]"""
+    """[mode, pool]"""
     packed: Ints
-    """[way, word]: the demand with a bit field for each pool, so that one addition serves them all."""
+    """[mode, word]: the demand with a bit field for each pool, so that one addition serves them all."""
     pool_bits: Ints
-    """[way]: bit `pool % 63` is set for each pool that the way uses."""
+    """[mode]: bit `pool % 63` is set for each pool that the mode uses."""
     headroom: Ints
     """[word]: a start for sums of `packed` such that an overfull pool carries into its bit of `guard`."""
     guard: Ints
@@ -48,13 +51,13 @@ class Tables(NamedTuple):
 
 
 class Genome(NamedTuple):
-    """What the search changes and the decoder turns into a schedule."""
+    """The encoding of a schedule: the search changes it, and the decoder turns it into streams, events and times."""
 
     order: Ints
     """Ops in the order in which they are placed, each after its predecessors."""
     position: Ints
     """The inverse of `order`."""
-    lead: Ints
+    leader: Ints
     """For each op: an op whose stream it joins, `AUTO`, or `-2 - s` for stream `s`."""
     mode: Ints
     wait_price: Ints
@@ -63,7 +66,7 @@ class Genome(NamedTuple):
     """One number, up to `LOOK_BACK`: an order that is sorted by time needs little."""
 
 
-class State(NamedTuple):
+class DecoderState(NamedTuple):
     """The decoded ops. Tables by op have one more row, for the "op" -1 that ends an empty stream."""
 
     cursor: Ints
@@ -78,7 +81,7 @@ class State(NamedTuple):
     start: Ints
     finish: Ints
     chosen: Ints
-    """The op's way, as a row of the tables."""
+    """The op's mode, as a row of the tables."""
     clock: SmallInts
     """[op, stream]: the position of the last op there that this one is, or is known to follow."""
     waits: SmallInts
@@ -92,16 +95,17 @@ class State(NamedTuple):
     """These three are scratch space."""
 
 
-_TABLES: WeakKeyDictionary[Problem, Tables] = WeakKeyDictionary()
+def zeros(*shape: int) -> Ints:
+    return np.zeros(shape, np.int64)
 
 
+def flattened(rows: Sequence[Collection[int]]) -> tuple[Ints, Ints]:
+    """Lists as two arrays: where each row starts, and all entries."""
+    return np.array([0, *accumulate(map(len, rows))], np.int64), np.fromiter(chain.from_iterable(rows), np.int64)
+
+
+@per_problem
 def tables_of(problem: Problem) -> Tables:
-    if problem not in _TABLES:
-        _TABLES[problem] = _build_tables(problem)
-    return _TABLES[problem]
-
-
-def _build_tables(problem: Problem) -> Tables:
     modes = list(chain.from_iterable(problem.modes))
     demand = np.array([mode.demand for mode in modes], np.int64).reshape(len(modes), len(problem.pools))
     packed, headroom, guard, shift = [np.zeros(len(modes), np.int64)], [0], [0], 0
@@ -117,8 +121,7 @@ def _build_tables(problem: Problem) -> Tables:
         shift += width + 1
     hardware = problem.hardware
     return Tables(
-        before_at=np.array([0, *accumulate(map(len, problem.before))], np.int64),
-        before=np.fromiter(chain.from_iterable(problem.before), np.int64),
+        *flattened(problem.before),
         mode_at=np.array([0, *accumulate(map(len, problem.modes))], np.int64),
         duration=np.array([mode.duration_ns for mode in modes], np.int64),
         demand=demand,
@@ -138,13 +141,10 @@ def _build_tables(problem: Problem) -> Tables:
     )
 
 
-def new_state(tables: Tables, streams: int) -> State:
+def new_state(tables: Tables, streams: int) -> DecoderState:
     rows = len(tables.label) + 1
 
-    def zeros(*shape: int) -> Ints:
-        return np.zeros(shape, np.int64)
-
-    return State(
+    return DecoderState(
         cursor=zeros(1),
         placed=zeros(rows),
         tail=zeros(streams) - 1,

@@ -1,17 +1,17 @@
-"""When an op can have its cores, under each of the three capacity promises.
+"""Finds when an op can have its cores, under each of the three capacity promises.
 
 A plan has no start times, so an op whose cores are short is held back by one more event, on a *blocker*.
 An op is only ever put where it disturbs none that is placed, so the decoded times are the simulated ones.
 """
 
 from streamplan.heuristics.compiled import step
-from streamplan.heuristics.kernels.arrays import LOOK_BACK, NEVER, Genome, State, Tables
+from streamplan.heuristics.kernels.arrays import LOOK_BACK, NEVER, DecoderState, Genome, Tables
 from streamplan.heuristics.kernels.waits import add_wait, is_covered, ready_with
 
 
 @step
-def collect_nearby(t: Tables, g: Genome, s: State, mode: int, since: int) -> tuple[int, int]:
-    """Put in `s.nearby` the ops that hold one of this way's pools after `since`.
+def collect_nearby(t: Tables, g: Genome, s: DecoderState, mode: int, since: int) -> tuple[int, int]:
+    """Put in `s.nearby` the ops that hold one of this mode's pools after `since`.
 
     Return their count, and the time before which the list is incomplete.
     """
@@ -29,9 +29,9 @@ def collect_nearby(t: Tables, g: Genome, s: State, mode: int, since: int) -> tup
 
 
 @step
-def _relief(t: Tables, s: State, nearby: int, mode: int, now: int) -> int:
-    """0 if the way fits at this instant; else the first time at which one of the running ops ends."""
-    overflow, relief = 0, NEVER
+def _next_release(t: Tables, s: DecoderState, nearby: int, mode: int, now: int) -> int:
+    """The time at which the next running op ends, or 0 if the mode fits at this instant."""
+    overflow, release = 0, NEVER
     for word in range(len(t.guard)):
         total = t.headroom[word] + t.packed[mode, word]
         for i in range(nearby):
@@ -39,30 +39,30 @@ def _relief(t: Tables, s: State, nearby: int, mode: int, now: int) -> int:
             running = (s.start[other] <= now) & (now < s.finish[other])
             total += t.packed[s.chosen[other], word] * running
             overflow |= total & t.guard[word]
-            relief = min(relief, s.finish[other] if running else NEVER)
-    return relief if overflow else 0
+            release = min(release, s.finish[other] if running else NEVER)
+    return release if overflow else 0
 
 
 @step
-def earliest_fit(t: Tables, s: State, nearby: int, mode: int, start: int) -> int:
-    """The first time from `start` on at which the way fits for its whole duration."""
+def earliest_fit(t: Tables, s: DecoderState, nearby: int, mode: int, start: int) -> int:
+    """The first time from `start` on at which the mode fits for its whole duration."""
     while True:
-        relief, i = _relief(t, s, nearby, mode, start), 0
-        while not relief and i < nearby:
+        release, i = _next_release(t, s, nearby, mode, start), 0
+        while not release and i < nearby:
             if start < s.start[s.nearby[i]] < start + t.duration[mode]:
-                relief = _relief(t, s, nearby, mode, s.start[s.nearby[i]])
+                release = _next_release(t, s, nearby, mode, s.start[s.nearby[i]])
             i += 1
-        if not relief:
+        if not release:
             return start
-        start = relief
+        start = release
 
 
 @step
-def may_queue(t: Tables, s: State, nearby: int, mode: int, stream: int, ready: int, fit: int) -> bool:
+def may_queue(t: Tables, s: DecoderState, nearby: int, mode: int, stream: int, ready: int, fit: int) -> bool:
     """Whether an op that is ready before it fits would stay queued until `fit`, and not take another's cores."""
     now = ready
     while now < fit:
-        overflow, relief = 0, NEVER
+        overflow, release = 0, NEVER
         for word in range(len(t.guard)):
             total = t.headroom[word] + t.packed[mode, word]
             for i in range(nearby):
@@ -71,15 +71,15 @@ def may_queue(t: Tables, s: State, nearby: int, mode: int, stream: int, ready: i
                 if now < s.finish[other] and (s.start[other] < now or (s.start[other] == now and goes_first)):
                     total += t.packed[s.chosen[other], word]
                     overflow |= total & t.guard[word]
-                    relief = min(relief, s.finish[other])
+                    release = min(release, s.finish[other])
         if not overflow:
             return False
-        now = relief
+        now = release
     return True
 
 
 @step
-def best_blocker(t: Tables, g: Genome, s: State, tail: int, count: int, fit: int) -> tuple[int, int]:
+def best_blocker(t: Tables, g: Genome, s: DecoderState, tail: int, count: int, fit: int) -> tuple[int, int]:
     """The op to wait for so as to be ready at `fit` or as soon after as can be, and that ready time.
 
     It need not hold the cores itself: an earlier op hides some of the event's latency.
@@ -98,8 +98,10 @@ def best_blocker(t: Tables, g: Genome, s: State, tail: int, count: int, fit: int
 
 
 @step
-def order_strictly(t: Tables, g: Genome, s: State, mode: int, tail: int, count: int, ready: int) -> tuple[int, int]:
-    """Add waits until the op fits beside the hungriest op of each stream that it does not follow.
+def order_strictly(
+    t: Tables, g: Genome, s: DecoderState, mode: int, tail: int, count: int, ready: int
+) -> tuple[int, int]:
+    """Add waits until the op fits beside the heaviest op of each stream that it does not follow.
 
     Unordered ops lie on different streams, so no set of them can then exceed a pool. Return (count, ready time).
     """
@@ -107,15 +109,15 @@ def order_strictly(t: Tables, g: Genome, s: State, mode: int, tail: int, count: 
         while t.demand[mode, pool]:
             total, blocker = t.demand[mode, pool], -1
             for stream in range(len(s.tail)):
-                other, depth, most, hungriest = s.tail[stream], 0, 0, -1
+                other, depth, most, heaviest = s.tail[stream], 0, 0, -1
                 while other >= 0 and s.peak[other, pool] > most and not is_covered(g, s, tail, count, other):
                     held = t.demand[s.chosen[other], pool] if depth < LOOK_BACK else s.peak[other, pool]
                     if held > most:
-                        most, hungriest = held, other
+                        most, heaviest = held, other
                     other, depth = s.previous[other], depth + 1
                 total += most
-                if most and (blocker < 0 or s.finish[hungriest] < s.finish[blocker]):
-                    blocker = hungriest
+                if most and (blocker < 0 or s.finish[heaviest] < s.finish[blocker]):
+                    blocker = heaviest
             if total <= t.pool_size[pool]:
                 break
             ready = ready_with(t, g, s, tail, count, blocker)

@@ -4,13 +4,13 @@ The result has no implied event, because every path into an op is known when the
 """
 
 from streamplan.heuristics.compiled import kernel, step
-from streamplan.heuristics.kernels.arrays import AUTO, NEVER, QUEUE, STRICT, Genome, Ints, State, Tables
+from streamplan.heuristics.kernels.arrays import AUTO, NEVER, QUEUE, STRICT, DecoderState, Genome, Ints, Tables
 from streamplan.heuristics.kernels.cores import best_blocker, collect_nearby, earliest_fit, may_queue, order_strictly
 from streamplan.heuristics.kernels.waits import add_wait, collect_needs, data_waits, ready_with
 
 
 @step
-def rewind(s: State, position: int) -> None:
+def rewind(s: DecoderState, position: int) -> None:
     """Take back the ops from `position` on."""
     while s.cursor[0] > position:
         s.cursor[0] -= 1
@@ -19,22 +19,26 @@ def rewind(s: State, position: int) -> None:
 
 
 @step
-def _told_stream(t: Tables, g: Genome, s: State, op: int) -> int:
+def _required_stream(t: Tables, g: Genome, s: DecoderState, op: int) -> int:
     """The stream that the op's label or gene names, or -1."""
-    lead = g.lead[op]
+    leader = g.leader[op]
     if t.label[op] >= 0:
         return int(t.label[op])
-    if lead >= 0:
-        return int(s.stream[lead]) if g.position[lead] < g.position[op] else -1
-    return int(-2 - lead) if -2 - lead < len(s.tail) else -1
+    if leader >= 0:
+        return int(s.stream[leader]) if g.position[leader] < g.position[op] else -1
+    return int(-2 - leader) if -2 - leader < len(s.tail) else -1
 
 
+# Kept whole: the innermost loop of every search, and its pruning shares the best score so far.
 @step
-def _place(t: Tables, g: Genome, s: State, op: int) -> int:
-    """Append the op to the stream that it is told, or else to the one where it starts first. Return the work."""
+def _place(t: Tables, g: Genome, s: DecoderState, op: int) -> int:  # noqa: C901
+    """Append the op to the stream that its label or gene names, or else to the one where it starts first.
+
+    Return the work done.
+    """
     mode, needs = t.mode_at[op] + g.mode[op], collect_needs(t, g, s, op)
-    told = _told_stream(t, g, s, op)
-    first, last = (told, told + 1) if told >= 0 else (0, len(s.tail))
+    required = _required_stream(t, g, s, op)
+    first, last = (required, required + 1) if required >= 0 else (0, len(s.tail))
     since = NEVER
     for stream in range(first, last):
         since = min(since, s.finish[s.tail[stream]])
@@ -89,7 +93,8 @@ def _place(t: Tables, g: Genome, s: State, op: int) -> int:
 
 
 @step
-def _commit(t: Tables, s: State, op: int, mode: int) -> None:
+def _commit(t: Tables, s: DecoderState, op: int, mode: int) -> None:
+    """Record the op at the end of its chosen stream, with its finish and its vector clock."""
     stream, position = s.stream[op], s.cursor[0]
     tail = s.tail[stream]
     for other in range(len(s.tail)):
@@ -107,7 +112,7 @@ def _commit(t: Tables, s: State, op: int, mode: int) -> None:
 
 
 @kernel
-def decode(t: Tables, g: Genome, s: State, begin: int, end: int) -> int:
+def decode(t: Tables, g: Genome, s: DecoderState, begin: int, end: int) -> int:
     """Place the ops up to position `end`, keeping those before `begin` that are placed. Return the work done."""
     rewind(s, begin)
     work = 0
@@ -117,7 +122,7 @@ def decode(t: Tables, g: Genome, s: State, begin: int, end: int) -> int:
 
 
 @step
-def makespan(t: Tables, s: State) -> int:
+def makespan(t: Tables, s: DecoderState) -> int:
     end, used = 0, 0
     for tail in s.tail:
         end, used = max(end, s.finish[tail]), used + (tail >= 0)
@@ -125,7 +130,7 @@ def makespan(t: Tables, s: State) -> int:
 
 
 @kernel
-def encode(t: Tables, g: Genome, s: State, wanted: Ints) -> int:
+def encode(t: Tables, g: Genome, s: DecoderState, wanted: Ints) -> int:
     """Decode, changing genes so that each op lands on its `wanted` stream (any, if negative). Return the work.
 
     Genes that name no stream number are preferred: they still make sense after a change further up.
@@ -135,13 +140,13 @@ def encode(t: Tables, g: Genome, s: State, wanted: Ints) -> int:
         op = g.order[position]
         rewind(s, position)
         tail = s.tail[wanted[op]]
-        if g.lead[op] < AUTO or wanted[op] < 0:
-            g.lead[op] = AUTO
+        if g.leader[op] < AUTO or wanted[op] < 0:
+            g.leader[op] = AUTO
         work += decode(t, g, s, position, position + 1)
         if wanted[op] >= 0 and s.stream[op] != wanted[op]:
-            g.lead[op] = tail if tail >= 0 else -2 - wanted[op]
+            g.leader[op] = tail if tail >= 0 else -2 - wanted[op]
             for at in range(t.before_at[op], t.before_at[op + 1]):
                 if s.stream[t.before[at]] == wanted[op]:
-                    g.lead[op] = t.before[at]
+                    g.leader[op] = t.before[at]
             work += decode(t, g, s, position, position + 1)
     return work

@@ -1,9 +1,15 @@
 """The random changes that the annealer tries. Each touches only a stretch of the order."""
 
+import math
+
 import numpy as np
 
 from streamplan.heuristics.compiled import step
-from streamplan.heuristics.kernels.arrays import AUTO, Genome, Ints, State, Tables
+from streamplan.heuristics.kernels.arrays import AUTO, DecoderState, Genome, Ints, Tables
+
+
+def new_rng(seed: int) -> Ints:
+    return np.random.default_rng(seed).integers(2**62, size=1)
 
 
 @step
@@ -14,17 +20,23 @@ def draw(rng: Ints, below: int) -> int:
 
 
 @step
+def draw_exponential(rng: Ints) -> float:
+    """A random number of mean 1. Times the temperature, it is how much worse a move may be and still be accepted."""
+    return -math.log((1 + draw(rng, 1 << 30)) / (1 << 30))
+
+
+@step
 def save(g: Genome, undo: Ints, begin: int, end: int) -> None:
     for position in range(begin, end):
         op = g.order[position]
-        undo[position, 0], undo[position, 1], undo[position, 2] = op, g.lead[op], g.mode[op]
+        undo[position, 0], undo[position, 1], undo[position, 2] = op, g.leader[op], g.mode[op]
 
 
 @step
 def restore(g: Genome, undo: Ints, begin: int, end: int) -> None:
     for position in range(begin, end):
         op = undo[position, 0]
-        g.order[position], g.position[op], g.lead[op], g.mode[op] = op, position, undo[position, 1], undo[position, 2]
+        g.order[position], g.position[op], g.leader[op], g.mode[op] = op, position, undo[position, 1], undo[position, 2]
 
 
 @step
@@ -55,7 +67,7 @@ def shift(
 
 
 @step
-def _lead_to(s: State, stream: int) -> int:
+def _leader_on(s: DecoderState, stream: int) -> int:
     return int(s.tail[stream]) if s.tail[stream] >= 0 else -2 - stream
 
 
@@ -63,7 +75,7 @@ def _lead_to(s: State, stream: int) -> int:
 def _free(t: Tables, g: Genome, op: int, rng: Ints) -> None:
     """Let the op follow one of its predecessors, or the decoder's choice."""
     pick = draw(rng, t.before_at[op + 1] - t.before_at[op] + 1)
-    g.lead[op] = t.before[t.before_at[op] + pick - 1] if pick else AUTO
+    g.leader[op] = t.before[t.before_at[op] + pick - 1] if pick else AUTO
 
 
 @step
@@ -74,13 +86,13 @@ def _link_chain(t: Tables, g: Genome, undo: Ints, begin: int, end: int) -> None:
         op = g.order[position]
         for at in range(t.before_at[op], t.before_at[op + 1]):
             if t.before[at] == last:
-                g.lead[op], last = last, op
+                g.leader[op], last = last, op
                 break
 
 
 @step
 def _limit_cores(t: Tables, g: Genome, begin: int, end: int, rng: Ints) -> bool:
-    """Give the first op another way, and perhaps the stretch's other users of its pools too: sharing takes two."""
+    """Give the first op another mode, and perhaps the stretch's other users of its pools too: sharing takes two."""
     op = g.order[begin]
     modes = t.mode_at[op + 1] - t.mode_at[op]
     if modes == 1:
@@ -132,7 +144,7 @@ def _split_cores(t: Tables, g: Genome, begin: int, end: int, rng: Ints) -> bool:
 
 
 @step
-def mutate(t: Tables, g: Genome, s: State, undo: Ints, begin: int, end: int, rng: Ints) -> bool:
+def mutate(t: Tables, g: Genome, s: DecoderState, undo: Ints, begin: int, end: int, rng: Ints) -> bool:
     """Change the saved stretch, with the ops before it placed. Return False if nothing changed."""
     op, last = g.order[begin], g.order[end - 1]
     kind = draw(rng, 100 if len(t.duration) > len(g.order) else 75)
@@ -150,10 +162,10 @@ def mutate(t: Tables, g: Genome, s: State, undo: Ints, begin: int, end: int, rng
     if kind < 52:
         _free(t, g, op, rng)
     else:
-        g.lead[op] = _lead_to(s, draw(rng, len(s.tail)))
+        g.leader[op] = _leader_on(s, draw(rng, len(s.tail)))
         if kind >= 68:
             _free(t, g, last, rng)
     if draw(rng, 3) == 0:
         _link_chain(t, g, undo, begin, end)
         return True
-    return bool(g.lead[op] != undo[begin, 1])
+    return bool(g.leader[op] != undo[begin, 1])

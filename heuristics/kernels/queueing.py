@@ -1,4 +1,4 @@
-"""Times for streams and events that are already chosen, with ops queueing for cores.
+"""Simulates a schedule whose streams and events are already chosen, with ops queueing for cores.
 
 The decoder cannot do this: it adds an event rather than let one op take the cores of another that it placed earlier.
 """
@@ -11,7 +11,7 @@ from streamplan.heuristics.compiled import kernel, step
 from streamplan.heuristics.kernels.arrays import NEVER, Ints, Tables
 
 
-class Run(NamedTuple):
+class QueueState(NamedTuple):
     """A schedule, and room for its times. Op `v` waits for `waits[waits_at[v]:waits_at[v + 1]]`."""
 
     order: Ints
@@ -34,91 +34,98 @@ class Run(NamedTuple):
     load: Ints
 
 
-def new_run(tables: Tables, streams: int, most_events: int) -> Run:
+def new_queue_state(tables: Tables, streams: int, most_events: int) -> QueueState:
     size = len(tables.label)
     lengths = size, size, size, size + 1, most_events, size, size, size, *[streams] * 4, len(tables.guard)
-    return Run(*(np.zeros(length, np.int64) for length in lengths))
+    return QueueState(*(np.zeros(length, np.int64) for length in lengths))
 
 
 @step
-def _start(t: Tables, r: Run, stream: int, now: int) -> None:
-    op = r.head[stream]
-    r.finish[op] = r.free_at[stream] = now + t.duration[t.mode_at[op] + r.mode[op]]
-    r.head[stream], r.due[stream] = r.following[op], NEVER
+def _start(t: Tables, q: QueueState, stream: int, now: int) -> None:
+    op = q.head[stream]
+    q.finish[op] = q.free_at[stream] = now + t.duration[t.mode_at[op] + q.mode[op]]
+    q.head[stream], q.due[stream] = q.following[op], NEVER
 
 
 @step
-def _advance(t: Tables, r: Run) -> None:
+def _advance(t: Tables, q: QueueState) -> None:
     """Find the ready times that have become known. An op that needs no cores starts at once."""
     moved = True
     while moved:
         moved = False
-        for stream in range(len(r.head)):
-            while r.head[stream] >= 0 and r.due[stream] == NEVER:
-                op, released = r.head[stream], r.free_at[stream]
-                for at in range(r.waits_at[op], r.waits_at[op + 1]):
-                    end = r.finish[r.waits[at]]
+        for stream in range(len(q.head)):
+            while q.head[stream] >= 0 and q.due[stream] == NEVER:
+                op, released = q.head[stream], q.free_at[stream]
+                for at in range(q.waits_at[op], q.waits_at[op + 1]):
+                    end = q.finish[q.waits[at]]
                     released = max(released, end + t.latency if end >= 0 else NEVER)
                 if released == NEVER:
                     break
-                r.ready[op] = r.due[stream] = released + t.wait * (r.waits_at[op + 1] - r.waits_at[op])
-                if not t.pool_bits[t.mode_at[op] + r.mode[op]]:
-                    _start(t, r, stream, r.ready[op])
+                q.ready[op] = q.due[stream] = released + t.wait * (q.waits_at[op + 1] - q.waits_at[op])
+                if not t.pool_bits[t.mode_at[op] + q.mode[op]]:
+                    _start(t, q, stream, q.ready[op])
                     moved = True
 
 
 @step
-def _fits(t: Tables, r: Run, op: int) -> bool:
+def _fits(t: Tables, q: QueueState, op: int) -> bool:
     overflow = 0
     for word in range(len(t.guard)):
-        overflow |= (r.load[word] + t.packed[t.mode_at[op] + r.mode[op], word]) & t.guard[word]
+        overflow |= (q.load[word] + t.packed[t.mode_at[op] + q.mode[op], word]) & t.guard[word]
     return overflow == 0
 
 
 @step
-def _hold(t: Tables, r: Run, op: int, sign: int) -> None:
+def _hold(t: Tables, q: QueueState, op: int, sign: int) -> None:
     for word in range(len(t.guard)):
-        r.load[word] += sign * t.packed[t.mode_at[op] + r.mode[op], word]
+        q.load[word] += sign * t.packed[t.mode_at[op] + q.mode[op], word]
+
+
+@step
+def _reset(t: Tables, q: QueueState) -> int:
+    """Empty the pools, and link the ops of each stream. Return the number of streams in use."""
+    streams = len(q.head)
+    for stream in range(streams):
+        q.head[stream], q.due[stream], q.free_at[stream], q.held[stream] = -1, NEVER, 0, -1
+    for position in range(len(q.order) - 1, -1, -1):
+        op = q.order[position]
+        q.following[op], q.head[q.stream[op]], q.finish[op] = q.head[q.stream[op]], op, -1
+    for word in range(len(t.guard)):
+        q.load[word] = t.headroom[word]
+    used = 0
+    for stream in range(streams):
+        used += q.head[stream] >= 0
+
+    return used
 
 
 @kernel
-def run(t: Tables, r: Run) -> int:
+def simulate(t: Tables, q: QueueState) -> int:
     """Fill in the times, and return the makespan: `NEVER` after a deadlock."""
-    streams = len(r.head)
-    for stream in range(streams):
-        r.head[stream], r.due[stream], r.free_at[stream], r.held[stream] = -1, NEVER, 0, -1
-    for position in range(len(r.order) - 1, -1, -1):
-        op = r.order[position]
-        r.following[op], r.head[r.stream[op]], r.finish[op] = r.head[r.stream[op]], op, -1
-    for word in range(len(t.guard)):
-        r.load[word] = t.headroom[word]
-    used = 0
-    for stream in range(streams):
-        used += r.head[stream] >= 0
-
-    now = 0
-    _advance(t, r)
+    streams = len(q.head)
+    used, now = _reset(t, q), 0
+    _advance(t, q)
     while now < NEVER:
         later, first = NEVER, -1
         for stream in range(streams):
-            if r.held[stream] >= 0 and r.finish[r.held[stream]] <= now:
-                _hold(t, r, r.held[stream], -1)
-                r.held[stream] = -1
+            if q.held[stream] >= 0 and q.finish[q.held[stream]] <= now:
+                _hold(t, q, q.held[stream], -1)
+                q.held[stream] = -1
         for stream in range(streams):
-            if r.held[stream] >= 0:
-                later = min(later, r.finish[r.held[stream]])
-            if r.due[stream] > now:
-                later = min(later, r.due[stream])
-            elif (first < 0 or r.due[stream] < r.due[first]) and _fits(t, r, r.head[stream]):
+            if q.held[stream] >= 0:
+                later = min(later, q.finish[q.held[stream]])
+            if q.due[stream] > now:
+                later = min(later, q.due[stream])
+            elif (first < 0 or q.due[stream] < q.due[first]) and _fits(t, q, q.head[stream]):
                 first = stream
         if first < 0:
             now = later
         else:
-            r.held[first] = r.head[first]
-            _hold(t, r, r.head[first], 1)
-            _start(t, r, first, now)
-            _advance(t, r)
+            q.held[first] = q.head[first]
+            _hold(t, q, q.head[first], 1)
+            _start(t, q, first, now)
+            _advance(t, q)
     end = 0
     for stream in range(streams):
-        end = max(end, r.free_at[stream] if r.head[stream] < 0 else NEVER)
+        end = max(end, q.free_at[stream] if q.head[stream] < 0 else NEVER)
     return end if end == NEVER else end + t.overhead * max(0, used - 1)

@@ -1,17 +1,17 @@
-"""Which events an op needs. The waits under trial are the first `count` entries of `State.trial`."""
+"""Finds the events that an op must wait for. Those under trial are the first `count` entries of `trial`."""
 
 from streamplan.heuristics.compiled import step
-from streamplan.heuristics.kernels.arrays import Genome, State, Tables
+from streamplan.heuristics.kernels.arrays import DecoderState, Genome, Tables
 
 
 @step
-def follows(g: Genome, s: State, op: int, other: int) -> bool:
+def follows(g: Genome, s: DecoderState, op: int, other: int) -> bool:
     """Whether what is placed already orders `op` after `other`."""
     return bool(s.clock[op, s.stream[other]] >= g.position[other])
 
 
 @step
-def collect_needs(t: Tables, g: Genome, s: State, op: int) -> int:
+def collect_needs(t: Tables, g: Genome, s: DecoderState, op: int) -> int:
     """Put in `s.needs` the predecessors that no other predecessor follows: at most one a stream. Count them."""
     count = 0
     for at in range(t.before_at[op], t.before_at[op + 1]):
@@ -31,7 +31,7 @@ def collect_needs(t: Tables, g: Genome, s: State, op: int) -> int:
 
 
 @step
-def data_waits(t: Tables, g: Genome, s: State, needs: int, tail: int) -> tuple[int, int]:
+def data_waits(t: Tables, g: Genome, s: DecoderState, needs: int, tail: int) -> tuple[int, int]:
     """Try the waits that the op's data needs after `tail`. Return their count and the op's ready time."""
     count, released = 0, s.finish[tail]
     for i in range(needs):
@@ -44,7 +44,7 @@ def data_waits(t: Tables, g: Genome, s: State, needs: int, tail: int) -> tuple[i
 
 
 @step
-def is_covered(g: Genome, s: State, tail: int, count: int, other: int) -> bool:
+def is_covered(g: Genome, s: DecoderState, tail: int, count: int, other: int) -> bool:
     """Whether the op under trial already follows `other`."""
     covered = follows(g, s, tail, other)
     for i in range(count):
@@ -53,18 +53,18 @@ def is_covered(g: Genome, s: State, tail: int, count: int, other: int) -> bool:
 
 
 @step
-def ready_with(t: Tables, g: Genome, s: State, tail: int, count: int, blocker: int) -> int:
+def ready_with(t: Tables, g: Genome, s: DecoderState, tail: int, count: int, blocker: int) -> int:
     """The ready time with one more wait, and without those that it implies."""
-    released, toll = max(s.finish[tail], s.finish[blocker] + t.latency), t.wait
+    released, wait_cost = max(s.finish[tail], s.finish[blocker] + t.latency), t.wait
     for i in range(count):
         if not follows(g, s, blocker, s.trial[i]):
             released = max(released, s.finish[s.trial[i]] + t.latency)
-            toll += t.wait
-    return int(released + toll)
+            wait_cost += t.wait
+    return int(released + wait_cost)
 
 
 @step
-def add_wait(g: Genome, s: State, count: int, blocker: int) -> int:
+def add_wait(g: Genome, s: DecoderState, count: int, blocker: int) -> int:
     """Add a wait, drop those that it implies, and return the new count."""
     kept = 0
     for i in range(count):

@@ -6,8 +6,8 @@ from collections import Counter
 from streamplan.heuristics.mapping.problem import MappingProblem
 
 
-class PlainBounds:
-    """For plans on any of the problem's devices."""
+class MappingBounds:
+    """Lower bounds on the makespan or the period, for plans on any of the problem's devices."""
 
     def __init__(self, problem: MappingProblem) -> None:
         hardware, request = problem.hardware, problem.request

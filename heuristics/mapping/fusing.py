@@ -9,7 +9,7 @@ from streamplan.models.plan import Plan, Transfer
 
 
 def fused_variants(graph: Graph, hardware: Hardware, plan: Plan, finish_ns: Sequence[int]) -> Iterator[Plan]:
-    """Ever bolder fusions of a plan with these simulated finishes, for the simulator to judge.
+    """Yield plans with ever more sends fused, given this one's simulated finishes, for the simulator to judge.
 
     A send joins the one before it if that holds the earlier payloads back by at most some share of the latency. It must
     also be ready before the earlier one would have arrived. Then it cannot depend on it, and nothing deadlocks.

@@ -23,7 +23,7 @@ def layer_names(names: Sequence[str]) -> list[str | None]:
 
 
 def _layer(name: str) -> tuple[str | None, bool]:
-    """(the numbered scope, whether the name goes on below it)"""
+    """Return the name's numbered scope, and whether the name goes on below it."""
     end, stage = None, None
     for scope in _SCOPE.finditer(name):
         if scope[0].isdecimal():

@@ -11,16 +11,15 @@ Resource = tuple[int, int]
 
 
 class LoadRule:
-    """A device is loaded by its ops. A payload that goes to another device loads:
+    """Computes the loads of a mapping.
 
-    - over a link without overlap, the receiver; and the sender once, for the slowest such link that the payload takes;
-    - over an exclusive link with overlap, that link.
+    A device is loaded by its ops. A payload that goes over a link without overlap loads the receiver; and the sender
+    once, for the slowest such link that it takes. Over an exclusive link with overlap, it loads that link.
     """
 
     def __init__(self, problem: MappingProblem) -> None:
         self.problem, links, unit_of = problem, problem.links, problem.unit_of
-        self.work_ns = [[sum(row[op] for op in ops) for ops in problem.units] for row in problem.duration_ns]
-        """[device][unit]"""
+        self._is_connected = all(list(row).count(None) == 1 for row in links)
         flows = (
             (unit_of[source], size, sorted({unit_of[op] for op in targets} - {unit_of[source]}))
             for source, size, targets in problem.payloads
@@ -39,13 +38,22 @@ class LoadRule:
 
         self.transfer_ns = transfer_ns
 
+    def has_links(self, place: Sequence[int]) -> bool:
+        """Whether every payload has a link to each device that needs it, given the device of each unit."""
+        links = self.problem.links
+        return self._is_connected or all(
+            place[source] == place[target] or links[place[source]][place[target]]
+            for source, _, targets in self.flows
+            for target in targets
+        )
+
     def loads_ns(self, place: Sequence[int]) -> Counter[Resource]:
         """Return every load, given the device of each unit."""
         return self.partial_loads_ns(place, range(len(place)), range(len(self.flows)))
 
     def partial_loads_ns(self, place: Sequence[int], units: Iterable[int], flows: Iterable[int]) -> Counter[Resource]:
         """Return the loads that just these units and flows cause."""
-        links, work_ns, busy_ns = self.problem.links, self.work_ns, dict[int, int]()
+        links, work_ns, busy_ns = self.problem.links, self.problem.work_ns, dict[int, int]()
         for unit in units:
             device = place[unit]
             busy_ns[device] = busy_ns.get(device, 0) + work_ns[device][unit]

@@ -1,4 +1,4 @@
-"""What a device mapper is given and what it gives back."""
+"""The signature of a device mapper, and the mapping that it returns."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +25,7 @@ class Mapping:
     """The pairs of ops in each transfer, where `sends` cannot say it: one target gets a payload before another."""
 
     def sends_in(self, problem: MappingProblem, order: Sequence[int]) -> list[Send]:
-        """Each payload once to each device that needs it, as its source comes in the order; then by first target."""
+        """Send each payload once to each device that needs it, in the order of sources and then of first targets."""
         position = {op: at for at, op in enumerate(order)}
         needed = []
         for payload, (source, _, targets) in enumerate(problem.payloads):
@@ -48,7 +48,10 @@ class Mapping:
         )
 
     def _batches_of(self, problem: MappingProblem, sends: Sequence[Send]) -> Iterator[list[tuple[int, int]]]:
-        """A pair of ops is in one transfer with all its payloads, so the first send that names the pair takes it."""
+        """Yield the pairs of ops that each send carries.
+
+        A pair is in one transfer with all its payloads, so the first send that names the pair takes it.
+        """
         carried: set[tuple[int, int]] = set()
         for device, payloads in sends:
             ends = [problem.payloads[payload] for payload in payloads]

@@ -1,51 +1,47 @@
 """Finds any devices for the units that keep to pins, memory and links."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.mapping.draft import MappingDraft
-from streamplan.heuristics.mapping.placing.arrays import Ints
+from streamplan.heuristics.kernels.arrays import Ints
+from streamplan.heuristics.mapping.solution import MappingSolution
 from streamplan.heuristics.mapping.tables import ints
 
-_REPAIR_ROUNDS = 3, 300
+MIN_REPAIR_ROUNDS, MAX_REPAIR_ROUNDS = 3, 300
 """The fewest and the most units of work to spend on mending a packing."""
 
 
-def find_packing(draft: MappingDraft, budget: Budget) -> tuple[Ints, bool]:
-    """(an allowed device for each unit, whether they fit). First fit in graph order, largest first, then repair."""
-    problem, u = draft.problem, draft.units
-    tied, tied_at = u.tied.tolist(), u.tied_at.tolist()
-    weights = [tied[tied_at[unit] : tied_at[unit + 1]] for unit in range(len(problem.units))]
+def find_packing(solution: MappingSolution, budget: Budget) -> tuple[Ints, bool]:
+    """Return an allowed device for each unit, and whether they fit.
 
-    def size(unit: int) -> int:
-        return problem.own_bytes[unit] + sum(problem.tied[weight][0] for weight in weights[unit])
-
-    for key in (lambda unit: unit, lambda unit: -size(unit)):
-        packing = _first_fit(draft, weights, key)
-        if draft.repair(packing, 0):
+    It tries first fit in graph order, then largest first, and then repairs that by annealing.
+    """
+    problem = solution.problem
+    for key in (lambda unit: unit, lambda unit: -problem.added_bytes(unit, ())):
+        packing = _first_fit(solution, key)
+        if solution.repair(packing, 0):
             return packing, True
-    for turn in range(_REPAIR_ROUNDS[1] if len(problem.devices) > 1 else 0):
-        if turn >= _REPAIR_ROUNDS[0] and budget.exhausted:
+    for turn in range(MAX_REPAIR_ROUNDS if len(problem.devices) > 1 else 0):
+        if turn >= MIN_REPAIR_ROUNDS and budget.exhausted:
             break
         budget.spend(1)
-        if draft.repair(packing, 1):
+        if solution.repair(packing, 1):
             return packing, True
     return packing, False
 
 
-def _first_fit(draft: MappingDraft, weights: Sequence[Sequence[int]], key: Callable[[int], int]) -> Ints:
-    """Units with the fewest devices go first. One that fits nowhere goes where it overflows least."""
-    problem = draft.problem
-    free, packing = draft.units.room_bytes.tolist(), [0] * len(weights)
+def _first_fit(solution: MappingSolution, key: Callable[[int], int]) -> Ints:
+    """Pack by first fit, units with the fewest devices first. One that fits nowhere goes where it overflows least."""
+    problem = solution.problem
+    free, packing = solution.units.room_bytes.tolist(), [0] * len(problem.units)
     held: list[set[int]] = [set() for _ in free]
-    for unit in sorted(range(len(weights)), key=lambda unit: (len(problem.allowed[unit]), key(unit))):
+    for unit in sorted(range(len(problem.units)), key=lambda unit: (len(problem.allowed[unit]), key(unit))):
         options = []
         for device in problem.allowed[unit]:
-            new_bytes = sum(problem.tied[weight][0] for weight in weights[unit] if weight not in held[device])
-            options.append((free[device] - problem.own_bytes[unit] - new_bytes, device))
+            options.append((free[device] - problem.added_bytes(unit, held[device]), device))
             if options[-1][0] >= 0:
                 break
         left_bytes, device = max(options)
         free[device], packing[unit] = left_bytes, device
-        held[device].update(weights[unit])
+        held[device].update(problem.tied_of[unit])
     return ints(packing)

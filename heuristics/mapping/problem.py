@@ -1,6 +1,6 @@
 """The problem of mapping a graph onto given devices, in the numbers that mappers work with."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,7 +14,10 @@ from streamplan.models.topology import invert
 
 @dataclass(frozen=True, eq=False)
 class MappingProblem:
-    """Ops are numbered in the graph order. Devices are numbered from 0, and a mapping may leave some unused."""
+    """A graph and the devices that it may be mapped onto.
+
+    Ops are numbered in the graph order. Devices are numbered from 0, and a mapping may leave some unused.
+    """
 
     ops: Sequence[Op]
     before: Sequence[Sequence[int]]
@@ -71,13 +74,21 @@ class MappingProblem:
         return invert(self.before)
 
     @cached_property
+    def outputs(self) -> Sequence[Sequence[Payload]]:
+        """[op]: the payloads that it writes."""
+        outputs: list[list[Payload]] = [[] for _ in self.ops]
+        for payload in self.payloads:
+            outputs[payload.source].append(payload)
+        return outputs
+
+    @cached_property
     def unit_of(self) -> Sequence[int]:
         unit = {op: at for at, ops in enumerate(self.units) for op in ops}
         return [unit[op] for op in range(self.size)]
 
     @cached_property
     def modes(self) -> Sequence[Sequence[int | None]]:
-        """[device][op]: the quickest of the op's ways that the request allows and the device can hold, if any."""
+        """[device][op]: the quickest of the op's modes that the request allows and the device can hold, if any."""
         by_kind: dict[Hashable, list[int | None]] = {}
         for device in self.device_ids:
             if (kind := self.hardware.devices.get(device)) not in by_kind:
@@ -94,6 +105,13 @@ class MappingProblem:
             ]
             for device, modes in zip(self.device_ids, self.modes, strict=True)
         ]
+
+    @cached_property
+    def work_ns(self) -> Sequence[Sequence[int]]:
+        """[device][unit]: the sum of its ops' durations."""
+        if len(self.units) == self.size:
+            return self.duration_ns
+        return [[sum(row[op] for op in ops) for ops in self.units] for row in self.duration_ns]
 
     @cached_property
     def allowed(self) -> Sequence[Sequence[int]]:
@@ -129,6 +147,19 @@ class MappingProblem:
         return [(size, sorted(units)) for (_, size), units in users.items()]
 
     @cached_property
+    def tied_of(self) -> Sequence[Sequence[int]]:
+        """[unit]: the `tied` weights that it uses."""
+        weights: list[list[int]] = [[] for _ in self.units]
+        for weight, (_, units) in enumerate(self.tied):
+            for unit in units:
+                weights[unit].append(weight)
+        return weights
+
+    def added_bytes(self, unit: int, held: Container[int]) -> int:
+        """The memory that a unit takes on a device that already holds these tied weights."""
+        return self.own_bytes[unit] + sum(self.tied[weight][0] for weight in self.tied_of[unit] if weight not in held)
+
+    @cached_property
     def links(self) -> Sequence[Sequence[Link | None]]:
         """[from][to]. With None, no edge may cross that way."""
         ids = self.device_ids
@@ -137,12 +168,12 @@ class MappingProblem:
         ]
 
     @cached_property
-    def twins(self) -> Sequence[Sequence[int]]:
+    def symmetry_classes(self) -> Sequence[Sequence[int]]:
         """The devices in classes, within which they can be swapped in any mapping."""
         pinned = {op.device for op in self.ops}
         classes: list[list[int]] = []
         for device in self.devices:
-            own = next((kind for kind in classes if self._are_twins(kind[0], device, pinned)), None)
+            own = next((kind for kind in classes if self._are_interchangeable(kind[0], device, pinned)), None)
             if own is None:
                 classes.append(own := [])
             own.append(device)
@@ -154,16 +185,14 @@ class MappingProblem:
             if device[ops[0]] not in allowed or any(device[op] != device[ops[0]] for op in ops):
                 return False
         for own, room in enumerate(self.memory_bytes):
-            if (
-                room is not None
-                and resident_bytes(op for op, at in zip(self.ops, device, strict=True) if at == own) > room
-            ):
+            ops_here = (op for op, at in zip(self.ops, device, strict=True) if at == own)
+            if room is not None and resident_bytes(ops_here) > room:
                 return False
         crossings = {(device[source], device[target]) for source, _, targets in self.payloads for target in targets}
         return all(first == second or self.links[first][second] for first, second in crossings)
 
     def _modes_on(self, device: int) -> Iterator[int | None]:
-        """Ops mostly share their demand objects, so each is tried once."""
+        """Yield each op's quickest mode on the device. Ops mostly share their demand objects, so each is tried once."""
         known: dict[int, int | None] = {}
         for op in self.ops:
             if op.modes or op.exclusive or not op.duration_ns:
@@ -182,7 +211,7 @@ class MappingProblem:
         ]
         return min(fitting)[1] if fitting else None
 
-    def _are_twins(self, first: int, second: int, pinned: set[int | None]) -> bool:
+    def _are_interchangeable(self, first: int, second: int, pinned: set[int | None]) -> bool:
         links, numbers = self.links, (self.device_ids[first], self.device_ids[second])
         others = [device for device in self.devices if device not in (first, second)]
         return (

@@ -1,23 +1,20 @@
-"""What it costs to change a running mapping, and a quick figure for what the change wins."""
+"""Prices a change to a running mapping: the bytes that must move, and the estimated new value."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from streamplan.heuristics.mapping.loads import LoadRule
+from streamplan.heuristics.mapping.makespan import makespan_ns
 from streamplan.heuristics.mapping.problem import MappingProblem
 
 
-class Changes:
+class MigrationCosts:
     """Judges a device for each unit against `home`, where the units run now."""
 
     def __init__(self, problem: MappingProblem, home: Sequence[int], order: Sequence[int]) -> None:
         self.problem, self.home, self.order = problem, home, order
-        self._sent: list[list[tuple[int, Sequence[int]]]] = [[] for _ in problem.ops]
-        for source, size, targets in problem.payloads:
-            self._sent[source].append((size, targets))
         self._holders = [sorted({home[unit] for unit in units}) for _, units in problem.tied]
         self._rule = LoadRule(problem)
-        self._is_connected = all(list(row).count(None) == 1 for row in problem.links)
 
     def traffic(self, place: Sequence[int]) -> Counter[tuple[int, int]] | None:
         """The weights and state that each link must carry. None if memory is short, or a link for them is missing.
@@ -52,34 +49,9 @@ class Changes:
         """
         problem, links = self.problem, self.problem.links
         throughput = problem.request.objective == "throughput"
-        if not self._is_connected and any(
-            place[source] != place[target] and links[place[source]][place[target]] is None
-            for source, _, targets in self._rule.flows
-            for target in targets
-        ):
+        if not self._rule.has_links(place):
             return None
         loads_ns = self._rule.loads_ns(place)
-        value_ns = max(loads_ns.values(), default=0) if throughput else self._makespan_ns(place)
+        value_ns = max(loads_ns.values(), default=0) if throughput else makespan_ns(self._rule, place, self.order)
         spread: float = (sum(loads_ns[device, device] ** 2 for device in problem.devices) / len(links)) ** 0.5
         return value_ns, value_ns + spread * (2 if throughput else 0.05)
-
-    def _makespan_ns(self, place: Sequence[int]) -> int:
-        """Run the ops in `order`, and send each payload as its source ends."""
-        problem, links, durations = self.problem, self.problem.links, self.problem.duration_ns
-        device = [place[unit] for unit in problem.unit_of]
-        ready, free = [0] * problem.size, [0] * len(links)
-        link_free: dict[tuple[int, int], int] = {}
-        for op in self.order:
-            own = device[op]
-            free[own] = finish = max(free[own], ready[op]) + durations[own][op]
-            for size, targets in self._sent[op]:
-                arrival = {own: finish}
-                for target in targets:
-                    if (other := device[target]) not in arrival:
-                        leaves = max(finish, link_free.get((own, other), 0))
-                        arrival[other] = leaves + self._rule.transfer_ns(own, other, size)
-                        if (link := links[own][other]) and link.exclusive:
-                            link_free[own, other] = arrival[other]
-                    if arrival[other] > ready[target]:
-                        ready[target] = arrival[other]
-        return max(free)

@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from itertools import product
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.mapping.rebalance_costs import Changes
+from streamplan.heuristics.mapping.rebalance_costs import MigrationCosts
 
 MAX_ENUMERATED = 5000
 _STEPS_PER_CHOICE = 400
 _KEPT = 6
 
 
-class Search:
-    def __init__(self, changes: Changes, cap_bytes: int | None, budget: Budget) -> None:
+class RebalanceSearch:
+    """Finds the best few mappings that can be reached by moving at most `cap_bytes`."""
+
+    def __init__(self, changes: MigrationCosts, cap_bytes: int | None, budget: Budget) -> None:
         self.changes, self.problem, self.budget = changes, changes.problem, budget
         self.cap_bytes = math.inf if cap_bytes is None else cap_bytes
         self.start_ns, self._start = changes.value(changes.home) or (0, 0.0)
@@ -36,7 +38,7 @@ class Search:
             self._try(place)
 
     def _try(self, place: Sequence[int]) -> float | None:
-        """The score that guides the search, if the mapping is allowed."""
+        """Record a mapping if it is the best so far. Return its annealing energy, or None if it is not allowed."""
         self.budget.spend(self._cost)
         if (traffic := self.changes.traffic(place)) is None:
             return None
@@ -67,8 +69,8 @@ class Search:
             if other == place:
                 self.budget.spend(self._cost / 20)
                 continue
-            heat = 0.1 * self._start / len(place) * (1 - max(step / steps, self.budget.used)) ** 2
-            if (tried := self._try(other)) is not None and tried <= score + heat * rng.expovariate(1):
+            temperature = 0.1 * self._start / len(place) * (1 - max(step / steps, self.budget.used)) ** 2
+            if (tried := self._try(other)) is not None and tried <= score + temperature * rng.expovariate(1):
                 place, score = other, tried
 
     def _changed(self, old: Sequence[int], rng: random.Random) -> list[int]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Schedule
@@ -74,10 +74,10 @@ def _flows_one_way(plan: Plan) -> bool:
 
 
 def _in_order(problem: Problem, cap: int, budget: Budget) -> Schedule:
-    draft, tried = Draft(problem, cap, budget), []
+    solution, tried = StreamSolution(problem, cap, budget), []
     for price_ns in {0, problem.hand_over_ns // 2, 2 * problem.hand_over_ns}:
-        draft.set(range(problem.size), problem.fastest, wait_price_ns=price_ns)
-        tried.append((draft.score, price_ns, draft.schedule()))
+        solution.set(range(problem.size), problem.fastest, wait_price_ns=price_ns)
+        tried.append((solution.score, price_ns, solution.schedule()))
     best = min(tried, key=lambda entry: entry[:2])[2]
     return with_data_events(problem, best.order, best.stream, best.mode) if problem.order == "fixed" else best
 
@@ -86,8 +86,10 @@ def _not_implied(plan: Plan, hardware: Hardware) -> tuple[Event, ...]:
     """Drop the events whose order a round trip through other devices already gives."""
     names = [name for stream in plan.streams for name in stream.ops]
     number = {name: at for at, name in enumerate(names)}
-    lane = [at for at, stream in enumerate(plan.streams) for _ in stream.ops]
-    before: list[list[int]] = [[op - 1] if op and lane[op - 1] == lane[op] else [] for op in range(len(names))]
+    stream_of = [at for at, stream in enumerate(plan.streams) for _ in stream.ops]
+    before: list[list[int]] = [
+        [op - 1] if op and stream_of[op - 1] == stream_of[op] else [] for op in range(len(names))
+    ]
     for event in plan.events:
         before[number[event.wait]].append(number[event.record])
     last_on_link: dict[tuple[int, int], list[int]] = {}
@@ -103,9 +105,9 @@ def _not_implied(plan: Plan, hardware: Hardware) -> tuple[Event, ...]:
         for other in before[task]:
             clocks[task].update({own: at for own, at in clocks[other].items() if at > clocks[task].get(own, -1)})
         if task < len(names):
-            clocks[task][lane[task]] = task
+            clocks[task][stream_of[task]] = task
 
     def is_implied(record: int, others: Sequence[int]) -> bool:
-        return any(other != record and clocks[other].get(lane[record], -1) >= record for other in others)
+        return any(other != record and clocks[other].get(stream_of[record], -1) >= record for other in others)
 
     return tuple(event for event in plan.events if not is_implied(number[event.record], before[number[event.wait]]))

@@ -1,21 +1,20 @@
 """Lays a mapping problem out in arrays for the kernels."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from fractions import Fraction
-from itertools import chain, product
+from itertools import product
 
 import numpy as np
 
-from streamplan.heuristics.mapping.placing.arrays import NEVER, Flow, Ints, Links, Nets, Units
+from streamplan.heuristics.kernels.arrays import NEVER, Ints, flattened
+from streamplan.heuristics.mapping.loads import LoadRule
+from streamplan.heuristics.mapping.placing.arrays import Nets, OpGraph, Units
+from streamplan.heuristics.mapping.placing.links import Links
 from streamplan.heuristics.mapping.problem import MappingProblem
 
 
 def ints(values: Iterable[int]) -> Ints:
     return np.fromiter(values, np.int64)
-
-
-def _rows(rows: Sequence[Collection[int]]) -> tuple[Ints, Ints]:
-    return np.cumsum(ints(chain([0], map(len, rows)))), ints(chain.from_iterable(rows))
 
 
 def links_of(problem: MappingProblem) -> Links:
@@ -30,40 +29,36 @@ def links_of(problem: MappingProblem) -> Links:
     return links
 
 
-def flow_of(problem: MappingProblem) -> Flow:
+def op_graph_of(problem: MappingProblem) -> OpGraph:
     ends = [(source, op) for op, earlier in enumerate(problem.before) for source in earlier]
     number = {pair: at for at, pair in enumerate(ends)}
     pairs = [[number[source, target] for target in targets] for source, _, targets in problem.payloads]
-    cargo: list[list[int]] = [[] for _ in ends]
+    payloads: list[list[int]] = [[] for _ in ends]
     for payload, own in enumerate(pairs):
         for pair in own:
-            cargo[pair].append(payload)
+            payloads[pair].append(payload)
     queues = any(link and link.exclusive for row in problem.links for link in row)
-    return Flow(
+    return OpGraph(
         np.array(problem.duration_ns, np.int64).T.copy(),
-        *_rows(problem.before),
-        *_rows(cargo),
-        *_rows(pairs),
+        *flattened(problem.before),
+        *flattened(payloads),
+        *flattened(pairs),
         target=ints(target for _, target in ends),
         size_bytes=ints(payload.size_bytes for payload in problem.payloads),
-        independent=not queues and all(len(own) == 1 for own in cargo),
+        independent=not queues and all(len(own) == 1 for own in payloads),
     )
 
 
-def units_of(problem: MappingProblem, flow: Flow) -> Units:
+def units_of(problem: MappingProblem, graph: OpGraph) -> Units:
     count, of = len(problem.units), ints(problem.unit_of)
-    first, second = of[flow.before], of[flow.target]
+    first, second = of[graph.before], of[graph.target]
     joined = np.unique(np.concatenate([first * count + second, second * count + first])[np.tile(first != second, 2)])
     allowed = np.zeros((count, len(problem.devices)), np.int64)
-    allowed_at, devices = _rows(problem.allowed)
+    allowed_at, devices = flattened(problem.allowed)
     allowed[np.repeat(np.arange(count), np.diff(allowed_at)), devices] = 1
     work_ns = np.zeros_like(allowed)
-    np.add.at(work_ns, of, flow.duration_ns)
-    tied: list[list[int]] = [[] for _ in range(count)]
-    for weight, (_, users) in enumerate(problem.tied):
-        for unit in users:
-            tied[unit].append(weight)
-    tied_at, weights = _rows(tied)
+    np.add.at(work_ns, of, graph.duration_ns)
+    tied_at, weights = flattened(problem.tied_of)
     return Units(
         of=of,
         near_at=np.searchsorted(joined, np.arange(count + 1) * count).astype(np.int64),
@@ -79,15 +74,7 @@ def units_of(problem: MappingProblem, flow: Flow) -> Units:
 
 
 def nets_of(problem: MappingProblem) -> Nets:
-    of, count = problem.unit_of, len(problem.devices)
-    touch: list[list[int]] = [[] for _ in problem.units]
-    senders: list[int] = []
-    sizes = []
-    for source, size_bytes, targets in problem.payloads:
-        if len(units := {of[source], *(of[target] for target in targets)}) > 1:
-            for unit in units:
-                touch[unit].append(len(senders))
-            senders.append(of[source])
-            sizes.append(size_bytes)
+    rule, count = LoadRule(problem), len(problem.devices)
+    senders, sizes = ints(source for source, _, _ in rule.flows), ints(size for _, size, _ in rule.flows)
     loaded = any(link and link.exclusive and link.overlap for row in problem.links for link in row)
-    return Nets(ints(senders), ints(sizes), *_rows(touch), load_count=count + count * count * loaded)
+    return Nets(senders, sizes, *flattened(rule.flows_at), load_count=count + count * count * loaded)

@@ -1,4 +1,4 @@
-"""What no plan of a pipeline can beat: the busiest unit or pool, and the longest cycle."""
+"""Lower bounds on a pipeline's period and makespan: the busiest unit or pool, and the longest cycle."""
 
 import math
 from collections import defaultdict
@@ -20,15 +20,23 @@ class Load(NamedTuple):
     stages: frozenset[str]
 
 
-class Bounds:
-    """An edge between two units costs an event's latency and one wait, even where other events imply it."""
+class LoopBounds:
+    """The bounds of one loop.
+
+    An edge between two units costs an event's latency and one wait, even where other events imply it.
+    """
 
     def __init__(self, loop: Loop) -> None:
         self._loop, hardware = loop, loop.hardware
         self._lag_ns = hardware.event_latency_ns + hardware.event_wait_ns
         arcs = (
-            Arc(tie.source, tie.target, tie.distance, loop.duration_ns(tie.target) + self._lag_ns * loop.crosses(tie))
-            for tie in loop.ties
+            Arc(
+                edge.source,
+                edge.target,
+                edge.distance,
+                loop.duration_ns(edge.target) + self._lag_ns * loop.crosses(edge),
+            )
+            for edge in loop.edges
         )
         self._paths = Recurrence(len(loop.nodes), arcs)
         self.cycle = self._paths.longest_cycle
@@ -37,7 +45,12 @@ class Bounds:
 
     @cached_property
     def loads(self) -> list[Load]:
-        """Of the stages that want d units of a pool or more, only size // d run at once."""
+        """The time that one item takes of each unit and each pool.
+
+        Of the stages that want d units of a pool or more, only size
+
+        d run at once.
+        """
         loop = self._loop
         durations = {node.stage: loop.duration_ns(at) for at, node in enumerate(loop.nodes)}
         units: dict[str, dict[str, Fraction]] = defaultdict(dict)
@@ -49,13 +62,13 @@ class Bounds:
         loads = [Load(unit, False, sum(own.values(), Fraction()), frozenset(own)) for unit, own in units.items()]
         for pool, users in pools.items():
             size = loop.hardware.resources_on(0)[pool]
-            crowds = (Fraction(sum(ns for _, ns, own in users if own >= d), size // d) for _, _, d in users)
-            busy_ns = max(Fraction(sum(ns * wanted for _, ns, wanted in users), size), *crowds)
+            cardinalities = (Fraction(sum(ns for _, ns, own in users if own >= d), size // d) for _, _, d in users)
+            busy_ns = max(Fraction(sum(ns * wanted for _, ns, wanted in users), size), *cardinalities)
             loads.append(Load(pool, True, busy_ns, frozenset(name for name, _, _ in users)))
         return loads
 
     def makespan_ns(self, items: int) -> int:
-        """The longest path; or a unit's or a pool's work, after the least way to it and before the least way on."""
+        """The bound for that many items: the longest path, or a unit's or pool's work plus the least head and tail."""
         loop, paths = self._loop, self._paths
         durations = np.array([loop.duration_ns(node) for node in range(len(loop.nodes))], np.int64)
         last_turn, last_offset = divmod(items - 1, loop.items)
@@ -63,18 +76,18 @@ class Bounds:
         for _ in range(min(last_turn + 1, paths.reach + 1)):
             history.append(paths.step(history, floor=durations))
         heads = history[paths.reach] - durations
-        last = paths.leap(history, max(0, last_turn - paths.reach))[-1]
+        last = paths.advance(history, max(0, last_turn - paths.reach))[-1]
         real = [(at, node) for at, node in enumerate(loop.nodes) if node.stage is not loop.clock]
         ends = [int(last[at]) for at, node in real if node.offset <= last_offset]
         tails = self._tails()
         for load in self.loads:
             own = [at for at, node in real if node.stage.name in load.stages]
             ends.append(int(heads[own].min()) + math.ceil(items * load.busy_ns) + min(tails[at] for at in own))
-        lanes = {node.lane for node in loop.nodes if node.offset < items - (node.stage is loop.clock)}
-        return max(ends) + loop.hardware.stream_overhead_ns * (len(lanes) - 1)
+        streams = {node.stream for node in loop.nodes if node.offset < items - (node.stage is loop.clock)}
+        return max(ends) + loop.hardware.stream_overhead_ns * (len(streams) - 1)
 
     def _tails(self) -> list[int]:
-        """The longest way from each node's end to the end of its own item."""
+        """The longest path from each node's end to the end of its own item."""
         nodes, tails = self._loop.nodes, [0] * len(self._loop.nodes)
         for node in reversed(range(len(nodes))):
             for source, _, distance, weight_ns in self._paths.into[node]:

@@ -17,16 +17,16 @@ from streamplan.models.topology import invert
 MAX_NODES = 512
 
 
-class Node(NamedTuple):
+class LoopNode(NamedTuple):
     stage: Stage
     offset: int
     """Which of a round's items it is for."""
-    lane: str
+    stream: str
     """Its stream's label."""
 
 
-class Tie(NamedTuple):
-    """`target` starts after `source` of `distance` rounds earlier has ended."""
+class LoopEdge(NamedTuple):
+    """A precedence: `target` starts after `source` of `distance` rounds earlier has ended."""
 
     source: int
     target: int
@@ -37,7 +37,10 @@ class Tie(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Timetable:
-    """A node starts at `starts[node] + round * period`, in any unit of time. Only the order that it gives is kept."""
+    """A modulo schedule: a node starts at `starts[node] + round * period`, in any unit of time.
+
+    A plan keeps only the order that it gives.
+    """
 
     starts: Sequence[int]
     lengths: Sequence[int]
@@ -46,9 +49,10 @@ class Timetable:
 
 
 class Loop:
-    """A round has as many items as it takes for all stages' workers to come round: usually one.
+    """The loop body of a pipeline, with its nodes in a topological order.
 
-    Arrivals are one more stage, the clock, which lasts from one arrival to the next. Nodes are in a valid order.
+    A round has as many items as it takes for all stages' workers to come round: usually one. Arrivals are one more
+    stage, the clock, which lasts from one arrival to the next.
     """
 
     def __init__(self, pipeline: Pipeline, hardware: Hardware) -> None:
@@ -65,19 +69,19 @@ class Loop:
                 "ops a round; use numbers of workers that divide each other"
             )
         self.nodes = [
-            Node(stage, offset, _unlike(f"{stage.unit_name} {offset % stage.workers}", taken))
+            LoopNode(stage, offset, _unlike(f"{stage.unit_name} {offset % stage.workers}", taken))
             if stage.workers > 1
-            else Node(stage, offset, stage.unit_name)
+            else LoopNode(stage, offset, stage.unit_name)
             for offset in range(self.items)
             for stage in stages
         ]
         number = {(node.stage.name, node.offset): at for at, node in enumerate(self.nodes)}
-        ties = []
+        edges = []
         for source, target, distance, size_bytes, tensor in self._between_stages(stages):
             for offset in range(self.items):
                 rounds, later = divmod(offset + distance, self.items)
-                ties.append(Tie(number[source, offset], number[target, later], rounds, size_bytes, tensor))
-        self.ties = list(dict.fromkeys(ties))
+                edges.append(LoopEdge(number[source, offset], number[target, later], rounds, size_bytes, tensor))
+        self.edges = list(dict.fromkeys(edges))
 
     def _between_stages(self, stages: Sequence[Stage]) -> Iterator[tuple[str, str, int, int, str | None]]:
         pipeline = self.pipeline
@@ -101,22 +105,24 @@ class Loop:
     def duration_ns(self, node: int) -> int:
         return self.hardware.duration_on(0, self.nodes[node].stage.duration_ns)
 
-    def crosses(self, tie: Tie) -> bool:
-        return self.nodes[tie.source].lane != self.nodes[tie.target].lane
+    def crosses(self, edge: LoopEdge) -> bool:
+        return self.nodes[edge.source].stream != self.nodes[edge.target].stream
 
     @cached_property
     def held_ns(self) -> list[int]:
-        """How long each node holds its stream: its duration, and a wait for each other lane that it needs."""
-        waits = Counter(at for at, _ in {(t.target, self.nodes[t.source].lane) for t in self.ties if self.crosses(t)})
+        """How long each node holds its stream: its duration, and a wait for each other stream that it needs."""
+        waits = Counter(
+            at for at, _ in {(e.target, self.nodes[e.source].stream) for e in self.edges if self.crosses(e)}
+        )
         return [self.duration_ns(at) + waits[at] * self.hardware.event_wait_ns for at in range(len(self.nodes))]
 
     @cached_property
     def scarce(self) -> Mapping[str, int]:
-        """The sizes of the pools that are too small for all lanes at once."""
+        """The sizes of the pools that are too small for all streams at once."""
         peaks: dict[tuple[str, str], int] = {}
-        for stage, _, lane in self.nodes:
+        for stage, _, stream in self.nodes:
             for pool, wanted in stage.demand.items() if stage.duration_ns else ():
-                peaks[pool, lane] = max(wanted, peaks.get((pool, lane), 0))
+                peaks[pool, stream] = max(wanted, peaks.get((pool, stream), 0))
         totals: Counter[str] = Counter()
         for (pool, _), wanted in peaks.items():
             totals[pool] += wanted
@@ -124,19 +130,19 @@ class Loop:
         return {pool: sizes.get(pool, 0) for pool, total in totals.items() if total > sizes.get(pool, 0)}
 
     @cached_property
-    def rivals(self) -> list[set[int]]:
-        """The nodes that want each lane or scarce pool, unless one stage's own order settles their turns."""
+    def conflict_sets(self) -> list[set[int]]:
+        """The nodes that compete for each stream or scarce pool, unless one stage's own order settles their turns."""
         wanting: dict[tuple[bool, str], set[int]] = defaultdict(set)
-        for at, (stage, _, lane) in enumerate(self.nodes):
-            wanting[False, lane].add(at)
+        for at, (stage, _, stream) in enumerate(self.nodes):
+            wanting[False, stream].add(at)
             for pool in stage.demand if stage.duration_ns else ():
                 if pool in self.scarce:
                     wanting[True, pool].add(at)
-        places = [(node.stage.name, node.lane) for node in self.nodes]
+        places = [(node.stage.name, node.stream) for node in self.nodes]
         return [nodes for nodes in wanting.values() if len({places[at] for at in nodes}) > 1]
 
     def one_at_a_time(self) -> Timetable:
-        """It is always valid, and where nodes have no rivals it orders nothing."""
+        """The serial timetable. It is always valid, and orders only nodes that share a conflict set."""
         return Timetable(range(len(self.nodes)), [1] * len(self.nodes), len(self.nodes))
 
 

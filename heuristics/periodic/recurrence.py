@@ -1,4 +1,4 @@
-"""Finish times that follow from those of earlier rounds by maxima and sums: their rate, and their value far ahead."""
+"""Max-plus recurrences of finish times: their period, and their values many rounds ahead."""
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamplan.heuristics.periodic.course import Course, Row
+from streamplan.heuristics.periodic.transient import Row, Transient
 from streamplan.models.errors import InputError
 from streamplan.models.topology import invert, lowest_first_order
 
@@ -38,7 +38,10 @@ class _Scaled(NamedTuple):
 
 
 class Recurrence:
-    """Every node has an arc into it, and the arcs of distance 0 form no cycle."""
+    """The finishes of one round as maxima of earlier finishes plus constants.
+
+    Every node has an arc into it, and the arcs of distance 0 form no cycle.
+    """
 
     def __init__(self, size: int, arcs: Iterable[Arc]) -> None:
         self.into: list[list[Arc]] = [[] for _ in range(size)]
@@ -53,19 +56,19 @@ class Recurrence:
 
     @cached_property
     def longest_cycle(self) -> Cycle:
-        """The cycle with the most weight for each round of its distance, which is the period. Howard's method."""
+        """The cycle with the greatest ratio of weight to distance, which is the period. Howard's method finds it."""
         into = [[arc._replace(weight_ns=arc.weight_ns * SCALE) for arc in arcs] for arcs in self.into]
         policy = [arcs[0] for arcs in into]
-        lead: list[Fraction | int] = [0] * len(policy)
+        bias: list[Fraction | int] = [0] * len(policy)
         while True:
-            cycles = _evaluate(policy, lead)
+            cycles = _evaluate(policy, bias)
             improved = False
             for faster_cycles_only in (True, False):
                 for node, arcs in enumerate(into):
-                    best = cycles[node].rate, lead[node]
+                    best = cycles[node].rate, bias[node]
                     for arc in arcs:
                         rate = cycles[arc.source].rate
-                        offer = rate, lead[arc.source] + arc.weight_ns - rate * arc.distance
+                        offer = rate, bias[arc.source] + arc.weight_ns - rate * arc.distance
                         if offer > best and (rate > cycles[node].rate or not faster_cycles_only):
                             best, policy[node], improved = offer, arc, True
                 if improved:
@@ -82,10 +85,10 @@ class Recurrence:
                 row[node] = np.maximum(row[node], (history[-distance] if distance else row)[source] + weight_ns)
         return np.where(row < NEVER // 2, NEVER, row)
 
-    def follow(self, history: Sequence[Row], rounds: int, most_arcs: int) -> Course:
-        return Course([(node, self.into[node]) for node in self._order], history[-self.reach :], rounds, most_arcs)
+    def follow(self, history: Sequence[Row], rounds: int, most_arcs: int) -> Transient:
+        return Transient([(node, self.into[node]) for node in self._order], history[-self.reach :], rounds, most_arcs)
 
-    def leap(self, history: Sequence[Row], rounds: int) -> list[Row]:
+    def advance(self, history: Sequence[Row], rounds: int) -> list[Row]:
         """The last `reach` rounds after that many more.
 
         Once the rounds have settled, their number costs nothing. Where that takes longer than a matrix power would,
@@ -96,9 +99,9 @@ class Recurrence:
             raise InputError("so many iterations would take decades; give fewer")
         slots = [(node, age) for node, ages in enumerate(self._ages) for age in range(1, ages + 1)]
         can_power = rounds > self.reach and len(slots) <= MAX_STATE
-        course = self.follow(history, rounds, 2000 + len(slots) ** 3 // 50 if can_power else MAX_STEPS)
-        if course.known == rounds:
-            return list(course.at(np.arange(rounds - self.reach, rounds) + 1))
+        transient = self.follow(history, rounds, 2000 + len(slots) ** 3 // 50 if can_power else MAX_STEPS)
+        if transient.known == rounds:
+            return list(transient.at(np.arange(rounds - self.reach, rounds) + 1))
         if not can_power:
             raise InputError(f"a round depends on {len(slots):,} earlier times; give fewer iterations, or less depth")
         history = self._powered(history, slots, rounds - self.reach)
@@ -107,7 +110,10 @@ class Recurrence:
         return history
 
     def _powered(self, history: list[Row], slots: Sequence[tuple[int, int]], rounds: int) -> list[Row]:
-        """Only the slots are filled in. One round is a matrix over them, found by stepping on each alone."""
+        """Advance by a max-plus matrix power.
+
+        Only the slots are filled in. One round is a matrix over them, found by stepping on each alone.
+        """
         basis = [np.full((len(self.into), len(slots)), NEVER, np.int64) for _ in history]
         for at, (node, age) in enumerate(slots):
             basis[-age][node, at] = 0
@@ -129,8 +135,8 @@ def _product(left: Any, right: Any) -> Any:
     return np.where(product < NEVER // 2, NEVER, product)
 
 
-def _evaluate(policy: Sequence[Arc], lead: list[Fraction | int]) -> list[_Scaled]:
-    """The cycle that each node's chosen arcs lead back to. `lead` becomes its time relative to that cycle."""
+def _evaluate(policy: Sequence[Arc], bias: list[Fraction | int]) -> list[_Scaled]:
+    """The cycle that each node's chosen arcs lead back to. `bias` becomes its time relative to that cycle."""
     cycles: dict[int, _Scaled] = {}
     for start in range(len(policy)):
         walk: dict[int, int] = {}
@@ -141,7 +147,7 @@ def _evaluate(policy: Sequence[Arc], lead: list[Fraction | int]) -> list[_Scaled
         path = list(walk)
         if node not in cycles:
             loop = path[walk[node] :]
-            root = loop.index(min(loop))  # It keeps its lead, without which the method may go round in circles.
+            root = loop.index(min(loop))  # It keeps its bias, without which the method may go round in circles.
             loop = loop[root:] + loop[:root]
             period = Fraction(sum(policy[at].weight_ns for at in loop), sum(policy[at].distance for at in loop))
             cycles[loop[0]] = _Scaled(period.numerator if period.denominator == 1 else period, (loop[0], *loop[:0:-1]))
@@ -149,5 +155,5 @@ def _evaluate(policy: Sequence[Arc], lead: list[Fraction | int]) -> list[_Scaled
         for node in reversed(path):
             source, _, distance, weight_ns = policy[node]
             cycles[node] = cycles[source]
-            lead[node] = lead[source] + weight_ns - cycles[node].rate * distance
+            bias[node] = bias[source] + weight_ns - cycles[node].rate * distance
     return [cycles[node] for node in range(len(policy))]

@@ -1,4 +1,4 @@
-"""Carries the simulated run of a short unrolling on to any length.
+"""Extrapolates the simulated run of a few rounds to any number of them.
 
 While no op queues for cores, each task's finish is the latest of its predecessors' finishes plus constants. A middle
 round of the simulator's own task graph therefore gives a recurrence that holds for all middle rounds.
@@ -9,16 +9,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamplan.heuristics.periodic.course import Row
 from streamplan.heuristics.periodic.recurrence import NEVER, Arc, Recurrence
+from streamplan.heuristics.periodic.transient import Row
 from streamplan.models.execution import Execution
 from streamplan.models.simulator import Timeline
 
 
 class SteadyState:
-    """`places` has (node, round) for each task, and no task waits for a later round.
+    """The recurrence that a middle round of a simulated run obeys.
 
-    Round `middle` must be clear of the unrolling's start: it and all that it waits for are as in an endless run.
+    `places` has (node, round) for each task, and no task waits for a later round. Round `middle` must be clear of the
+    unrolling's start: it and all that it waits for are as in an endless run.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class SteadyState:
     def finish_ns(self, more_rounds: int) -> list[int]:
         """Each task's finish if so many rounds were put in after the middle one. Earlier tasks keep their own."""
         places, middle, finish_ns = self._places, self._middle, list(self._timeline.finish_ns)
-        ahead = self.recurrence.leap(self.history, more_rounds)
+        ahead = self.recurrence.advance(self.history, more_rounds)
 
         def seen_ns(task: int) -> int:
             node, own_round = places[task]
@@ -61,7 +62,7 @@ class SteadyState:
         return finish_ns
 
     def _weights(self, task: int) -> list[tuple[int, int]]:
-        """(predecessor, the least time from its finish to this task's)"""
+        """List each predecessor with the least time from its finish to this task's."""
         execution, placement = self._execution, self._execution.placement
         own_ns = execution.duration_ns[task] + self._waits[task] * placement.hardware.event_wait_ns
         return [

@@ -1,4 +1,4 @@
-"""A pipeline for a given number of items as an ordinary graph, and a timetable as an ordinary plan for it."""
+"""Unrolls a pipeline into an ordinary graph for a number of items, and a timetable into a plan for that graph."""
 
 import heapq
 from collections.abc import Iterable, Iterator
@@ -14,8 +14,11 @@ from streamplan.models.plan import Event, Plan, Stream
 MAX_UNROLLED_OPS = 250_000
 
 
-class Unrolling:
-    """The op of stage S for item 7 is `S#7`, and its stream label is the stage's unit."""
+class UnrolledLoop:
+    """A loop unrolled for some items.
+
+    The op of stage S for item 7 is `S#7`, and its stream label is the stage's unit.
+    """
 
     def __init__(self, loop: Loop, items: int) -> None:
         if items * (stages := len(loop.nodes) // loop.items) > MAX_UNROLLED_OPS:
@@ -41,44 +44,44 @@ class Unrolling:
     def graph(self) -> Graph:
         loop, ops = self.loop, []
         for op, (node, _) in enumerate(self.places):
-            stage, _, lane = loop.nodes[node]
+            stage, _, stream = loop.nodes[node]
             name = f"{stage.name}#{self.item(op)}"
-            ops.append(Op(name, stage.duration_ns, stage.demand, type=stage.type or stage.name, stream=lane))
-        leaving = [[tie for tie in loop.ties if tie.source == node] for node in range(len(loop.nodes))]
+            ops.append(Op(name, stage.duration_ns, stage.demand, type=stage.type or stage.name, stream=stream))
+        leaving = [[edge for edge in loop.edges if edge.source == node] for node in range(len(loop.nodes))]
         edges = (
-            Edge(ops[op].name, ops[later].name, tie.size_bytes, tie.tensor)
+            Edge(ops[op].name, ops[later].name, edge.size_bytes, edge.tensor)
             for op, (node, turn) in enumerate(self.places)
-            for tie in leaving[node]
-            if (later := self._op_at.get((tie.target, turn + tie.distance))) is not None
+            for edge in leaving[node]
+            if (later := self._op_at.get((edge.target, turn + edge.distance))) is not None
         )
         return Graph(tuple(ops), tuple(edges), loop.pipeline.name, loop.hardware)
 
     def plan(self, timetable: Timetable) -> Plan:
-        """It keeps within the pools whatever the real durations are."""
+        """The plan that keeps the timetable's order. It stays within the pools whatever the real durations are."""
         graph, places, loop = self.graph, self.places, self.loop
         before: list[list[int]] = [[] for _ in places]
         for source, target, _, _ in graph.dependencies:
             before[target].append(source)
         starts = [timetable.starts[node] + turn * timetable.period for node, turn in places]
         order = sorted(range(len(places)), key=starts.__getitem__)
-        for nodes in loop.rivals:
+        for nodes in loop.conflict_sets:
             spans = [(starts[op], timetable.lengths[node], op) for op in order if (node := places[op][0]) in nodes]
-            for op, earlier in _turns(spans):
+            for op, earlier in _precedences(spans):
                 before[op] += earlier
-        lanes = {lane: at for at, lane in enumerate(dict.fromkeys(loop.nodes[node].lane for node, _ in places))}
-        stream = [lanes[loop.nodes[node].lane] for node, _ in places]
-        names: list[list[str]] = [[] for _ in lanes]
+        numbers = {stream: at for at, stream in enumerate(dict.fromkeys(loop.nodes[node].stream for node, _ in places))}
+        stream = [numbers[loop.nodes[node].stream] for node, _ in places]
+        names: list[list[str]] = [[] for _ in numbers]
         for op in order:
             names[stream[op]].append(graph.ops[op].name)
         events = (Event(graph.ops[a].name, graph.ops[b].name) for a, b in reduced_events(before, order, stream))
         return Plan(tuple(Stream(tuple(ops)) for ops in names), tuple(events))
 
 
-def _turns(spans: Iterable[tuple[int, int, int]]) -> Iterator[tuple[int, list[int]]]:
+def _precedences(spans: Iterable[tuple[int, int, int]]) -> Iterator[tuple[int, list[int]]]:
     """For each (start, length, op), by start: the ops that ended before it, with no whole op between.
 
-    Rivals that do not overlap in the timetable thus stay in that order. Any that are then unordered overlap in pairs
-    there, so all at one time, when they fitted their pools.
+    Competing ops that do not overlap in the timetable thus stay in that order. Any that are then unordered overlap in
+    pairs there, so all at one time, when they fitted their pools.
     """
     running: list[tuple[int, int, int]] = []
     ended: list[tuple[int, int, int]] = []

@@ -1,4 +1,4 @@
-"""The event placer that needs no solver, for graphs of any size.
+"""Places the events for given streams without a solver, on graphs of any size.
 
 With the streams pinned, all that the decoder and the search can change is who gets cores first, and so who waits for
 whom. If that takes more than `max_events`, events are joined until they fit.
@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams import search
-from streamplan.heuristics.streams.greedy import best_draft
+from streamplan.heuristics.streams.greedy import greedy_solution
 from streamplan.heuristics.streams.timing import times_of
 from streamplan.heuristics.structure.given import order_with, pinned, stream_pairs
 from streamplan.heuristics.structure.problem import Problem
@@ -44,7 +44,9 @@ def _rank(problem: Problem, schedule: Schedule) -> tuple[bool, int, int]:
 def _decoded(problem: Problem, schedule: Schedule, extra: list[Pair], budget: Budget, improve: bool) -> Schedule:
     narrow, old = pinned(problem, schedule, extra)
     cap = narrow.label_count
-    found = search.plan(narrow, cap, None, budget).schedule if improve else best_draft(narrow, cap, budget).schedule()
+    found = (
+        search.plan(narrow, cap, None, budget).schedule if improve else greedy_solution(narrow, cap, budget).schedule()
+    )
     assert found is not None
     events = [(old[record], old[wait]) for record, wait in found.events]
     return Schedule([old[op] for op in found.order], schedule.stream, schedule.mode, events)

@@ -20,14 +20,14 @@ MAX_EDGES_PER_OP = 32
 _UNCHECKED = -(2**62)
 
 
-def restricted(
+def with_memory_edges(
     activations: Activations, room_bytes: int, safe_order: Sequence[int], streams: int, depth_first: bool
 ) -> Problem | None:
     """The problem with the extra edges, numbered in an order that fits. None if it would take too many edges.
 
     `safe_order` must fit. The list schedule follows it if `depth_first`, and else the longest path to the end.
     """
-    problem, tails_ns = activations.problem, activations.problem.tails_ns()
+    problem, tails_ns = activations.problem, activations.problem.tails_ns
     by_path = sorted(safe_order, key=lambda op: -tails_ns[op] - problem.least_ns[op])
     schedule = _ListSchedule(activations, room_bytes, safe_order, safe_order if depth_first else by_path)
     schedule.run(streams)
@@ -36,7 +36,7 @@ def restricted(
 
 
 class _Banker:
-    """Lets an op start only if the rest could still run one at a time in the safe order, so that none is stranded."""
+    """The banker's algorithm: an op may start only if the rest could still run one at a time in the safe order."""
 
     def __init__(self, activations: Activations, room_bytes: int, order: Sequence[int]) -> None:
         self.activations, self.room_bytes, self.order = activations, room_bytes, order

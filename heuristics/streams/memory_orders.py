@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from streamplan.heuristics.structure.activations import Activations
+from streamplan.heuristics.structure.dag import depth_first_order
 
 MAX_STEPS = 1_000_000
 """Ops that the search may look at. It is about a second's work."""
@@ -32,7 +33,7 @@ def order_within(activations: Activations, room_bytes: int) -> OrderFound:
     largest = max(lowest, key=activations.own_bytes.__getitem__)
     if activations.own_bytes[largest] > room_bytes:
         return OrderFound(lowest, False, largest)
-    found = _Search(activations, room_bytes).run()
+    found = _OrderSearch(activations, room_bytes).run()
     return found if found.fits else found._replace(order=lowest)
 
 
@@ -40,20 +41,11 @@ def plain_orders(activations: Activations) -> Iterator[Sequence[int]]:
     """The graph order, and orders that run an op only when a successor needs it, by two rules for which goes first."""
     problem = activations.problem
     yield range(problem.size)
-    heads_ns = problem.heads_ns()
-    for key in (lambda op: -op, heads_ns.__getitem__):
-        order: dict[int, None] = {}
-        pending = [(op, False) for op in sorted(range(problem.size), key=key) if not problem.after[op]]
-        while pending:
-            op, is_ready = pending.pop()
-            if is_ready:
-                order[op] = None
-            elif op not in order:
-                pending += [(op, True), *((other, False) for other in sorted(problem.before[op], key=key))]
-        yield list(order)
+    for priority in (lambda op: -op, problem.heads_ns.__getitem__):
+        yield depth_first_order(problem.before, problem.after, priority)
 
 
-class _Search:
+class _OrderSearch:
     """Depth-first search over the sets of finished ops, which alone decide what is live."""
 
     def __init__(self, activations: Activations, room_bytes: int) -> None:

@@ -1,9 +1,9 @@
-"""Gives up the streams that do not pay for themselves."""
+"""Removes the streams that a plan can do without at no cost in time."""
 
 from collections import Counter
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.heuristics.structure.schedule import Schedule
 
@@ -15,11 +15,11 @@ def merge_back(problem: Problem, schedule: Schedule, makespan_ns: int, budget: B
         for op, stream in enumerate(schedule.stream):
             load[stream] += problem.least_ns[op]
         labelled = {stream for stream, label in zip(schedule.stream, problem.labels, strict=True) if label != NO_LABEL}
-        draft = Draft(problem, schedule.stream_count - 1, budget)
+        solution = StreamSolution(problem, schedule.stream_count - 1, budget)
         for stream in sorted(load.keys() - labelled, key=load.__getitem__):
-            draft.adopt(schedule, dissolve=stream)
-            if draft.score[:2] <= (0, makespan_ns):
-                schedule, makespan_ns = draft.schedule(), draft.score[1]
+            solution.adopt(schedule, dissolve=stream)
+            if solution.score[:2] <= (0, makespan_ns):
+                schedule, makespan_ns = solution.schedule(), solution.score[1]
                 break
             if budget.exhausted:
                 break

@@ -1,11 +1,11 @@
-"""A planner's own, compiled view of how any schedule would run. Users see only the simulator's."""
+"""Times any schedule with the planners' own compiled code. Users see only the simulator's times."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from streamplan.heuristics.kernels.arrays import NEVER, tables_of
-from streamplan.heuristics.kernels.queueing import new_run, run
+from streamplan.heuristics.kernels.queueing import new_queue_state, simulate
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Schedule
 
@@ -17,15 +17,18 @@ class Times(NamedTuple):
 
 
 def times_of(problem: Problem, schedule: Schedule) -> Times | None:
-    """None if the schedule deadlocks. It is not checked otherwise. The cost grows as ops times streams."""
+    """Time a schedule, or return None if it deadlocks.
+
+    It is not checked otherwise. The cost grows as ops times streams.
+    """
     tables, events = tables_of(problem), sorted(set(schedule.events), key=lambda event: event[1])
     numbers, stream = np.unique(np.array(schedule.stream, np.int64), return_inverse=True)
-    state = new_run(tables, len(numbers), len(events))
+    state = new_queue_state(tables, len(numbers), len(events))
     state.order[:], state.stream[:], state.mode[:] = schedule.order, stream, schedule.mode
     state.waits[:] = [record for record, _ in events]
     counts = np.bincount(np.array([wait for _, wait in events], np.int64), minlength=problem.size)
     state.waits_at[1:] = np.cumsum(counts)
-    if (makespan_ns := run(tables, state)) == NEVER:
+    if (makespan_ns := simulate(tables, state)) == NEVER:
         return None
     start = state.finish - tables.duration[tables.mode_at[:-1] + state.mode]
     return Times(start.tolist(), makespan_ns, int((start - state.ready).sum()))

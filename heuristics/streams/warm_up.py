@@ -2,7 +2,7 @@
 
 import functools
 
-from streamplan.heuristics.bounds import energetic
+from streamplan.heuristics.bounds.energetic.piece_bounds import prove
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams import search
 from streamplan.heuristics.streams.timing import times_of
@@ -21,7 +21,7 @@ def warm_up(order: Order) -> None:
         problem = Problem.of(graph, hardware, Request(order=order))
         search.plan(problem, 2, None, Budget(work=2))
         search.plan(problem, 2, one_stream(problem), Budget(work=2))
-    energetic.prove(problem, 2, None, Budget(work=2))
+    prove(problem, 2, None, Budget(work=2))
     times_of(problem, one_stream(problem))
     if order == "fixed":
         warm_up("free")

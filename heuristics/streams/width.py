@@ -1,10 +1,10 @@
-"""How many streams list scheduling has time for. Where cores are short, its time grows up to their cube."""
+"""Estimates how many streams list scheduling has time for. Where cores are short, its time grows as their cube."""
 
 import time
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.draft import Draft, usable_streams
-from streamplan.heuristics.streams.recipes import recipes_of
+from streamplan.heuristics.streams.priority_rules import priority_rules
+from streamplan.heuristics.streams.solution import StreamSolution, usable_streams
 from streamplan.heuristics.structure.problem import Problem
 
 ALWAYS_AFFORDABLE = 8
@@ -20,13 +20,16 @@ def affordable_streams(problem: Problem, cap: int, most_ms: float) -> int:
 
 
 def _is_quick(problem: Problem, streams: int, most_ms: float) -> bool:
-    """The first ops meet empty streams and are placed sooner, so each half of the sample must keep pace."""
-    draft, sample = Draft(problem, streams, Budget(work=0)), max(2, round(problem.size * SAMPLE_SHARE))
-    draft.take(*recipes_of(problem)[0])
+    """Whether decoding a sample says that a whole pass would end within `most_ms`.
+
+    The first ops meet empty streams and are placed sooner, so each half of the sample must keep pace.
+    """
+    solution, sample = StreamSolution(problem, streams, Budget(work=0)), max(2, round(problem.size * SAMPLE_SHARE))
+    solution.take(*priority_rules(problem)[0])
     for ends in (range(sample // 2), range(sample // 2, sample)):
         deadline = time.thread_time() + most_ms / 1000 * len(ends) / problem.size
         for begin in ends[::SLICE_OPS]:
-            draft.decode(begin, min(ends.stop, begin + SLICE_OPS))
+            solution.decode(begin, min(ends.stop, begin + SLICE_OPS))
             if time.thread_time() > deadline:
                 return False
     return True

@@ -38,7 +38,7 @@ class Activations:
 
     @cached_property
     def own_bytes(self) -> Sequence[int]:
-        """For each op, what lives whenever it runs: its inputs and outputs. An op that takes no time has no peak."""
+        """For each op, the bytes of its inputs and outputs, which are live whenever it runs; 0 if it takes no time."""
         return [
             written + sum(self.payloads[payload].size_bytes for payload in inputs) if duration_ns else 0
             for written, inputs, duration_ns in zip(self.written_bytes, self.inputs, self.problem.least_ns, strict=True)

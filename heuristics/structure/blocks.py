@@ -15,7 +15,7 @@ def cut_ops(problem: Problem) -> list[int]:
 
 
 def cuts_among(before: Sequence[Sequence[int]], after: Sequence[Sequence[int]] | None = None) -> list[int]:
-    """The same for any graph whose nodes are numbered in a topological order.
+    """The cut nodes of any graph whose nodes are numbered in a topological order.
 
     Such an op has one place in every topological order. It is a cut if each earlier op has a successor no later than
     it, and each later op a predecessor no earlier than it.

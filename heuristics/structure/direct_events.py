@@ -1,4 +1,4 @@
-"""A plan's events as GE makes them when control edges hold it to the plan's order, as under torchair.
+"""Rewrites a plan's events as GE makes them when control edges hold it to the plan's order, as under torchair.
 
 GE gives every edge between two streams an event, and drops one only for another event between the same two streams.
 So an edge that the plan orders through a third stream still costs a wait.
@@ -21,7 +21,7 @@ MAX_REPAIRS = 50
 
 
 def with_direct_events(graph: Graph, hardware: Hardware, plan: Plan, capacity: Capacity) -> Plan:
-    """The plan with those events. One that has them already, or is not valid, is returned as it is.
+    """The plan with the events that GE would make. One that has them already, or is not valid, is unchanged.
 
     The new waits delay some ops, which may then hold cores that another wants. Under `windows` that one waits for
     them, in place of queueing.
@@ -61,7 +61,7 @@ def _uncovered(placement: Placement, pairs: Iterable[tuple[int, int]]) -> list[t
 
 
 def _releases(placement: Placement) -> Iterator[tuple[int, int]]:
-    """Each op that queues, after an op whose end gave it its cores."""
+    """Pair each op that queues with an op whose end gave it its cores."""
     timeline, demand = replay(Execution(placement)), placement.demand
     ending: dict[int, list[int]] = defaultdict(list)
     for op, wanted in enumerate(demand):

@@ -20,40 +20,43 @@ def with_event_ids(plan: Plan) -> Plan:
         return plan
     names = [name for stream in plan.streams for name in stream.ops]
     number = {name: at for at, name in enumerate(names)}
-    lane = [at for at, stream in enumerate(plan.streams) for _ in stream.ops]
-    before = [[op - 1] if op and lane[op - 1] == lane[op] else [] for op in range(len(names))]
+    stream_of = [at for at, stream in enumerate(plan.streams) for _ in stream.ops]
+    before = [[op - 1] if op and stream_of[op - 1] == stream_of[op] else [] for op in range(len(names))]
     for record, wait in dict.fromkeys((number[event.record], number[event.wait]) for event in plan.events):
         before[wait].append(record)
 
     clocks: dict[int, dict[int, int]] = {}  # for each other stream, its last op that this op follows
-    spent: dict[int, deque[tuple[int, int]]] = defaultdict(deque)  # by stream: (the op that waited last, the id)
-    made: dict[int, int] = defaultdict(int)
+    used_ids: dict[int, deque[tuple[int, int]]] = defaultdict(deque)  # by stream: (the op that waited last, the id)
+    id_count: dict[int, int] = defaultdict(int)
     ids = {}
     for op in lowest_first_order(before, invert(before)):
-        own = lane[op]
+        own = stream_of[op]
         earlier = before[op]
-        has_previous = bool(earlier) and lane[earlier[0]] == own
+        has_previous = bool(earlier) and stream_of[earlier[0]] == own
         clocks[op] = inherited = clocks[op - 1] if has_previous else {}
         if len(earlier) == has_previous:
             continue
         clock = dict(inherited)
         for record in earlier[has_previous:]:
             reused = None
-            for stream, last in (clocks[record] | {lane[record]: record}).items():
-                if reused is None and (queue := spent[stream]) and (waited := queue[0][0]) <= last:
+            for stream, last in (clocks[record] | {stream_of[record]: record}).items():
+                if reused is None and (queue := used_ids[stream]) and (waited := queue[0][0]) <= last:
                     is_over = waited < op if stream == own else waited <= inherited.get(stream, -1)
                     reused = queue.popleft()[1] if is_over else None
                 if last > clock.get(stream, -1):
                     clock[stream] = last
             if reused is None:
-                reused = made[plan.streams[own].device]
-                made[plan.streams[own].device] += 1
+                reused = id_count[plan.streams[own].device]
+                id_count[plan.streams[own].device] += 1
             ids[record, op] = reused
-            spent[own].append((op, reused))
-        if len(clock) > MAX_KNOWN and len(names) > LARGE_OPS:
-            useful = [(stream, last) for stream, last in clock.items() if spent[stream] and spent[stream][0][0] <= last]
-            clock = dict(useful[-MAX_KNOWN // 2 :])
-        clocks[op] = clock
+            used_ids[own].append((op, reused))
+        clocks[op] = _pruned(clock, used_ids) if len(clock) > MAX_KNOWN and len(names) > LARGE_OPS else clock
     return replace(
         plan, events=tuple(Event(e.record, e.wait, ids[number[e.record], number[e.wait]]) for e in plan.events)
     )
+
+
+def _pruned(clock: dict[int, int], used_ids: dict[int, deque[tuple[int, int]]]) -> dict[int, int]:
+    """Shorten a vector clock to some of the streams that have an id which it makes reusable."""
+    useful = [(stream, last) for stream, last in clock.items() if used_ids[stream] and used_ids[stream][0][0] <= last]
+    return dict(useful[-MAX_KNOWN // 2 :])

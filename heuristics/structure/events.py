@@ -1,4 +1,4 @@
-"""The events that given streams need."""
+"""Derives the events that a given assignment of ops to streams needs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,18 +10,21 @@ from streamplan.heuristics.structure.schedule import Schedule
 def with_data_events(
     problem: Problem, order: Sequence[int], stream: Sequence[int], mode: Sequence[int] | None = None
 ) -> Schedule:
-    """These streams with just the events that their data needs, so ops may queue. The default is no core limits.
+    """A schedule with these streams and only the events that data needs, so ops may queue for cores.
 
     Under fixed order, `order` gives way to the graph order, and the events are those that the runtime derives.
     """
     mode = [0] * problem.size if mode is None else mode
     if problem.order == "fixed":
         return Schedule(range(problem.size), stream, mode, fixed_order_events(problem, stream))
-    return Schedule(order, stream, mode, needed_events(problem, order, stream))
+    return Schedule(order, stream, mode, reduced_events(problem.before, order, stream))
 
 
 def fixed_order_events(problem: Problem, stream: Sequence[int]) -> list[tuple[int, int]]:
-    """Of an op's consumers on a stream only the first waits; of its producers left there, only the last records."""
+    """The events that a fixed-order runtime derives from the ops' streams.
+
+    Of an op's consumers on a stream only the first waits; of its producers left there, only the last records.
+    """
     served: set[tuple[int, int]] = set()
     events = []
     for op, earlier in enumerate(problem.before):
@@ -30,12 +33,6 @@ def fixed_order_events(problem: Problem, stream: Sequence[int]) -> list[tuple[in
         served.update((other, own) for other in producers)
         events += [(other, op) for other in {stream[other]: other for other in producers}.values()]
     return events
-
-
-def needed_events(
-    problem: Problem, order: Sequence[int], stream: Sequence[int], extra: Iterable[tuple[int, int]] = ()
-) -> list[tuple[int, int]]:
-    return reduced_events(problem.before, order, stream, extra)
 
 
 def reduced_events(
@@ -63,9 +60,9 @@ def reduced_events(
         for other in sorted(foreign[op], key=position.__getitem__, reverse=True):
             if clock.get(stream[other], -1) < position[other]:
                 events.append((other, op))
-                clock = {lane: at for lane, at in clock.items() if owed[lane]} if clock is shared else clock
+                clock = {known: at for known, at in clock.items() if owed[known]} if clock is shared else clock
                 clock.update(
-                    {lane: at for lane, at in clocks[other].items() if owed[lane] and at > clock.get(lane, -1)}
+                    {known: at for known, at in clocks[other].items() if owed[known] and at > clock.get(known, -1)}
                 )
                 clock[stream[other]] = position[other]
             owed[stream[other]] -= 1

@@ -1,10 +1,10 @@
-"""Streams that somebody else chose, as a schedule, and as a problem in which nothing else is left to choose."""
+"""Reads a user's streams as a schedule, and makes the problem in which only their events are left to choose."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from streamplan.heuristics.structure.events import needed_events, with_data_events
+from streamplan.heuristics.structure.events import reduced_events, with_data_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.models.errors import InvalidPlanError, listing, quote
@@ -18,9 +18,9 @@ def schedule_of(problem: Problem, plan: Plan) -> Schedule:
     Raises `InvalidPlanError` if no choice of events could make the streams valid.
     """
     number = {name: op for op, name in enumerate(problem.names)}
-    lanes = [stream.ops for stream in plan.streams if stream.ops]
+    streams = [stream.ops for stream in plan.streams if stream.ops]
     stream = [-1] * problem.size
-    for at, names in enumerate(lanes):
+    for at, names in enumerate(streams):
         for name in names:
             if name not in number or stream[number[name]] >= 0:
                 raise InvalidPlanError(f"the op {quote(name)} is listed twice, or is not in the graph")
@@ -30,14 +30,14 @@ def schedule_of(problem: Problem, plan: Plan) -> Schedule:
     mode = [_mode(problem, op, plan) for op in range(problem.size)]
     if problem.order == "fixed":
         return with_data_events(problem, range(problem.size), stream, mode)
-    in_line = [(number[first], number[second]) for names in lanes for first, second in pairwise(names)]
+    in_line = [(number[first], number[second]) for names in streams for first, second in pairwise(names)]
     order = order_with(problem, in_line)
     own = [(number[e.record], number[e.wait]) for e in plan.events if e.record in number and e.wait in number]
     try:
         order = order_with(problem, [*in_line, *own])
     except InvalidPlanError:
         own = []
-    return Schedule(order, stream, mode, needed_events(problem, order, stream, own))
+    return Schedule(order, stream, mode, reduced_events(problem.before, order, stream, own))
 
 
 def _mode(problem: Problem, op: int, plan: Plan) -> int:
@@ -73,7 +73,7 @@ def stream_pairs(schedule: Schedule) -> list[tuple[int, int]]:
 
 
 def pinned(problem: Problem, schedule: Schedule, extra: Sequence[tuple[int, int]] = ()) -> tuple[Problem, list[int]]:
-    """The problem whose plans have the schedule's streams and ways, and order the `extra` pairs too.
+    """The problem whose plans have the schedule's streams and modes, and order the `extra` pairs too.
 
     Streams become labels, and their order becomes edges. The ops are numbered anew: the list gives their old numbers.
     """

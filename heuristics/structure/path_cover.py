@@ -1,17 +1,17 @@
-"""The fewest disjoint paths that cover a DAG. Nodes are numbered in a topological order.
+"""Finds a minimum path cover of a DAG whose nodes are numbered in a topological order.
 
 A matched edge joins two paths into one, so a maximum matching of ops to successors leaves the fewest paths.
 """
 
 from collections.abc import Iterable, Sequence
 
-UNMATCHED = -1
+from streamplan.heuristics.structure.dag import Neighbours
 
-Neighbours = Sequence[Sequence[int]]
+UNMATCHED = -1
 
 
 def path_cover(after: Neighbours, priority: Iterable[int] | None = None) -> list[list[int]]:
-    """Paths along direct edges, in the order of their heads.
+    """The fewest disjoint paths along direct edges that cover all nodes, in the order of their first nodes.
 
     Ties between covers lean to nodes early in `priority`, and to the successors that each lists first.
     """
@@ -53,32 +53,3 @@ def _augment(root: int, after: Neighbours, following: list[int], preceding: list
         preceding[end] = node
         following[node], end = end, following[node]
     return bool(stack)
-
-
-def levels(before: Neighbours) -> list[int]:
-    """Each node's longest distance from a source, in edges."""
-    level: list[int] = []
-    for earlier in before:
-        level.append(max([level[other] for other in earlier], default=-1) + 1)
-    return level
-
-
-def without_implied_edges(before: Neighbours, after: Neighbours) -> list[list[int]]:
-    """The transitive reduction, as predecessor lists.
-
-    Only a fork can have an implied edge, so the sets of ancestors hold only forks, and each is dropped once used up.
-    """
-    bit = {node: at for at, node in enumerate(node for node, later in enumerate(after) if len(later) > 1)}
-    ancestors, uses_left = [0] * len(before), [len(later) for later in after]
-    reduced = []
-    for node, earlier in enumerate(before):
-        reached = 0
-        for other in earlier:
-            reached = reached | ancestors[other] if reached else ancestors[other]
-            uses_left[other] -= 1
-            if not uses_left[other]:
-                ancestors[other] = 0
-        reduced.append([other for other in earlier if other not in bit or not reached >> bit[other] & 1])
-        if after[node]:
-            ancestors[node] = reached | sum(1 << bit[other] for other in reduced[-1] if other in bit)
-    return reduced

@@ -1,4 +1,4 @@
-"""Keeps what does not depend on the cap on streams for as long as its problem lives."""
+"""Caches a value that depends only on the problem, for as long as that problem lives."""
 
 import functools
 import threading
@@ -12,7 +12,10 @@ Value = TypeVar("Value")
 
 
 def per_problem(compute: Callable[[Problem], Value]) -> Callable[[Problem], Value]:
-    """The value must not refer to the problem. A thread that finds another computing it waits for that."""
+    """Cache a function of a problem.
+
+    The value must not refer to the problem. A thread that finds another computing it waits for that.
+    """
     known: WeakKeyDictionary[Problem, Value] = WeakKeyDictionary()
     locks: WeakKeyDictionary[Problem, threading.Lock] = WeakKeyDictionary()
 

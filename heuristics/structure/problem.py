@@ -18,23 +18,26 @@ NO_LABEL = -1
 
 
 class OpMode(NamedTuple):
-    """One way to run an op. An op that takes no time holds nothing."""
+    """A duration and a demand with which an op can run. An op that takes no time holds nothing."""
 
     duration_ns: int
     demand: tuple[int, ...]
     """Units of each of `Problem.pools`."""
     core_limit: Mapping[str, int] | None
-    """What a plan writes to choose it; None for the op's own way."""
+    """What a plan writes to choose it; None for the op's own mode."""
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Ops are numbered in the graph order, so every op's predecessors have lower numbers."""
+    """The ops, precedences, modes and pools of one device.
+
+    Ops are numbered in the graph order, which is topological.
+    """
 
     names: Sequence[str]
     before: Sequence[Sequence[int]]
     modes: Sequence[Sequence[OpMode]]
-    """Those that fit the device. Way 0 is the op's own, if that does."""
+    """Those that fit the device. Mode 0 is the op's own, if that does."""
     labels: Sequence[int]
     """0, 1, ..., or `NO_LABEL`."""
     pools: Sequence[str]
@@ -95,17 +98,17 @@ class Problem:
 
     @cached_property
     def fastest(self) -> Sequence[int]:
-        """Each op's quickest way."""
+        """Each op's quickest mode."""
         return [0 if len(modes) == 1 else _quickest(modes) for modes in self.modes]
 
     @cached_property
     def least_ns(self) -> Sequence[int]:
-        """Each op's duration in its quickest way."""
+        """Each op's duration in its quickest mode."""
         return [modes[at].duration_ns for modes, at in zip(self.modes, self.fastest, strict=True)]
 
     @cached_property
     def grain_ns(self) -> int:
-        """Every op of every plan starts and ends at a multiple of this."""
+        """The greatest common divisor of all durations and event costs. Every start and end is a multiple of it."""
         durations = {mode.duration_ns for modes in self.modes for mode in modes}
         return math.gcd(self.hardware.event_latency_ns, self.hardware.event_wait_ns, *durations) or 1
 
@@ -114,25 +117,15 @@ class Problem:
         """The median duration of the ops that take time."""
         return statistics.median_low([duration for duration in self.least_ns if duration] or [1])
 
-    def heads_ns(self, lag_ns: int = 0) -> list[int]:
-        """For each op, the longest path that ends where it starts, with `lag_ns` on every edge."""
-        if not lag_ns:
-            return list(self._heads_ns)
-        return _longest_paths(range(self.size), self.before, self.least_ns, lag_ns)
-
-    def tails_ns(self, lag_ns: int = 0) -> list[int]:
-        """For each op, the longest path that starts where it ends, with `lag_ns` on every edge."""
-        if not lag_ns:
-            return list(self._tails_ns)
-        return _longest_paths(range(self.size)[::-1], self.after, self.least_ns, lag_ns)
+    @cached_property
+    def heads_ns(self) -> Sequence[int]:
+        """For each op, the longest path that ends where it starts."""
+        return _longest_paths(range(self.size), self.before, self.least_ns)
 
     @cached_property
-    def _heads_ns(self) -> Sequence[int]:
-        return _longest_paths(range(self.size), self.before, self.least_ns, 0)
-
-    @cached_property
-    def _tails_ns(self) -> Sequence[int]:
-        return _longest_paths(range(self.size)[::-1], self.after, self.least_ns, 0)
+    def tails_ns(self) -> Sequence[int]:
+        """For each op, the longest path that starts where it ends."""
+        return _longest_paths(range(self.size)[::-1], self.after, self.least_ns)
 
     def with_edges(self, order: Sequence[int], pairs: Iterable[tuple[int, int]]) -> "Problem":
         """The problem with these extra edges. Its ops are numbered by `order`, which must keep all edges."""
@@ -163,11 +156,11 @@ class Problem:
 
 
 def _modes_of(ops: Sequence[Op], hardware: Hardware, device: int, limits: bool) -> tuple[list[str], list[list[OpMode]]]:
-    """The pools in demand, and each op's ways. Ops mostly share their demand objects, so each is read once."""
+    """The pools in demand, and each op's modes. Ops mostly share their demand objects, so each is read once."""
     resources = hardware.resources_on(device)
     given = [op.modes_on(resources)[: None if limits else 1] for op in ops]
     own = [row[0] for row in given]
-    if hardware.devices:  # Else every way fits. If none does, the checker refuses the device before any planner runs.
+    if hardware.devices:  # Else every mode fits. If none does, the checker refuses the device before any planner runs.
         given = [[mode for mode in row if not mode[0] or _fits(mode[1], resources)] or row for row in given]
     demands = {id(demand): demand for row in given for duration_ns, demand in row if duration_ns}
     pools = sorted({pool for demand in demands.values() for pool in demand})
@@ -200,12 +193,12 @@ def _fits(demand: Mapping[str, int], resources: Mapping[str, int]) -> bool:
     return all(units <= resources.get(pool, 0) for pool, units in demand.items())
 
 
-def _longest_paths(order: range, neighbours: Sequence[Sequence[int]], length: Sequence[int], lag: int) -> list[int]:
+def _longest_paths(order: range, neighbours: Sequence[Sequence[int]], length: Sequence[int]) -> list[int]:
     paths = [0] * len(length)
     for op in order:
         longest = 0
         for other in neighbours[op]:
-            if (path := paths[other] + length[other] + lag) > longest:
+            if (path := paths[other] + length[other]) > longest:
                 longest = path
         paths[op] = longest
     return paths

@@ -1,4 +1,4 @@
-"""What a stream planner is given and what it gives back."""
+"""The signatures of stream planners and event placers, and the schedule that they return."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Schedule:
         return max(1, len(set(self.stream)))
 
     def to_plan(self, problem: Problem, device: int = 0) -> Plan:
-        """Streams are listed by their numbers, which settle ties between ops that queue."""
+        """Name the ops to make a plan. Streams are listed by number, which settles ties between ops that queue."""
         names = problem.names
         streams: dict[int, list[str]] = {number: [] for number in sorted(set(self.stream))}
         for op in self.order:
@@ -52,12 +52,12 @@ Planner = Callable[[Problem, int, Schedule | None, Budget], Proposal]
 """(problem, cap on streams, a schedule within that cap to start from, budget)."""
 
 EventPlacer = Callable[[Problem, Schedule, Budget], Proposal]
-"""Keeps a schedule's streams, the order on each and its ways, and chooses its events: least makespan, then fewest.
+"""Keeps a schedule's streams, the order on each and its modes, and chooses its events: least makespan, then fewest.
 
 The given events are at most a hint. The proposal's bound and impossibility speak only of plans with those streams.
 """
 
 
 def one_stream(problem: Problem) -> Schedule:
-    """Every op in the graph order and its quickest way: the best that one stream can do."""
+    """Every op in the graph order and its quickest mode: the best that one stream can do."""
     return Schedule(range(problem.size), [0] * problem.size, problem.fastest, ())

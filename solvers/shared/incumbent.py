@@ -8,7 +8,7 @@ from itertools import combinations
 
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams.timing import times_of
-from streamplan.heuristics.structure.events import fixed_order_events, needed_events
+from streamplan.heuristics.structure.events import fixed_order_events, reduced_events
 from streamplan.heuristics.structure.problem import NO_LABEL, OpMode, Problem
 from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.solvers.shared.forbidden_sets import unordered_forbidden_sets
@@ -123,7 +123,7 @@ class Incumbent:
             self.offer(replace(schedule, order=range(problem.size), events=events), budget)
             return
         forward = [(record, wait) for record, wait in schedule.events if position[record] < position[wait]]
-        schedule = replace(schedule, events=needed_events(problem, schedule.order, schedule.stream, forward))
+        schedule = replace(schedule, events=reduced_events(problem.before, schedule.order, schedule.stream, forward))
         if self._orders_forbidden_sets(schedule):
             self.offer(schedule, budget)
 

@@ -28,6 +28,8 @@ def canonical_devices(problem: MappingProblem, device: Sequence[int], ranked_uni
     place = [device[ops[0]] for ops in problem.units]
     first_use = list(dict.fromkeys([*(place[unit] for unit in ranked_units), *problem.devices]))
     number = {
-        old: new for twins in problem.twins for old, new in zip(sorted(twins, key=first_use.index), twins, strict=True)
+        old: new
+        for alike in problem.symmetry_classes
+        for old, new in zip(sorted(alike, key=first_use.index), alike, strict=True)
     }
     return [number[own] for own in place]

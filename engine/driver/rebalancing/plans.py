@@ -6,13 +6,13 @@ from streamplan.driver.scoreboard import Scoreboard
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.fusing import fused_variants
 from streamplan.heuristics.mapping.mapping import Mapping
-from streamplan.heuristics.mapping.rebalance_costs import Changes
+from streamplan.heuristics.mapping.rebalance_costs import MigrationCosts
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.models.plan import Plan
 
 
-def offer(board: Scoreboard, changes: Changes, place: Sequence[int], budget: Budget) -> None:
+def offer(board: Scoreboard, changes: MigrationCosts, place: Sequence[int], budget: Budget) -> None:
     """Have the mapping checked with one stream and with more, and with its sends fused."""
     problem = changes.problem
     single = Mapping(changes.order, [place[unit] for unit in problem.unit_of]).to_plan(problem)

@@ -11,8 +11,8 @@ from streamplan.driver.rebalancing.plans import offer
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.problem import MappingProblem
-from streamplan.heuristics.mapping.rebalance_costs import Changes
-from streamplan.heuristics.mapping.rebalance_search import Search
+from streamplan.heuristics.mapping.rebalance_costs import MigrationCosts
+from streamplan.heuristics.mapping.rebalance_search import RebalanceSearch
 from streamplan.heuristics.structure.event_ids import with_event_ids
 from streamplan.models.checker import check_plan
 from streamplan.models.errors import InputError, StreamplanWarning
@@ -96,7 +96,7 @@ def rebalance_plan(
     request = replace(request, devices=(len(busy),))
     changes = _changes(graph, hardware, plan, request, now.timeline.start_ns)
     budget = Budget(request.time_limit_s, request.work_limit, request.seed)
-    search = Search(changes, cap_bytes, budget.portion(0.7 * budget.left))
+    search = RebalanceSearch(changes, cap_bytes, budget.portion(0.7 * budget.left))
     search.run()
     board = Scoreboard(graph, hardware, request)
     for rank, (_, place) in enumerate(search.found):
@@ -154,7 +154,7 @@ def _place(problem: MappingProblem, plan: Plan) -> list[int]:
     return [problem.device_ids.index(device[problem.ops[ops[0]].name]) for ops in problem.units]
 
 
-def _changes(graph: Graph, hardware: Hardware, plan: Plan, request: Request, start_ns: Sequence[int]) -> Changes:
+def _changes(graph: Graph, hardware: Hardware, plan: Plan, request: Request, start_ns: Sequence[int]) -> MigrationCosts:
     """Ops keep the order in which they start now, unless the graph order is promised."""
     if request.group_layers:
         from streamplan.transforms.layers import group_layers
@@ -163,4 +163,4 @@ def _changes(graph: Graph, hardware: Hardware, plan: Plan, request: Request, sta
     devices = sorted(set(_devices(plan).values()))
     problem = MappingProblem.of(graph, hardware.with_reserve(request.reserve_bytes), request, devices)
     order = sorted(range(problem.size), key=lambda op: 0 if request.order == "fixed" else start_ns[graph.order[op]])
-    return Changes(problem, _place(problem, plan), order)
+    return MigrationCosts(problem, _place(problem, plan), order)

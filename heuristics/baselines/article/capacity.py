@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.draft import STEPS_PER_WORK, Draft
+from streamplan.heuristics.streams.solution import STEPS_PER_WORK, StreamSolution
 from streamplan.heuristics.streams.timing import times_of
 from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.per_problem import per_problem
@@ -22,7 +22,7 @@ Option = TypeVar("Option")
 
 class Candidate(NamedTuple):
     score: tuple[int, int, int, int]
-    """As `Draft.score`."""
+    """As `StreamSolution.score`."""
     schedule: Schedule
 
 
@@ -31,7 +31,7 @@ def best_of(candidates: Iterable[Candidate]) -> Candidate:
 
 
 def in_time(options: Iterable[Option], problem: Problem, budget: Budget) -> Iterator[Option]:
-    """All the options; but on a large graph, no more than the first once a time limit has passed."""
+    """Yield all the options; but on a large graph, no more than the first once a time limit has passed."""
     for option in options:
         yield option
         if budget.is_late(problem.size):
@@ -44,7 +44,10 @@ def best_arrangement(problem: Problem, stream: Sequence[int], budget: Budget) ->
 
 
 def arrange(problem: Problem, order: Sequence[int], stream: Sequence[int], budget: Budget) -> Candidate:
-    """Every stream keeps this order. Ops get their cores in it too, or in the order in which they would if queueing."""
+    """Schedule these streams in this order.
+
+    Ops get their cores in that order too, or in the order in which they would if they queued.
+    """
     candidates = [] if problem.order == "fixed" else [_decoded(problem, order, stream, budget)]
     if problem.order == "fixed" or problem.pools:
         queueing = with_data_events(problem, order, stream)
@@ -60,14 +63,14 @@ def arrange(problem: Problem, order: Sequence[int], stream: Sequence[int], budge
 
 
 def _decoded(problem: Problem, order: Sequence[int], stream: Sequence[int], budget: Budget) -> Candidate:
-    draft = Draft(problem, len(set(stream)), budget)
-    draft.adopt(Schedule(order, stream, [0] * problem.size, ()))
-    return Candidate(draft.score, draft.schedule())
+    solution = StreamSolution(problem, len(set(stream)), budget)
+    solution.adopt(Schedule(order, stream, [0] * problem.size, ()))
+    return Candidate(solution.score, solution.schedule())
 
 
 @per_problem
 def _orders(problem: Problem) -> list[Sequence[int]]:
-    """By latest start, by earliest start, by the middle of the two, and as in the graph."""
-    earliest, latest = np.array(problem.heads_ns()), -np.add(problem.tails_ns(), problem.least_ns)
+    """Order the ops by latest start, by earliest start, by the middle of the two, and as in the graph."""
+    earliest, latest = np.array(problem.heads_ns), -np.add(problem.tails_ns, problem.least_ns)
     keys = (latest, earliest, earliest + latest)
     return [*(np.argsort(key, kind="stable").tolist() for key in keys), range(problem.size)]

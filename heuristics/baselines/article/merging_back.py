@@ -8,7 +8,10 @@ from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 
 
 def merge_idle_streams(problem: Problem, best: Candidate, budget: Budget) -> Candidate:
-    """Lightest first, each unlabelled stream tries the heaviest and the two lightest others, and stays if no slower."""
+    """Merge whole streams wherever the plan gets no slower.
+
+    Lightest first, each unlabelled stream tries the heaviest and the two lightest others.
+    """
     order, stream = best.schedule.order, best.schedule.stream
     load_ns: Counter[int] = Counter()
     for number, weight_ns in zip(stream, problem.least_ns, strict=True):

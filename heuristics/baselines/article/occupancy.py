@@ -1,4 +1,4 @@
-"""When each physical stream is busy, on the timeline of a chip with streams and cores to spare."""
+"""Tracks when each physical stream is busy, on the timeline of a chip with streams and cores to spare."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Footprints(NamedTuple):
 
 
 class Occupancy:
-    """Starts with the labelled ops in place: label n is stream n."""
+    """Each stream's busy time in each window. It starts with the labelled ops in place: label n is stream n."""
 
     def __init__(self, problem: Problem, streams: int) -> None:
         self._window_ns, window_count, labelled, self.paths = _footprints(problem)
@@ -53,7 +53,7 @@ class Occupancy:
 
 @per_problem
 def _footprints(problem: Problem) -> Footprints:
-    heads, weights = problem.heads_ns(), problem.least_ns
+    heads, weights = problem.heads_ns, problem.least_ns
     window_ns = max(1, sum(weights) // (WINDOWS_PER_OP * max(1, problem.size)))
 
     def windows_of(op: int) -> range:

@@ -1,4 +1,4 @@
-"""What the scheduler knows before the first run: the edges and the labels, but no duration and no demand."""
+"""The article's two views of a problem: by its structure alone before the first run, and weighted by a profile."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ NOMINAL_OP_NS, NOMINAL_WAIT_NS = 20, 1
 
 @per_problem
 def structure_only(problem: Problem) -> Problem:
-    """Every op weighs the same and holds no cores."""
+    """The problem in which every op weighs the same and holds no cores."""
     hardware = Hardware(event_wait_ns=NOMINAL_WAIT_NS, max_events=problem.hardware.max_events)
     modes = [[OpMode(NOMINAL_OP_NS, (), None)]] * problem.size
     return replace(problem, modes=modes, pools=(), pool_sizes=(), hardware=hardware, capacity="queue")
@@ -20,5 +20,5 @@ def structure_only(problem: Problem) -> Problem:
 
 @per_problem
 def profile_weighted(problem: Problem) -> Problem:
-    """Every op weighs its duration and holds its cores. The article knows no core limits."""
+    """The problem with its durations and demands, but no core limits, which the article does not know."""
     return replace(problem, modes=[modes[:1] for modes in problem.modes])

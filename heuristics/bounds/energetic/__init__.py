@@ -1,5 +1,1 @@
-"""Lower bounds that reason about crowding and events. They cost up to the square of a piece's size."""
-
-from streamplan.heuristics.bounds.energetic.ledger import ledger_of, prove
-
-__all__ = ["ledger_of", "prove"]
+"""Lower bounds by energetic reasoning and from event costs. Their work grows as the square of a piece's size."""

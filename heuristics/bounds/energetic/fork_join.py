@@ -1,4 +1,4 @@
-"""What events cost between two cut ops, however the work is spread."""
+"""A lower bound from the events that a fork and its join cost, however the work between them is spread."""
 
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
@@ -32,6 +32,6 @@ def fork_join_ns(problem: Problem, streams: int) -> int:
 
 
 def _holds(shortest: list[int], times: list[int]) -> bool:
-    """`shortest[i]` is the least that i + 1 ops take together."""
+    """Whether streams with these free `times` can hold all ops. `shortest[i]` is the least that i + 1 ops take."""
     usable = [time for time in times if time >= shortest[0]]
     return sum(usable) >= shortest[-1] and sum(bisect_right(shortest, time) for time in usable) >= len(shortest)

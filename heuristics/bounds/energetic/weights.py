@@ -1,4 +1,4 @@
-"""Ways to weigh ops such that those which can run together never weigh more than 1: dual feasible functions.
+"""Dual feasible functions: weights such that ops which can run together never weigh more than 1.
 
 An op's weight times its duration is then time that it takes from the whole device. The share of a pool is one such
 weight. Others see what the share misses: that nothing fits beside a large op, or only K ops run at once.
@@ -8,18 +8,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamplan.heuristics.bounds.energetic.kernels.heads import Floats
-from streamplan.heuristics.kernels.arrays import Ints, tables_of
+from streamplan.heuristics.kernels.arrays import Floats, Ints, tables_of
 from streamplan.heuristics.structure.problem import Problem
 
 MAX_KEPT = 4
-"""For each pool, beside its plain share."""
+"""How many weights each pool keeps beside its plain share."""
 MAX_UNITS = 512
 """Pools up to this size are small enough to rescale weights by a knapsack."""
 
 
 def weights_of(problem: Problem, streams: int) -> Floats:
-    """[op, resource]: the least over the op's ways of weight times duration."""
+    """[op, resource]: the least over the op's modes of weight times duration."""
     tables, least = tables_of(problem), np.array(problem.least_ns, np.float64)
     columns = [least * (tables.label == label) for label in range(min(problem.label_count, 64))]
     for pool, size in enumerate(problem.pool_sizes):
@@ -51,7 +50,10 @@ def _weights(demand: Ints, size: int, streams: int) -> Iterator[Floats]:
 
 
 def _lifted(present: Ints, size: int, streams: int, floor: float) -> Floats:
-    """By demand: a mix of the share and one stream's worth, with large ops raised as far as any company allows."""
+    """A weight for each demand: a mix of its share of the pool and one stream's worth.
+
+    Ops that take over half the pool are lifted as far as the heaviest ops that fit beside them allow.
+    """
     weight = np.zeros(size + 1)
     weight[present] = (1 - floor / 2) * present / size + floor / (2 * streams)
     company = np.zeros(size // 2 + 1)  # the most that the other streams can weigh within each number of units

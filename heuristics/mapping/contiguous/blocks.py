@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamplan.heuristics.mapping.contiguous.kernels.tables import NEVER, Ints
+from streamplan.heuristics.kernels.arrays import NEVER, Ints
 from streamplan.heuristics.mapping.problem import MappingProblem
 
 
@@ -27,7 +27,7 @@ def starts(sorted_rows: Ints, count: int) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    """A net is a payload that leaves its block."""
+    """A contracted graph in arrays. Its edges are nets: the payloads that leave their block."""
 
     of_op: Ints
     duration_ns: Ints
@@ -80,7 +80,7 @@ class Blocks:
         return ints(np.where(least == NEVER, 0, least))
 
     def merged(self, into: Ints) -> "Blocks":
-        """Block `b` becomes part of block `into[b]`. The new numbers have no gaps."""
+        """Contract further: block `b` becomes part of block `into[b]`. The new numbers must have no gaps."""
         by_block = np.argsort(into, kind="stable")
         first = starts(into[by_block], int(into.max()) + 1)[:-1]
         duration_ns = self.duration_ns[:, by_block]

@@ -1,4 +1,4 @@
-"""Makes blocks of a problem's ops: groups, the cycles that they close, backward ops, and ops that cost nothing."""
+"""Contracts a problem's ops into blocks: groups, the cycles that they close, backward ops, and free ops."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamplan.heuristics.kernels.arrays import Ints
 from streamplan.heuristics.mapping.contiguous.blocks import Blocks, ints, pairs
-from streamplan.heuristics.mapping.contiguous.kernels.tables import Ints
-from streamplan.heuristics.mapping.contiguous.orders import neighbours, ranks
+from streamplan.heuristics.mapping.contiguous.orders import adjacency, neighbours, ranks
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.topology import lowest_first_order
 
@@ -17,7 +17,7 @@ def contractions(problem: MappingProblem) -> Iterator[Blocks]:
     """Acyclic blocks, numbered in a topological order.
 
     Only forward ops order the stages. Where some backward ops share a group with no forward op, there are two
-    readings: they stay with a neighbour; or they are free, and run through the devices against their edges.
+    variants: they stay with a neighbour; or they are free, and run through the devices against their edges.
     """
     units = Blocks.of(problem)
     backward = np.array([op.backward for op in problem.ops])
@@ -59,7 +59,11 @@ def folded(blocks: Blocks, room_bytes: Ints) -> Blocks:
 
 
 def _hosts(problem: MappingProblem, loose: list[bool]) -> Ints:
-    """A loose unit joins the last forward op that it reads, or else the nearest unit that has a place."""
+    """Choose the unit that each unit is merged into.
+
+    A `loose` one, which has only backward ops, joins the last forward op that it reads, or else the nearest unit that
+    has a place.
+    """
     host, unit_of = list(range(len(loose))), problem.unit_of
 
     def join(unit: int, other: int) -> bool:
@@ -81,12 +85,8 @@ def _hosts(problem: MappingProblem, loose: list[bool]) -> Ints:
 def _acyclic(blocks: Blocks) -> Blocks:
     if (blocks.order[0] < blocks.order[1]).all():
         return blocks
-    blocks = blocks.merged(_dense(_components(*_both_modes(blocks))))
-    return blocks.merged(ranks(lowest_first_order(*_both_modes(blocks))))
-
-
-def _both_modes(blocks: Blocks) -> tuple[list[list[int]], list[list[int]]]:
-    return neighbours(pairs(*blocks.order[::-1]), blocks.size), neighbours(blocks.order, blocks.size)
+    blocks = blocks.merged(_dense(_components(*adjacency(blocks))))
+    return blocks.merged(ranks(lowest_first_order(*adjacency(blocks))))
 
 
 def _components(before: Sequence[Sequence[int]], after: Sequence[Sequence[int]]) -> Ints:

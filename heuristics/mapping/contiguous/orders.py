@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from streamplan.heuristics.kernels.arrays import Ints
 from streamplan.heuristics.mapping.contiguous.blocks import Blocks, ints, pairs, starts
-from streamplan.heuristics.mapping.contiguous.kernels.tables import Ints
 
 
 def neighbours(edges: Ints, count: int) -> list[list[int]]:
@@ -17,16 +17,21 @@ def neighbours(edges: Ints, count: int) -> list[list[int]]:
     return [others[first:end] for first, end in pairwise(starts(edges[0], count).tolist())]
 
 
+def adjacency(blocks: Blocks) -> tuple[list[list[int]], list[list[int]]]:
+    """The predecessors and the successors of each block."""
+    return neighbours(pairs(*blocks.order[::-1]), blocks.size), neighbours(blocks.order, blocks.size)
+
+
 def ranks(order: Sequence[int]) -> Ints:
     return ints(np.argsort(order))
 
 
 def other_orders(blocks: Blocks, seed: int) -> Iterator[Blocks]:
-    """The blocks renumbered in depth-first orders, which keep branches whole: from either end, without end."""
+    """Yield the blocks renumbered in ever new depth-first orders, from either end. These keep branches whole."""
     rng = random.Random(seed)
-    before, after = neighbours(pairs(*blocks.order[::-1]), blocks.size), neighbours(blocks.order, blocks.size)
+    before, after = adjacency(blocks)
     while True:
-        for needs, frees, mode in ((after, before, -1), (before, after, 1)):
+        for needs, frees, direction in ((after, before, -1), (before, after, 1)):
             pending, order = [len(row) for row in needs], []
             free = [block for block, count in enumerate(pending) if not count]
             rng.shuffle(free)
@@ -37,7 +42,7 @@ def other_orders(blocks: Blocks, seed: int) -> Iterator[Blocks]:
                 ready = [other for other in frees[block] if not pending[other]]
                 rng.shuffle(ready)
                 free += ready
-            yield blocks.merged(ranks(order[::mode]))
+            yield blocks.merged(ranks(order[::direction]))
 
 
 def chain(blocks: Blocks, cuts: Ints) -> Blocks:
@@ -70,7 +75,7 @@ def cheapest_cuts(price_ns: Ints, first: int, end: int, count: int) -> list[int]
 
 
 def filling_cuts(blocks: Blocks, sequence: Sequence[int], room_bytes: Ints) -> list[int]:
-    """Where each device in turn can take no more. If any split of this order fits the devices, this one does."""
+    """Cut the order where each device in turn is full. If any split of it fits the devices, this one does."""
     cuts, first = [], 0
     for device in sequence:
         size_bytes = blocks.own_bytes[first:].copy()

@@ -1,4 +1,4 @@
-"""The dynamic program over one set of blocks: the best way to place each downward-closed set on the first devices."""
+"""The dynamic program over one set of blocks: the best split of each downward-closed set over the first devices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,18 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.kernels.arrays import NEVER, Ints, zeros
 from streamplan.heuristics.mapping.contiguous.blocks import Blocks, ints, pairs, starts
+from streamplan.heuristics.mapping.contiguous.costs import SplitCosts
 from streamplan.heuristics.mapping.contiguous.kernels.sets import list_sets
 from streamplan.heuristics.mapping.contiguous.kernels.stages import STACK_COLUMNS, extend
-from streamplan.heuristics.mapping.contiguous.kernels.tables import NEVER, Costs, Ints, Lattice, Search
-from streamplan.heuristics.mapping.contiguous.prices import Prices
+from streamplan.heuristics.mapping.contiguous.kernels.tables import Costs, Labels, Lattice
 
-_STEPS_A_UNIT = 100_000
+_STEPS_PER_WORK = 100_000
 _MAX_WORDS = 4_000_000
-
-
-def _zeros(*shape: int) -> Ints:
-    return np.zeros(shape, np.int64)
 
 
 def lattice_of(blocks: Blocks, most: int) -> Lattice | None:
@@ -26,22 +23,22 @@ def lattice_of(blocks: Blocks, most: int) -> Lattice | None:
     if (most := min(most, _MAX_WORDS // words)) <= blocks.size:
         return None
     rows, arcs = most + 1, 12 * most + blocks.size
-    sets = Lattice(_zeros(rows, words), _zeros(rows + 1), _zeros(arcs), _zeros(arcs), *_zeros(4, rows))
+    sets = Lattice(zeros(rows, words), zeros(rows + 1), zeros(arcs), zeros(arcs), *zeros(4, rows))
     before, after = pairs(*blocks.order[::-1]), blocks.order
     weights = ints([blocks.quickest_ns, blocks.own_bytes, np.random.default_rng(0).integers(NEVER, size=blocks.size)])
     edges = starts(before[0], blocks.size), before[1], starts(after[0], blocks.size), ints(after[1])
-    if not (count := list_sets(sets, *edges, weights, _zeros(rows), _zeros(2 * rows + 1))):
+    if not (count := list_sets(sets, *edges, weights, zeros(rows), zeros(2 * rows + 1))):
         return None
     return sets._replace(member=sets.member[:count], done_ns=sets.done_ns[:count], done_bytes=sets.done_bytes[:count])
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
-    """With `serial` a split's value is the sum of all durations and transfers; without, the largest load."""
+class SplitProgram:
+    """The DP. With `serial` it minimises the sum of all durations and transfers; without, the largest load."""
 
     blocks: Blocks
     sets: Lattice
-    prices: Prices
+    prices: SplitCosts
     serial: bool
 
     def splits(
@@ -53,27 +50,27 @@ class Program:
         """
         blocks, stages, labels = self.blocks, len(sequence), len(self.sets.member) * width
         costs = self._costs(list(sequence))
-        hope = self._hope(costs, limit_ns)
-        search = Search(
+        cutoff = self._cutoff(costs, limit_ns)
+        search = Labels(
             value_ns=np.full((stages + 1, labels), NEVER),
             previous=ints(np.tile(np.arange(labels), (stages + 1, 1))),
-            path=_zeros(stages),
-            readers=_zeros(len(blocks.source)),
-            users=_zeros(len(blocks.tied_bytes)),
-            inside=_zeros(blocks.size),
-            link_ns=_zeros(2, stages),
-            seen=_zeros(stages),
-            stack=_zeros(blocks.size + 1, STACK_COLUMNS),
+            path=zeros(stages),
+            readers=zeros(len(blocks.source)),
+            users=zeros(len(blocks.tied_bytes)),
+            inside=zeros(blocks.size),
+            link_ns=zeros(2, stages),
+            seen=zeros(stages),
+            stack=zeros(blocks.size + 1, STACK_COLUMNS),
         )
         search.value_ns[0, 0] = 0
-        budget.spend(0.3 + stages * labels / _STEPS_A_UNIT)
+        budget.spend(0.3 + stages * labels / _STEPS_PER_WORK)
         for stage in range(stages):
             search.value_ns[stage + 1], label = search.value_ns[stage], 0  # the device may stay unused
             while label < labels:
                 if budget.exhausted and not finish:
                     return []
-                label, steps = extend(self.sets, costs, search, hope, stage, label, limit_ns, self.serial)
-                budget.spend(steps / _STEPS_A_UNIT)
+                label, steps = extend(self.sets, costs, search, cutoff, stage, label, limit_ns, self.serial)
+                budget.spend(steps / _STEPS_PER_WORK)
         found = [label for label in range(labels - width, labels) if search.value_ns[stages, label] < limit_ns]
         return [(int(search.value_ns[stages, label]), self._devices(search, sequence, label, width)) for label in found]
 
@@ -99,20 +96,20 @@ class Program:
             kind=prices.kind,
         )
 
-    def _hope(self, costs: Costs, limit_ns: int) -> Ints:
-        """[stages used, set]: what a label must be below. 0 where the later devices cannot take what is left."""
+    def _cutoff(self, costs: Costs, limit_ns: int) -> Ints:
+        """[stages used, set]: the value that a label must be below. 0 if the later devices cannot take the rest."""
         left_ns, left_bytes = (done[-1] - done for done in (self.sets.done_ns, self.sets.done_bytes))
         pace = np.where(costs.duration_ns > 0, self.blocks.quickest_ns / np.maximum(costs.duration_ns, 1), 0).max(1)
-        hope = _zeros(len(pace) + 1, len(left_ns))
+        cutoff = zeros(len(pace) + 1, len(left_ns))
         for stage in range(len(pace) + 1):
             possible = left_bytes <= min(NEVER, sum(costs.room_bytes[stage:].tolist()))
             if not self.serial:
                 possible &= left_ns <= limit_ns * pace[stage:].sum() * (1 + 1e-9)
-            hope[stage] = np.where(possible, limit_ns - left_ns * self.serial, 0)
-        return hope
+            cutoff[stage] = np.where(possible, limit_ns - left_ns * self.serial, 0)
+        return cutoff
 
-    def _devices(self, search: Search, sequence: Sequence[int], label: int, width: int) -> Ints:
-        device, block = _zeros(self.blocks.size), np.arange(self.blocks.size)
+    def _devices(self, search: Labels, sequence: Sequence[int], label: int, width: int) -> Ints:
+        device, block = zeros(self.blocks.size), np.arange(self.blocks.size)
         for stage in range(len(sequence), 0, -1):
             device[self.sets.member[label // width, block >> 6] >> (block & 63) & 1 == 1] = sequence[stage - 1]
             label = search.previous[stage, label]

@@ -5,11 +5,12 @@ from itertools import islice
 import numpy as np
 
 from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.kernels.arrays import NEVER, Ints
 from streamplan.heuristics.mapping.contiguous import orders
 from streamplan.heuristics.mapping.contiguous.blocks import Blocks, ints
-from streamplan.heuristics.mapping.contiguous.kernels.tables import NEVER, STAGED, Ints, Lattice
-from streamplan.heuristics.mapping.contiguous.prices import Prices
-from streamplan.heuristics.mapping.contiguous.program import Program, lattice_of
+from streamplan.heuristics.mapping.contiguous.costs import SplitCosts
+from streamplan.heuristics.mapping.contiguous.kernels.tables import STAGED, Lattice
+from streamplan.heuristics.mapping.contiguous.program import SplitProgram, lattice_of
 from streamplan.heuristics.mapping.contiguous.sequences import (
     Devices,
     all_sequences,
@@ -23,11 +24,11 @@ _FIRST_RUNS = 256
 _CHAIN_STEPS = 20_000_000
 
 
-class Splitter:
-    """Keeps the mapping with the best true score, of all that the DP proposes."""
+class ContiguousSplitter:
+    """Runs the DP on orders and on lattices, and keeps the mapping with the best exact score."""
 
-    def __init__(self, prices: Prices, budget: Budget) -> None:
-        self.prices, self.budget, self.twins = prices, budget, prices.problem.twins
+    def __init__(self, prices: SplitCosts, budget: Budget) -> None:
+        self.prices, self.budget, self.classes = prices, budget, prices.problem.symmetry_classes
         self.device: list[int] | None = None
         self.score_ns = NEVER
         self._limit_ns = {False: NEVER, True: NEVER}
@@ -37,7 +38,7 @@ class Splitter:
     def done(self) -> bool:
         return self.budget.exhausted or self.score_ns <= self.budget.target_ns
 
-    def along(self, blocks: Blocks, serial: bool) -> None:
+    def split_in_order(self, blocks: Blocks, serial: bool) -> None:
         """Split the blocks in the order of their numbers: coarsely, then ever more finely around the best cuts."""
         prices, stages = self.prices, len(self.prices.link)
         likely = likely_sequences(blocks, prices)
@@ -64,24 +65,24 @@ class Splitter:
             found = self._run(self._chain(blocks, cuts + near, serial), sequence, slack=1.2) or found
             reach = reach // 3 if 2 * reach >= each else 0
 
-    def across(self, blocks: Blocks, serial: bool) -> None:
+    def split_anywhere(self, blocks: Blocks, serial: bool) -> None:
         """Split at any downward-closed sets; or along more orders, where those are too many."""
         sets = self._lattice(blocks)
         if sets is None or len(sets.member) > 4 * blocks.size + 1000:
             for other in islice(orders.other_orders(blocks, self.budget.seed), 4 if sets else _MAX_ORDERS):
                 if self.done:
                     return
-                self.along(other, serial)
+                self.split_in_order(other, serial)
         if sets is None:
             return
-        program = Program(blocks, sets, self.prices, serial)
+        program = SplitProgram(blocks, sets, self.prices, serial)
         first = self._sequence or likely_sequences(blocks, self.prices)[0]
         self._run(program, first)
         self._other_sequences(program, {first})
         if not self.prices.separable(serial) and (width := min(64, 20_000 // len(sets.member))) > 1:
             # A staged send is priced before its receiver is known, so the DP may overrate the best split.
             slack = 2 if STAGED in self.prices.kind and not serial else 1
-            for sequence in all_sequences(self.twins) or [self._sequence or first]:
+            for sequence in all_sequences(self.classes) or [self._sequence or first]:
                 self._run(program, sequence, width, slack)
 
     def _lattice(self, blocks: Blocks) -> Lattice | None:
@@ -92,18 +93,18 @@ class Splitter:
         self.budget.spend((len(sets.member) if sets else most) / 2000)
         return sets
 
-    def _chain(self, blocks: Blocks, cuts: list[int], serial: bool) -> Program:
+    def _chain(self, blocks: Blocks, cuts: list[int], serial: bool) -> SplitProgram:
         runs = orders.chain(blocks, ints(cuts))
         sets = lattice_of(runs, runs.size + 1)
         assert sets is not None  # a chain has one set more than it has blocks
         self.budget.spend(0.5 + len(blocks.of_op) / 2000)
-        return Program(runs, sets, self.prices, serial)
+        return SplitProgram(runs, sets, self.prices, serial)
 
-    def _other_sequences(self, program: Program, tried: set[Devices]) -> tuple[Devices, Ints] | None:
-        """Try them all if they are few; else those near the best, for as long as that helps."""
-        every, found = all_sequences(self.twins), None
+    def _other_sequences(self, program: SplitProgram, tried: set[Devices]) -> tuple[Devices, Ints] | None:
+        """Try all orders of the devices if they are few; else those near the best, while that helps."""
+        every, found = all_sequences(self.classes), None
         while not self.done:
-            near = every or nearby_sequences(self._sequence or min(tried), self.twins)
+            near = every or nearby_sequences(self._sequence or min(tried), self.classes)
             if not (fresh := [sequence for sequence in dict.fromkeys(near) if sequence not in tried]):
                 break
             for sequence in fresh:
@@ -112,7 +113,7 @@ class Splitter:
         return found
 
     def _run(
-        self, program: Program, sequence: Devices, width: int = 1, slack: float = 1, finish: bool = False
+        self, program: SplitProgram, sequence: Devices, width: int = 1, slack: float = 1, finish: bool = False
     ) -> tuple[Devices, Ints] | None:
         """The DP's best split, if it comes below the limit times the slack."""
         if self.done and not finish:

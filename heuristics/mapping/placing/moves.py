@@ -1,13 +1,15 @@
 """The random changes that the searches try."""
 
 from streamplan.heuristics.compiled import step
+from streamplan.heuristics.kernels.arrays import Ints
 from streamplan.heuristics.kernels.moves import draw
-from streamplan.heuristics.mapping.placing.arrays import MOVED, STAMP, Ints, State, Units
+from streamplan.heuristics.mapping.placing.arrays import Units
+from streamplan.heuristics.mapping.placing.state import MOVED, STAMP, MappingState
 
 
 @step
 def reach(rng: Ints, most: int) -> int:
-    """From 1 to `most`, with every order of magnitude about as likely."""
+    """Draw a length from 1 to `most`, with every order of magnitude about as likely."""
     bits = 1
     while most >> bits:
         bits += 1
@@ -15,46 +17,46 @@ def reach(rng: Ints, most: int) -> int:
 
 
 @step
-def _add(u: Units, s: State, unit: int, device: int) -> None:
-    if s.mark[unit] != s.tally[STAMP] and u.allowed[unit, device]:
-        s.mark[unit] = s.tally[STAMP]
-        s.log[s.tally[MOVED], 0], s.log[s.tally[MOVED], 1] = unit, device
-        s.tally[MOVED] += 1
+def _add(u: Units, s: MappingState, unit: int, device: int) -> None:
+    if s.mark[unit] != s.counters[STAMP] and u.allowed[unit, device]:
+        s.mark[unit] = s.counters[STAMP]
+        s.log[s.counters[MOVED], 0], s.log[s.counters[MOVED], 1] = unit, device
+        s.counters[MOVED] += 1
 
 
 @step
-def _neighbour(u: Units, s: State, unit: int) -> int:
+def _neighbour(u: Units, s: MappingState, unit: int) -> int:
     count = u.near_at[unit + 1] - u.near_at[unit]
     return int(u.near[u.near_at[unit] + draw(s.rng, count)]) if count else unit
 
 
 @step
-def _add_cluster(u: Units, s: State, unit: int, device: int, size: int) -> None:
+def _add_cluster(u: Units, s: MappingState, unit: int, device: int, size: int) -> None:
     """Grow a connected set within the unit's device: a ball, or a chain."""
-    first, home, chain = s.tally[MOVED], s.device[unit], draw(s.rng, 3) == 0
+    first, home, chain = s.counters[MOVED], s.device[unit], draw(s.rng, 3) == 0
     _add(u, s, unit, device)
     at = first
-    while at < s.tally[MOVED] < first + size:
+    while at < s.counters[MOVED] < first + size:
         begin, end = u.near_at[s.log[at, 0]], u.near_at[s.log[at, 0] + 1]
-        offset, had = draw(s.rng, end - begin), s.tally[MOVED]
+        offset, had = draw(s.rng, end - begin), s.counters[MOVED]
         for turn in range(min(end - begin, 64)):
             other = u.near[begin + (offset + turn) % (end - begin)]
             if s.device[other] == home:
                 _add(u, s, other, device)
-                if s.tally[MOVED] >= (had + 1 if chain else first + size):
+                if s.counters[MOVED] >= (had + 1 if chain else first + size):
                     break
         at += 1
 
 
 @step
-def propose(u: Units, s: State, position: int, widest: int) -> None:
+def propose(u: Units, s: MappingState, position: int, widest: int) -> None:
     """Log (unit, new device) for a change round that place in the order, of up to about `widest` units.
 
     It is a cluster, an exchange of two clusters, or a stretch of the order in which one device gives its units to
     another, or two trade theirs.
     """
-    s.tally[STAMP] += 1
-    s.tally[MOVED] = 0
+    s.counters[STAMP] += 1
+    s.counters[MOVED] = 0
     size, unit = len(s.order), u.of[s.order[position]]
     home, kind = s.device[unit], draw(s.rng, 16)
     away = s.device[_neighbour(u, s, unit)]

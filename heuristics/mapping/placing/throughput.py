@@ -3,37 +3,22 @@
 import math
 
 from streamplan.heuristics.compiled import kernel, step
-from streamplan.heuristics.kernels.moves import draw
-from streamplan.heuristics.mapping.placing.arrays import (
-    BEST,
-    EXCLUSIVE,
-    EXISTS,
-    MISSING,
-    MOVED,
-    NEVER,
-    OVERLAP,
-    STEPS,
-    VALUE,
-    Ints,
-    Links,
-    Loads,
-    Nets,
-    State,
-    Units,
-    transfer_ns,
-)
-from streamplan.heuristics.mapping.placing.memory import overflow, put
+from streamplan.heuristics.kernels.arrays import NEVER, Ints
+from streamplan.heuristics.kernels.moves import draw, draw_exponential
+from streamplan.heuristics.mapping.placing.arrays import LoadState, Nets, Units
+from streamplan.heuristics.mapping.placing.links import EXCLUSIVE, EXISTS, OVERLAP, Links, transfer_ns
 from streamplan.heuristics.mapping.placing.moves import propose
+from streamplan.heuristics.mapping.placing.state import BEST, MISSING, MOVED, STEPS, VALUE, MappingState, overflow, put
 
 
 @step
-def _charge(n: Nets, links: Links, s: State, loads: Loads, net: int, sender: int, sign: int) -> None:
-    """Add what the net costs, or take it away."""
+def _charge(n: Nets, links: Links, s: MappingState, loads: LoadState, net: int, sender: int, sign: int) -> None:
+    """Add a net's transfers to the loads, or with a negative sign take them away."""
     devices, staged_ns = len(s.used_bytes), 0
     for receiver in range(devices):
         if loads.readers[net, receiver] and receiver != sender:
             if not links.fields[sender, receiver, EXISTS]:
-                s.tally[MISSING] += sign
+                s.counters[MISSING] += sign
                 continue
             time_ns = transfer_ns(links, n.size_bytes[net], sender, receiver)
             if not links.fields[sender, receiver, OVERLAP]:
@@ -45,15 +30,15 @@ def _charge(n: Nets, links: Links, s: State, loads: Loads, net: int, sender: int
 
 
 @step
-def _play(n: Nets, u: Units, links: Links, s: State, loads: Loads, charged: bool) -> None:
+def _apply_move(n: Nets, u: Units, links: Links, s: MappingState, loads: LoadState, charged: bool) -> None:
     """Make the logged move, and log its inverse. Unless `charged`, the caller sees to the loads."""
-    for entry in range(s.tally[MOVED]):
+    for entry in range(s.counters[MOVED]):
         unit, new = s.log[entry, 0], s.log[entry, 1]
         old = s.log[entry, 1] = s.device[unit]
         put(u, s, unit, new)
         loads.load_ns[old] -= u.work_ns[unit, old]
         loads.load_ns[new] += u.work_ns[unit, new]
-        s.tally[STEPS] += 1 + n.touch_at[unit + 1] - n.touch_at[unit]
+        s.counters[STEPS] += 1 + n.touch_at[unit + 1] - n.touch_at[unit]
         for at in range(n.touch_at[unit], n.touch_at[unit + 1]):
             net = n.touch[at]
             sends = n.sender[net] == unit
@@ -69,7 +54,7 @@ def _play(n: Nets, u: Units, links: Links, s: State, loads: Loads, charged: bool
 
 @step
 def _norm(load_ns: Ints, squarings: int) -> tuple[int, float]:
-    """(the largest load, the p-norm of the loads for p = 2**squarings)"""
+    """Return the largest load, and the p-norm of the loads for p = 2**squarings."""
     peak_ns, total = 0, 0.0
     for at in range(len(load_ns)):
         peak_ns = max(peak_ns, load_ns[at])
@@ -85,9 +70,9 @@ def _norm(load_ns: Ints, squarings: int) -> tuple[int, float]:
 
 
 @kernel
-def count_loads(n: Nets, u: Units, links: Links, s: State, loads: Loads) -> None:
-    """Fill in loads that are all zero."""
-    s.tally[MISSING] = 0
+def count_loads(n: Nets, u: Units, links: Links, s: MappingState, loads: LoadState) -> None:
+    """Compute all loads from scratch. They must be zero to begin with."""
+    s.counters[MISSING] = 0
     for unit in range(len(s.device)):
         loads.load_ns[s.device[unit]] += u.work_ns[unit, s.device[unit]]
         for at in range(n.touch_at[unit], n.touch_at[unit + 1]):
@@ -96,49 +81,54 @@ def count_loads(n: Nets, u: Units, links: Links, s: State, loads: Loads) -> None
         _charge(n, links, s, loads, net, s.device[n.sender[net]], 1)
 
 
+# Kept whole: a compiled loop that inlines `_apply_move` once, for a move and for its undoing.
 @kernel
-def anneal_throughput(
+def anneal_throughput(  # noqa: C901
     n: Nets,
     u: Units,
     links: Links,
-    s: State,
-    loads: Loads,
+    s: MappingState,
+    loads: LoadState,
     saved_ns: Ints,
     best_device: Ints,
     steps: int,
-    heat_ns: float,
+    temperature_ns: float,
     squarings: int,
 ) -> None:
-    """The energy is a norm of the loads. A state that does not fit is annealed for its faults alone, until it does."""
-    energy, faults, first = math.inf, math.inf, True
-    s.tally[STEPS] = 0
-    while first or s.tally[STEPS] < steps:
-        s.tally[MOVED], missing = 0, s.tally[MISSING]
+    """Try moves for that many steps, and keep the best mapping in `best_device`.
+
+    The energy is a norm of the loads. A state that does not fit is annealed for its violations alone, until it does.
+    """
+    energy, violations, first = math.inf, math.inf, True
+    s.counters[STEPS] = 0
+    while first or s.counters[STEPS] < steps:
+        s.counters[MOVED], missing = 0, s.counters[MISSING]
         if not first:
             propose(u, s, draw(s.rng, len(s.order)), min(len(s.device), 16 if draw(s.rng, 8) else 256))
         first = False
-        s.tally[STEPS] += 4 + len(saved_ns) // 4
+        s.counters[STEPS] += 4 + len(saved_ns) // 4
         for at in range(len(saved_ns)):
             saved_ns[at] = loads.load_ns[at]
         for charged in (True, False):
-            _play(n, u, links, s, loads, charged)
+            _apply_move(n, u, links, s, loads, charged)
             if not charged:
-                s.tally[MISSING] = missing
+                s.counters[MISSING] = missing
                 for at in range(len(saved_ns)):
                     loads.load_ns[at] = saved_ns[at]
                 break
             peak_ns, new_energy = _norm(loads.load_ns, squarings)
-            new_faults = overflow(u, s) + 0.1 * s.tally[MISSING]
-            luck = -math.log((1 + draw(s.rng, 1 << 30)) / (1 << 30))
-            record = not new_faults and peak_ns < s.tally[BEST]
+            new_violations = overflow(u, s) + 0.1 * s.counters[MISSING]
+            tolerance = draw_exponential(s.rng)
+            record = not new_violations and peak_ns < s.counters[BEST]
             if record:
-                s.tally[BEST] = peak_ns
+                s.counters[BEST] = peak_ns
                 for unit in range(len(s.device)):
                     best_device[unit] = s.device[unit]
-            if faults:
-                accepted = new_faults <= faults + luck * (0.1 if len(s.device) < 16 else 1 / len(s.device)) / 2
+            if violations:
+                scale = 0.1 if len(s.device) < 16 else 1 / len(s.device)
+                accepted = new_violations <= violations + tolerance * scale / 2
             else:
-                accepted = not new_faults and new_energy <= energy + heat_ns * luck
+                accepted = not new_violations and new_energy <= energy + temperature_ns * tolerance
             if accepted:
-                energy, faults, s.tally[VALUE] = new_energy, new_faults, NEVER if new_faults else peak_ns
+                energy, violations, s.counters[VALUE] = new_energy, new_violations, NEVER if new_violations else peak_ns
                 break

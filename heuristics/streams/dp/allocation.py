@@ -16,6 +16,8 @@ PACK, FIRST = 0, -1
 
 
 class Allocation:
+    """The DP's table of times and choices for all parts, filled from the leaves up."""
+
     def __init__(self, problem: Problem, parts: Sequence[Part], most_streams: int) -> None:
         self.problem, self.parts, self.counts = problem, parts, range(1, most_streams + 1)
         self.side_ns = 2 * problem.hand_over_ns
@@ -28,7 +30,8 @@ class Allocation:
         for at in reversed(range(len(parts))):
             part = parts[at]
             modes = [problem.modes[op][problem.fastest[op]] for op in part.ops]
-            rows = [area[child] for child in part.children] or [[w.duration_ns * d for d in w.demand] for w in modes]
+            own = [[duration_ns * units for units in demand] for duration_ns, demand, _ in modes]
+            rows = [area[child] for child in part.children] or own
             area[at] = list(map(sum, zip(*rows, strict=True)))
             if not part.children:
                 self.time[at] = [sum(mode.duration_ns for mode in modes)] * (most_streams + 1)
@@ -41,7 +44,7 @@ class Allocation:
                 self.time[at] = list(map(sum, zip(*(self.time[child] for child in part.children), strict=True)))
 
     def _side_by_side(self, at: int, full_ns: int) -> list[int]:
-        """`full_ns` is the time that the fullest pool needs: more streams cannot go below it."""
+        """The time of a parallel part on each number of streams; at least `full_ns`, which its fullest pool needs."""
         children = self.parts[at].children
         children.sort(key=lambda child: -self.time[child][1])
         lengths = [self.time[child][1] for child in children]
@@ -67,43 +70,43 @@ class Allocation:
     def _packed_ns(self, lengths: Sequence[int], count: int) -> int:
         if len(lengths) > 64 + 4 * count:
             return max(lengths[0], (sum(lengths) + self.side_ns * (count - 1)) // count)
-        lanes = self._pack(lengths, count)
-        loads = {lane: self.side_ns if lane else 0 for lane in lanes}
-        for lane, length in zip(lanes, lengths, strict=True):
-            loads[lane] += length
+        streams = self._pack(lengths, count)
+        loads = {stream: self.side_ns if stream else 0 for stream in streams}
+        for stream, length in zip(streams, lengths, strict=True):
+            loads[stream] += length
         return max(loads.values()) + self.problem.hardware.event_wait_ns * max(0, len(loads) - 2)
 
     def _pack(self, lengths: Sequence[int], count: int) -> list[int]:
-        """Longest first, each on the stream that is free first."""
-        free, lanes = [(self.side_ns if lane else 0, lane) for lane in range(count)], []
+        """Give each length a stream by the longest-processing-time rule: the stream that is free first."""
+        free, streams = [(self.side_ns if stream else 0, stream) for stream in range(count)], []
         for length in lengths:
-            lanes.append(free[0][1])
+            streams.append(free[0][1])
             heapq.heapreplace(free, (free[0][0] + length, free[0][1]))
-        return lanes
+        return streams
 
     def streams(self, count: int) -> tuple[list[int], list[int]]:
-        """(an order of the ops, each op's stream) that follow the best choices for that many streams."""
+        """Trace the best choices for that many streams back into (an order of the ops, each op's stream)."""
         order, stream = [], [0] * self.problem.size
         pending = [(0, 0, count)]  # (part, its first stream, how many it has)
         while pending:
-            at, lane, count = pending.pop()
+            at, base, count = pending.pop()
             part = self.parts[at]
             for op in part.ops:
                 order.append(op)
-                stream[op] = lane
-            shares = self._shares(at, lane, count) if part.parallel else [(c, lane, count) for c in part.children]
+                stream[op] = base
+            shares = self._shares(at, base, count) if part.parallel else [(c, base, count) for c in part.children]
             pending += reversed(shares)
         return order, stream
 
-    def _shares(self, at: int, lane: int, count: int) -> list[tuple[int, int, int]]:
+    def _shares(self, at: int, base: int, count: int) -> list[tuple[int, int, int]]:
         children = self.parts[at].children
         shares: list[tuple[int, int, int]] = []
         for first, picks in enumerate(self.choices[at]):
             count, choice = picks[count]
             if choice == PACK:
-                lanes = self._pack([self.time[child][1] for child in children[first:]], count)
-                return shares + [(child, lane + own, 1) for child, own in zip(children[first:], lanes, strict=True)]
-            shares.append((children[first], lane, count if choice == FIRST else choice))
+                packed = self._pack([self.time[child][1] for child in children[first:]], count)
+                return shares + [(child, base + own, 1) for child, own in zip(children[first:], packed, strict=True)]
+            shares.append((children[first], base, count if choice == FIRST else choice))
             if choice != FIRST:
-                lane, count = lane + choice, count - choice
+                base, count = base + choice, count - choice
         return shares

@@ -1,4 +1,4 @@
-"""A graph as a tree of series and parallel parts."""
+"""Decomposes a graph into a tree of series and parallel parts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.blocks import cuts_among
 from streamplan.heuristics.structure.problem import Problem
 
-DEEPEST = 48
+MAX_DEPTH = 48
 """Beyond this nesting, parts are only halved. So the tree is shallow, and building it takes O(n log n) edges."""
 
 
@@ -22,8 +22,8 @@ class Part:
 
 
 def split(problem: Problem, budget: Budget | None = None) -> list[Part]:
-    """The parts, the whole graph first and each before its children. Once it is late, none is split further."""
-    parts, depths, heads = [Part(range(problem.size))], [0], problem.heads_ns()
+    """List the parts, the whole graph first and each before its children. Splitting stops when time is up."""
+    parts, depths, heads = [Part(range(problem.size))], [0], problem.heads_ns
     for part, depth in zip(parts, depths, strict=False):
         ops = part.ops
         if len(ops) <= 1:
@@ -39,7 +39,7 @@ def split(problem: Problem, budget: Budget | None = None) -> list[Part]:
             if len(cuts) == len(ops):
                 continue
             groups = [list(run) for _, run in groupby(range(len(ops)), cuts.__contains__)]
-            if not cuts or depth > DEEPEST:
+            if not cuts or depth > MAX_DEPTH:
                 groups = _halves(before, [heads[op] for op in ops])
         part.children = list(range(len(parts), len(parts) + len(groups)))
         parts += [Part([ops[at] for at in group]) for group in groups]

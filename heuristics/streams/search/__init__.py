@@ -1,5 +1,33 @@
-"""`search`: local search over op order, streams and core limits, on the compiled decoder."""
+"""`search`: local search over op order, streams and core limits; on the whole graph, or piece by piece."""
 
-from streamplan.heuristics.streams.search.planner import plan
+from streamplan.heuristics.bounds.pieces import pieces_of
+from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.streams.fixed_order import FixedOrderSearch
+from streamplan.heuristics.streams.greedy import greedy_solution
+from streamplan.heuristics.streams.search.improve import improve
+from streamplan.heuristics.streams.search.piecewise import improve_pieces
+from streamplan.heuristics.streams.solution import StreamSolution
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
-__all__ = ["plan"]
+
+def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
+    if problem.order == "fixed":
+        search = FixedOrderSearch(problem, cap, budget)
+        if start is None:
+            search.add_greedy()
+        else:
+            search.adopt(start)
+        search.improve()
+        return Proposal(search.schedule())
+    if start is None:
+        solution = greedy_solution(problem, cap, budget.portion(budget.left / 10))
+    elif pieces_of(problem):
+        return Proposal(improve_pieces(problem, cap, start, budget))
+    else:
+        solution = StreamSolution(problem, cap, budget)
+        solution.adopt(start)
+    if pieces_of(problem):
+        return Proposal(improve_pieces(problem, cap, solution.schedule(), budget))
+    improve(solution, budget)
+    return Proposal(solution.schedule())

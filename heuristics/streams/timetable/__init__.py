@@ -1,5 +1,4 @@
-"""The search for when events are free. Any timetable is then a plan, so streams and events can be left until last."""
+"""Searches start times alone, where events cost nothing.
 
-from streamplan.heuristics.streams.timetable.evolution import evolve, is_free
-
-__all__ = ["evolve", "is_free"]
+Any timetable is then a plan, so streams and events can be left until last.
+"""

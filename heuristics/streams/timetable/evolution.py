@@ -1,15 +1,14 @@
 """Runs the genetic algorithm, and decodes its best timetable into streams and events."""
 
 from dataclasses import replace
-from itertools import accumulate, chain
 
 import numpy as np
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.kernels.arrays import NEVER, Ints, tables_of
-from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.kernels.arrays import NEVER, Ints, flattened, tables_of
+from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.streams.timetable.kernels.genetic import Population, admit, breed
-from streamplan.heuristics.streams.timetable.kernels.serial import Profile, generate
+from streamplan.heuristics.streams.timetable.kernels.serial import ResourceProfile, generate
 from streamplan.heuristics.structure.problem import OpMode, Problem
 
 STEPS_PER_WORK = 250_000
@@ -24,63 +23,62 @@ CHILDREN_PER_PAIR = 40
 """A small graph is done after this many children for each pair of ops, whatever is left of the budget."""
 
 
-def is_free(problem: Problem) -> bool:
+def has_free_events(problem: Problem) -> bool:
     """Whether an op can be held back, or moved to another stream, at no cost and without limit."""
     unlimited = problem.hardware.max_events is None and problem.label_count <= 64 and problem.size <= MAX_OPS
     return not problem.hand_over_ns and unlimited and problem.capacity != "strict" and problem.order == "free"
 
 
 def _with_streams_as_pools(problem: Problem, streams: int) -> Problem:
-    """Each label is a pool of one unit, and all streams together are another."""
+    """Model streams as resources: each label is a pool of one unit, and all streams together are another."""
     labels = range(problem.label_count)
     modes = [
-        [OpMode(w.duration_ns, (*w.demand, 1, *(int(own == label) for own in labels)), None) for w in row]
+        [OpMode(mode.duration_ns, (*mode.demand, 1, *(int(own == label) for own in labels)), None) for mode in row]
         for row, label in zip(problem.modes, problem.labels, strict=True)
     ]
     sizes = [*problem.pool_sizes, streams, *(1 for _ in labels)]
     return replace(problem, modes=modes, pool_sizes=sizes, pools=[""] * len(sizes))
 
 
-def evolve(draft: Draft, budget: Budget) -> None:
-    """Leave the draft at the best schedule met."""
-    problem, size, draft.budget = draft.problem, draft.problem.size, budget
+def evolve(solution: StreamSolution, budget: Budget) -> None:
+    """Run the genetic algorithm from the solution, and leave that at the best schedule met."""
+    problem, size, solution.budget = solution.problem, solution.problem.size, budget
     enough = CHILDREN_PER_PAIR * size**2
     children = min(enough, budget.left * STEPS_PER_WORK / (size * (50 + size / 10)))
-    search = _Search(_with_streams_as_pools(problem, draft.streams), max(4, int(MEMBERS * children**0.5)), budget)
-    search.seed(draft.genome.order[np.argsort(draft.state.start[draft.genome.order], kind="stable")], draft.genome.mode)
+    search = _Evolution(_with_streams_as_pools(problem, solution.streams), max(4, int(MEMBERS * children**0.5)), budget)
+    search.seed(
+        solution.genome.order[np.argsort(solution.state.start[solution.genome.order], kind="stable")],
+        solution.genome.mode,
+    )
     population, batch, bred = search.population, max(1, int(3 * STEPS_PER_WORK / (size * (50 + size / 10)))), 0
-    least_ns = budget.target_ns - problem.hardware.stream_overhead_ns * (draft.streams - 1)
+    least_ns = budget.target_ns - problem.hardware.stream_overhead_ns * (solution.streams - 1)
     while not budget.exhausted and bred < enough and population.makespans.min() > least_ns:
         spread = SPREAD * problem.typical_ns * size * (1 - max(budget.used, bred / enough))
         breed(search.tables, search.profile, population, batch, int(spread), MUTATIONS)
         search.charge()
         bred += batch
 
-    best, score, genes = population.makespans.argmin(), draft.score, draft.genes()
+    best, score, genes = population.makespans.argmin(), solution.score, solution.genes()
     order = population.orders[best][::-1]
-    draft.set(order[np.argsort(population.starts[best][order], kind="stable")], population.modes[best])
-    if score < draft.score:
-        draft.set(*genes)
+    solution.set(order[np.argsort(population.starts[best][order], kind="stable")], population.modes[best])
+    if score < solution.score:
+        solution.set(*genes)
 
 
-class _Search:
+class _Evolution:
     def __init__(self, problem: Problem, members: int, budget: Budget) -> None:
         self.problem, self.tables, self.budget, size = problem, tables_of(problem), budget, problem.size
         self.rng = np.random.default_rng(budget.seed)
         shapes = size + 2, size + 2, (size + 2, len(self.tables.guard)), size, size, size + 2, 1
-        self.profile = Profile(*(np.zeros(shape, np.int64) for shape in shapes))
-        after = (
-            np.array([0, *accumulate(map(len, problem.after))], np.int64),
-            np.fromiter(chain(*problem.after), np.int64),
-        )
+        self.profile = ResourceProfile(*(np.zeros(shape, np.int64) for shape in shapes))
         rows = [np.zeros(shape, np.int64) for shape in (*[(members, size)] * 3, members, *[size] * 4)]
-        self.population = Population._make([*after, *rows, self.rng.integers(2**62, size=1)])
+        self.population = Population._make([*flattened(problem.after), *rows, self.rng.integers(2**62, size=1)])
         self.population.makespans[:] = NEVER
 
     def seed(self, order: Ints, mode: Ints) -> None:
-        """The given order, the graph's, and orders by urgency with ever more noise."""
+        """Fill the population with the given order, the graph's, and orders by upward rank with noise."""
         problem = self.problem
-        rank = np.array(problem.tails_ns()) + np.array(problem.least_ns)
+        rank = np.array(problem.tails_ns) + np.array(problem.least_ns)
         self._add(order, mode)
         if not self.budget.exhausted:
             self._add(np.arange(problem.size), mode)

@@ -72,14 +72,14 @@ class Assignment:
             range(len(problem.units)), key=lambda unit: -sum(durations[op] for op in problem.units[unit])
         )
         self._ranked_units = ranked = by_length[:MAX_RANKED_UNITS]
-        for twins in problem.twins:
-            for first, second in pairwise(twins):
+        for alike in problem.symmetry_classes:
+            for first, second in pairwise(alike):
                 for rank, unit in enumerate(ranked):
                     earlier = (self.is_on(other, first) for other in ranked[:rank])
                     self.model.add_clause(negated(self.is_on(unit, second)), *earlier)
 
     def hint(self, device: Sequence[int]) -> None:
-        """Hint these devices for the ops, with twins swapped to suit the symmetry that is broken."""
+        """Hint these devices for the ops, with equal devices swapped to suit the symmetry that is broken."""
         for on, place in zip(self.on_device, canonical_devices(self.problem, device, self._ranked_units), strict=True):
             for at, literal in on.items():
                 if isinstance(literal, IntVar):

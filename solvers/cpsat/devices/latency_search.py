@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.mapping.bounds import PlainBounds
+from streamplan.heuristics.mapping.bounds import MappingBounds
 from streamplan.heuristics.mapping.mapping import Mapping, MappingProposal
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.solvers.cpsat.backend.model import TooLargeError
@@ -28,7 +28,7 @@ def shorten_makespan(problem: MappingProblem, start: Mapping, budget: Budget) ->
     incumbent.offer(start)
     if incumbent.found is None:
         incumbent.offer(Mapping(start.order, start.device))  # Sends that follow the order cannot deadlock.
-    bound_ns = PlainBounds(problem).within(len(problem.devices), 1)
+    bound_ns = MappingBounds(problem).within(len(problem.devices), 1)
     for detail, share in _stages(incumbent.traffic):
         if incumbent.best.value_ns > max(bound_ns, budget.target_ns):
             with suppress(TooLargeError):

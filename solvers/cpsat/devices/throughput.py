@@ -68,7 +68,7 @@ class ThroughputModel:
         """A unit loads its device with its ops' time there."""
         for unit in units:
             for device, here in self.on_device[unit].items():
-                self.load_ns[device, device].append((self.rule.work_ns[device][unit], here))
+                self.load_ns[device, device].append((self.rule.problem.work_ns[device][unit], here))
 
     def add_link_loads(self, flow: int, costs_ns: dict[Resource, int]) -> None:
         """A payload loads each exclusive link with overlap that it crosses, once however many ops read it there."""

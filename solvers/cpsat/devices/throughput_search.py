@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.mapping.bounds import PlainBounds
+from streamplan.heuristics.mapping.bounds import MappingBounds
 from streamplan.heuristics.mapping.mapping import Mapping, MappingProposal
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.solvers.cpsat.backend.model import TooLargeError
@@ -43,7 +43,7 @@ class _PeriodSearch:
         self.incumbent = MappingIncumbent(problem)
         self.incumbent.offer(start)
         self.rule = self.incumbent.load_rule
-        self.bound_ns = PlainBounds(problem).within(len(problem.devices), 1)
+        self.bound_ns = MappingBounds(problem).within(len(problem.devices), 1)
         self.width = 60.0
         """How many units a neighbourhood frees. It follows what the solver can finish."""
 

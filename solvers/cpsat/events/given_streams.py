@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from streamplan.heuristics.structure.events import needed_events
+from streamplan.heuristics.structure.events import reduced_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Schedule
 
@@ -18,7 +18,7 @@ class GivenStreams:
         for op in schedule.order:
             self.ops[self.stream[op]].append(op)
             self.position[op] = len(self.ops[self.stream[op]])
-        self.data_events = needed_events(problem, schedule.order, schedule.stream)
+        self.data_events = reduced_events(problem.before, schedule.order, schedule.stream)
         """The transitive reduction of the edges between streams."""
         self.duration_ns = [modes[mode].duration_ns for modes, mode in zip(problem.modes, schedule.mode, strict=True)]
         self.min_clock = [[0] * len(number) for _ in schedule.stream]

@@ -4,7 +4,7 @@ import heapq
 from dataclasses import replace
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.streams.timing import times_of
 from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.problem import Problem
@@ -34,9 +34,9 @@ def place_events(problem: Problem, schedule: Schedule, budget: Budget) -> Propos
 
     def repair(broken: Schedule) -> None:
         """Let the decoder add the events that capacity needs."""
-        draft = Draft(problem, broken.stream_count, budget)
-        draft.adopt(broken)
-        incumbent.complete_and_offer(replace(broken, events=draft.schedule().events), budget)
+        solution = StreamSolution(problem, broken.stream_count, budget)
+        solution.adopt(broken)
+        incumbent.complete_and_offer(replace(broken, events=solution.schedule().events), budget)
 
     incumbent.complete_and_offer(schedule, budget)
     incumbent.complete_and_offer(replace(schedule, events=()), budget)

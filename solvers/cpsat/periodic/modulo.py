@@ -60,7 +60,7 @@ class ModuloModel:
 
     def add_dependencies(self) -> None:
         """A node starts after the node that it needs, of `distance` rounds before. Between streams add a latency."""
-        for arc in self.loop.ties:
+        for arc in self.loop.edges:
             lag = self.lengths[arc.source] + self.latency * self.loop.crosses(arc)
             self.model.add(self.start[arc.target] + arc.distance * self.period >= self.start[arc.source] + lag)
 
@@ -75,7 +75,7 @@ class ModuloModel:
         """A stream runs one node at a time."""
         streams = defaultdict(list)
         for node, interval in self.copies:
-            streams[self.loop.nodes[node].lane].append(interval)
+            streams[self.loop.nodes[node].stream].append(interval)
         for intervals in streams.values():
             self.model.add_no_overlap(intervals)
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 import numpy as np
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.draft import Draft
-from streamplan.heuristics.streams.greedy import best_draft
+from streamplan.heuristics.streams.greedy import greedy_solution
+from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule
 from streamplan.models.errors import MethodUnavailableError
@@ -25,40 +25,40 @@ def plan_windows(problem: Problem, cap: int, start: Schedule | None, budget: Bud
     if problem.order != "free":
         raise MethodUnavailableError("lns changes the order of ops; under --order fixed use --method search")
     if start is None:
-        draft = best_draft(problem, cap, budget.portion(budget.left / 10))
+        decoded = greedy_solution(problem, cap, budget.portion(budget.left / 10))
     else:
-        draft = Draft(problem, cap, budget)
-        draft.adopt(start)
-    draft.budget, rng, width = budget, np.random.default_rng(budget.seed), 16.0
-    best_score, best = draft.score, draft.genes()
+        decoded = StreamSolution(problem, cap, budget)
+        decoded.adopt(start)
+    decoded.budget, rng, width = budget, np.random.default_rng(budget.seed), 16.0
+    best_score, best = decoded.score, decoded.genes()
     for _ in range(20 * problem.size):
         if budget.exhausted or best_score[:2] <= (0, budget.target_ns):
             break
-        draft.set(*best)
-        draft.tidy()
+        decoded.set(*best)
+        decoded.tidy()
         size = min(problem.size, round(width))
         share = budget.portion(WINDOW_WORK)
         share.seed, solved = int(rng.integers(2**31)), False
         with suppress(TooLargeError):
-            solved = _replan_window(draft, int(rng.integers(problem.size - size + 1)), size, share)
+            solved = _replan_window(decoded, int(rng.integers(problem.size - size + 1)), size, share)
         budget.refund(share)
-        if draft.score[:2] <= best_score[:2]:
-            best_score, best = draft.score, draft.genes()
+        if decoded.score[:2] <= best_score[:2]:
+            best_score, best = decoded.score, decoded.genes()
         if solved and size == problem.size:
             break
         width = min(problem.size, width * 1.15) if solved else max(6.0, width / 1.15)
-    draft.set(*best)
-    return Proposal(draft.schedule())
+    decoded.set(*best)
+    return Proposal(decoded.schedule())
 
 
-def _replan_window(draft: Draft, begin: int, size: int, budget: Budget) -> bool:
+def _replan_window(decoded: StreamSolution, begin: int, size: int, budget: Budget) -> bool:
     """Make the window as short as can be, and decode the graph with it. Return whether the solver proved it optimal."""
-    problem, order = draft.problem, draft.schedule().order
-    start_ns, end_ns = draft.state.start.tolist(), draft.state.finish.tolist()
+    problem, order = decoded.problem, decoded.schedule().order
+    start_ns, end_ns = decoded.state.start.tolist(), decoded.state.finish.tolist()
     ops = sorted(order[begin : begin + size])
     opens_ns, closes_ns = min(start_ns[op] for op in ops), max(end_ns[op] for op in ops)
-    overhead_ns = problem.hardware.stream_overhead_ns * (draft.streams - 1)
-    v = build_relaxation(problem.restricted_to(ops), draft.streams, closes_ns - opens_ns + overhead_ns, budget)
+    overhead_ns = problem.hardware.stream_overhead_ns * (decoded.streams - 1)
+    v = build_relaxation(problem.restricted_to(ops), decoded.streams, closes_ns - opens_ns + overhead_ns, budget)
     v.model.add(v.stream_count == v.cap)  # The rest of the graph pays for these streams anyway.
     for at, op in enumerate(ops):
         release_ns = max((end_ns[other] for other in problem.before[op] if other not in ops), default=0)
@@ -68,7 +68,7 @@ def _replan_window(draft: Draft, begin: int, size: int, budget: Budget) -> bool:
     found: list[Schedule] = []
     result = minimise(v.model, budget, lambda solution: found.append(read_schedule(v, solution)))
     if found:
-        _splice(draft, begin, ops, found[-1])
+        _splice(decoded, begin, ops, found[-1])
     return result.optimal
 
 
@@ -79,13 +79,13 @@ def _add_head_and_tail(v: ScheduleVariables, op: int, head_ns: int, tail_ns: int
     v.model.add(v.makespan >= v.end[op] + v.units(tail_ns) + overhead)
 
 
-def _splice(draft: Draft, begin: int, ops: list[int], window: Schedule) -> None:
-    """Give these ops of the draft the window's order and modes and, unless events are free, its streams."""
-    order, modes, previous_on_stream, price_ns, _ = draft.genes()
+def _splice(decoded: StreamSolution, begin: int, ops: list[int], window: Schedule) -> None:
+    """Give these ops of the decoded schedule the window's order and modes and, unless events are free, its streams."""
+    order, modes, previous_on_stream, price_ns, _ = decoded.genes()
     order[begin : begin + len(ops)] = [ops[at] for at in window.order]
     modes[ops], previous_on_stream[ops] = window.mode, -1
     for first, second in stream_arcs(window):
         previous_on_stream[ops[second]] = ops[first]
-    if not draft.problem.hand_over_ns:
+    if not decoded.problem.hand_over_ns:
         previous_on_stream[:] = -1
-    draft.set(order, modes, previous_on_stream, price_ns)
+    decoded.set(order, modes, previous_on_stream, price_ns)

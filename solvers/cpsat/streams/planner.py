@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.draft import Draft
-from streamplan.heuristics.streams.fixed_order import FixedSearch
-from streamplan.heuristics.streams.greedy import best_draft
+from streamplan.heuristics.streams.fixed_order import FixedOrderSearch
+from streamplan.heuristics.streams.greedy import greedy_solution
+from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule, one_stream
 from streamplan.solvers.cpsat.backend.model import TooLargeError
@@ -73,24 +73,24 @@ class _Stages:
                 self.incumbent.complete_and_offer(start, self.budget)
             self.decode(start)
         elif problem.order == "fixed":
-            search = FixedSearch(problem, self.cap, greedy_budget)
+            search = FixedOrderSearch(problem, self.cap, greedy_budget)
             search.add_greedy()
             self.incumbent.offer(search.schedule(), self.budget)
         else:
-            self.incumbent.offer(best_draft(problem, self.cap, greedy_budget).schedule(), self.budget)
+            self.incumbent.offer(greedy_solution(problem, self.cap, greedy_budget).schedule(), self.budget)
 
     def decode(self, proposal: Schedule) -> None:
         """Make valid plans of an order, streams and modes, and offer them."""
         if self.problem.order == "fixed":
-            search = FixedSearch(self.problem, self.cap, self.budget)
+            search = FixedOrderSearch(self.problem, self.cap, self.budget)
             search.adopt(proposal)
             self.incumbent.offer(search.schedule(), self.budget)
             return
-        draft = Draft(self.problem, self.cap, self.budget)
-        draft.adopt(proposal)
-        self.incumbent.offer(draft.schedule(), self.budget)
-        draft.set(proposal.order, proposal.mode)  # the same order, with streams chosen by their real cost
-        self.incumbent.offer(draft.schedule(), self.budget)
+        decoded = StreamSolution(self.problem, self.cap, self.budget)
+        decoded.adopt(proposal)
+        self.incumbent.offer(decoded.schedule(), self.budget)
+        decoded.set(proposal.order, proposal.mode)  # the same order, with streams chosen by their real cost
+        self.incumbent.offer(decoded.schedule(), self.budget)
 
     def solve_relaxation(self) -> None:
         problem, budget = self.problem, self.budget

@@ -71,8 +71,8 @@ class Assignment:
         length_ns = [sum(problem.ops[op].duration_ns for op in ops) for ops in problem.units]
         self._ranked_units = sorted(range(len(length_ns)), key=lambda unit: -length_ns[unit])[:MAX_RANKED_UNITS]
         ranked = [self.on_device[unit] for unit in self._ranked_units]
-        for twins in problem.twins:
-            for first, second in pairwise(twins):
+        for alike in problem.symmetry_classes:
+            for first, second in pairwise(alike):
                 for rank, on in enumerate(ranked):
                     self.model.add(on.get(second, 0) <= total(earlier.get(first, 0) for earlier in ranked[:rank]))
 
@@ -95,7 +95,7 @@ class Assignment:
         return 1 if len(binaries) == len(self.on_device[unit]) else total(binaries)
 
     def start_values(self, known: ScoredMapping) -> StartValues:
-        """Yield a mapping's devices, with twins swapped to suit the symmetry that is broken."""
+        """Yield a mapping's devices, with equal devices swapped to suit the symmetry that is broken."""
         place = canonical_devices(self.problem, known.mapping.device, self._ranked_units)
         for on, device in zip(self.on_device, place, strict=True):
             yield from choosing(on, device)

@@ -54,7 +54,7 @@ class ThroughputModel:
         self.links, self.assignment = rule.problem.links, Assignment(rule.problem, choices)
         self.model, self.on_device = self.assignment.model, self.assignment.on_device
         self._work_ns = [
-            {device: rule.work_ns[device][unit] for device in on} for unit, on in enumerate(self.on_device)
+            {device: rule.problem.work_ns[device][unit] for device in on} for unit, on in enumerate(self.on_device)
         ]
         times = [*(own.values() for own in self._work_ns), *(bundle.cost_ns.values() for bundle in bundles)]
         self.scale = RelaxingScale((time for some in times for time in some), horizon_ns)

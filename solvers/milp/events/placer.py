@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.draft import Draft
-from streamplan.heuristics.structure.events import needed_events, with_data_events
+from streamplan.heuristics.streams.solution import StreamSolution
+from streamplan.heuristics.structure.events import reduced_events, with_data_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule
 from streamplan.solvers.milp.backend.solver import find_solver
@@ -73,8 +73,8 @@ def _starts(problem: Problem, schedule: Schedule, given: PartialOrder, budget: B
     order = hinted.topological if hinted.is_acyclic else given.topological
     schedule = replace(schedule, order=order)
     if hinted.is_acyclic:
-        yield replace(schedule, events=needed_events(problem, order, schedule.stream, schedule.events))
-    yield replace(schedule, events=needed_events(problem, order, schedule.stream))
-    draft = Draft(problem, schedule.stream_count, budget)
-    draft.adopt(schedule)
-    yield replace(schedule, events=needed_events(problem, order, schedule.stream, draft.schedule().events))
+        yield replace(schedule, events=reduced_events(problem.before, order, schedule.stream, schedule.events))
+    yield replace(schedule, events=reduced_events(problem.before, order, schedule.stream))
+    solution = StreamSolution(problem, schedule.stream_count, budget)
+    solution.adopt(schedule)
+    yield replace(schedule, events=reduced_events(problem.before, order, schedule.stream, solution.schedule().events))

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from itertools import permutations
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.problem import NO_LABEL
 from streamplan.solvers.milp.backend.model import total
@@ -81,13 +81,13 @@ def _solve(v: StreamVariables, cap: int, incumbent: Incumbent, budget: Budget) -
     """Solve, and offer the plans that the last solutions decode to. An equal plan replaces the incumbent."""
     problem = v.problem
     result = minimise(v.model.lp, budget, problem.solver, warm_start(v, incumbent.best))
-    draft = Draft(problem, cap, budget)
+    solution = StreamSolution(problem, cap, budget)
     for values in result.solutions[-10:]:
         proposal = read_relaxed(v, values)
         if problem.capacity == "queue":
             plain = with_data_events(problem, proposal.order, proposal.stream, proposal.mode)
             incumbent.check_and_offer(plain, budget, wins_ties=True)
         if problem.order == "free":
-            draft.adopt(proposal)
-            incumbent.check_and_offer(draft.schedule(), budget, wins_ties=True)
+            solution.adopt(proposal)
+            incumbent.check_and_offer(solution.schedule(), budget, wins_ties=True)
     return result

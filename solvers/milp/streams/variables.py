@@ -34,8 +34,8 @@ class StreamVariables:
         )
         self.horizon = scale.limit(horizon_ns)
         self.streams = sorted({stream for own in streams for stream in own})
-        self.earliest_start = [scale(head_ns) for head_ns in problem.heads_ns()]
-        self.latest_end = [self.horizon - scale(tail_ns) for tail_ns in problem.tails_ns()]
+        self.earliest_start = [scale(head_ns) for head_ns in problem.heads_ns]
+        self.latest_end = [self.horizon - scale(tail_ns) for tail_ns in problem.tails_ns]
         """Both are by the longest paths to and from an op. They keep each big-M small."""
 
         self.on_stream: list[dict[int, Term]] = []

@@ -14,8 +14,8 @@ from streamplan.heuristics.baselines.article import capacity, method
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.fusing import fused_variants
 from streamplan.heuristics.streams import dp, greedy
-from streamplan.heuristics.streams.draft import Draft
-from streamplan.heuristics.streams.search.hasty import _on_fewer_streams
+from streamplan.heuristics.streams.search.large_graph import _on_fewer_streams
+from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.streams.width import affordable_streams
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import check_plan
@@ -121,11 +121,11 @@ def test_fusing_a_fan_of_sends_copies_each_edge_once(monkeypatch):
     assert [len(transfer.edges) for transfer in fused.transfers] == [299] == copied
 
 
-def test_a_recipe_with_too_many_events_is_narrowed_until_it_fits():
+def test_a_priority_rule_with_too_many_events_is_narrowed_until_it_fits():
     graph = streamplan.load_graph("zoo:random-layered", dims={"ops": 1500})
     problem = Problem.of(graph, replace(graph.hardware, max_events=983), Request())
-    wide = Draft(problem, 8, Budget(work=1e6))
-    narrow = _on_fewer_streams(wide, greedy.try_recipes(wide), Budget(work=1e6))
+    wide = StreamSolution(problem, 8, Budget(work=1e6))
+    narrow = _on_fewer_streams(wide, greedy.try_priority_rules(wide), Budget(work=1e6))
     verdict = check_plan(graph, problem.hardware, narrow.schedule().to_plan(problem), capacity="windows")
     assert verdict and verdict.streams < 8 and verdict.makespan_ns < wide.score[1]
 
@@ -139,12 +139,12 @@ def test_with_no_time_list_scheduling_gets_eight_streams_and_with_plenty_all():
 def test_past_the_time_limit_a_large_graph_gets_one_pass_of_dp_or_the_article(monkeypatch):
     graph, passes, arrange = fork_join(60), [], capacity.arrange
     monkeypatch.setattr(capacity, "arrange", lambda *arguments: (passes.append(1), arrange(*arguments))[1])
-    method.weighted(Problem.of(graph, CHIP, Request()), 4, None, Budget(seconds=0))
+    method.plan(Problem.of(graph, CHIP, Request()), 4, None, Budget(seconds=0))
     assert len(passes) == 24  # an ordinary graph is not cut short
     passes.clear()
     monkeypatch.setattr(budgets, "LARGE_OPS", 50)
     problem = Problem.of(graph, CHIP, Request())
-    plans = [plan(problem, 4, None, Budget(seconds=0)).schedule for plan in (method.weighted, dp.plan, greedy.plan)]
+    plans = [plan(problem, 4, None, Budget(seconds=0)).schedule for plan in (method.plan, dp.plan, greedy.plan)]
     assert len(passes) == 1 and plans[1].stream == plans[2].stream
     assert all(check_plan(graph, CHIP, one.to_plan(problem), capacity="windows") for one in plans)
 

@@ -6,10 +6,10 @@ import pytest
 from random_graphs import chain, fork_join, random_case
 
 from streamplan import Graph, Hardware, Op, Request
-from streamplan.heuristics.bounds.plain import Bounds
+from streamplan.heuristics.bounds.plain import StreamBounds
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.search import hasty
-from streamplan.heuristics.structure.events import needed_events
+from streamplan.heuristics.streams.search import large_graph
+from streamplan.heuristics.structure.events import reduced_events
 from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import check_plan
@@ -47,18 +47,18 @@ def test_clocks_that_forget_streams_still_give_the_transitive_reduction(seed):
     stream = [rng.randrange(2 + seed) for _ in range(40)]
     pairs = [(a, b) for b in range(40) for a in range(b) if stream[a] == stream[b] or a in problem.before[b]]
     wanted = [(a, b) for a, b in nx.transitive_reduction(nx.DiGraph(pairs)).edges if stream[a] != stream[b]]
-    assert sorted(needed_events(problem, range(40), stream)) == sorted(wanted)
+    assert sorted(reduced_events(problem.before, range(40), stream)) == sorted(wanted)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_bound_within_a_cap_is_the_least_over_all_counts_of_streams(seed):
-    bounds = Bounds(Problem.of(*random_case(seed, 30), Request()))
+    bounds = StreamBounds(Problem.of(*random_case(seed, 30), Request()))
     assert all(bounds.within(cap) == min(map(bounds.on_exactly, range(1, cap + 1))) for cap in range(1, 12))
 
 
 @pytest.mark.parametrize("graph", [fork_join(30), Graph([Op(f"op{at}", 5000 + at) for at in range(30)])])
-def test_the_hasty_search_overlaps_ops_even_with_no_budget(graph):
+def test_the_large_graph_search_overlaps_ops_even_with_no_budget(graph):
     hardware = Hardware(event_wait_ns=100)
     problem = Problem.of(graph, hardware, Request())
-    verdict = check_plan(graph, hardware, hasty.plan(problem, 4, None, Budget(work=0)).schedule.to_plan(problem))
+    verdict = check_plan(graph, hardware, large_graph.plan(problem, 4, None, Budget(work=0)).schedule.to_plan(problem))
     assert 0 < verdict.makespan_ns < sum(problem.least_ns) / 3

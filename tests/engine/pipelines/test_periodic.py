@@ -10,7 +10,7 @@ import pytest
 import streamplan
 from streamplan import Hardware
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.periodic import cadence
+from streamplan.heuristics.periodic import timing
 from streamplan.heuristics.periodic.recurrence import Arc, Recurrence
 from streamplan.models.pipeline import Buffer, Flow, Pipeline, Stage
 from streamplan.pipelines.periodic import plan_pipeline
@@ -45,8 +45,8 @@ def test_the_general_solver_proves_the_same_on_the_unrolled_graph():
 
 
 def test_a_million_iterations_simulate_no_more_ops_than_a_thousand(monkeypatch):
-    sizes, replay = [], cadence.replay
-    monkeypatch.setattr(cadence, "replay", lambda execution: sizes.append(execution.op_count) or replay(execution))
+    sizes, replay = [], timing.replay
+    monkeypatch.setattr(timing, "replay", lambda execution: sizes.append(execution.op_count) or replay(execution))
     for items in (1000, 10**6):
         planned(three_stages(items, 2))
     assert sizes[0] == sizes[1] < 50 and len(sizes) == 2

@@ -10,7 +10,7 @@ import pytest
 
 import streamplan
 from streamplan import Buffer, Flow, Hardware, InputError, Pipeline, Stage
-from streamplan.heuristics.periodic import cadence, recurrence
+from streamplan.heuristics.periodic import recurrence, timing
 from streamplan.heuristics.periodic.recurrence import Arc, Recurrence
 from streamplan.models.hardware import Device
 
@@ -45,7 +45,7 @@ def test_the_slowest_item_may_be_in_the_middle_of_the_run(items):
 
 def test_a_backlog_that_is_too_slow_to_follow_proves_no_deadline(monkeypatch):
     assert asked(hump(10**9)).planned.worst_latency_is_exact
-    monkeypatch.setattr(cadence, "MAX_LATENCY_ARCS", 100)
+    monkeypatch.setattr(timing, "MAX_LATENCY_ARCS", 100)
     answer = asked(hump(10**9))
     assert answer.to_json()["meets_deadline"] is None and "others may take longer" in words(answer)
 
@@ -59,7 +59,7 @@ def test_a_leap_lands_where_single_steps_do(seed):
     rows = history = [np.array([rng.randrange(900) for _ in range(size)]) for _ in range(steps.reach)]
     for _ in range(rounds):
         rows = [*rows[1:], steps.step(rows)]
-    assert np.array_equal(steps.leap(history, rounds), rows)
+    assert np.array_equal(steps.advance(history, rounds), rows)
 
 
 def test_a_run_that_has_settled_takes_no_matrix_power_however_long_and_wide(monkeypatch):

@@ -12,7 +12,7 @@ from random_graphs import chain, fork_join, random_case
 
 from streamplan import Hardware, Request
 from streamplan.heuristics.baselines.ge_units import units_of
-from streamplan.heuristics.baselines.ios_stages import Part, stage_latency_ns
+from streamplan.heuristics.baselines.ios_stages import StageProgram, stage_latency_ns
 from streamplan.heuristics.baselines.nimble_reuse import joined_chains
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.path_cover import path_cover
@@ -114,7 +114,7 @@ def test_ios_finds_the_best_of_all_stagings_within_its_pruning(seed):
                     options.append(best_ns(left - ending) + stage_latency_ns(problem, groups))
         return min(options, default=0)
 
-    staging = Part(problem, [[at] for at in range(6)]).solve(3, 10**6, Budget(work=10**6))
+    staging = StageProgram(problem, [[at] for at in range(6)]).solve(3, 10**6, Budget(work=10**6))
     assert staging.latency_ns == best_ns(frozenset(range(6)))
     assert staging.latency_ns == sum(stage_latency_ns(problem, stage) for stage in staging.stages)
 

@@ -9,10 +9,10 @@ from random_graphs import fork_join, random_case, random_graph, random_hardware
 
 import streamplan
 from streamplan import Edge, Graph, Hardware, Op, Request
-from streamplan.heuristics.bounds import energetic
 from streamplan.heuristics.bounds.energetic.fork_join import fork_join_ns
+from streamplan.heuristics.bounds.energetic.piece_bounds import prove
 from streamplan.heuristics.bounds.energetic.weights import weights_of
-from streamplan.heuristics.bounds.plain import Bounds
+from streamplan.heuristics.bounds.plain import StreamBounds
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.solvers.cpsat.streams import planner as cpsat
@@ -21,7 +21,7 @@ from streamplan.solvers.cpsat.streams import planner as cpsat
 def bounds(graph, hardware, cap):
     """(plain, energetic)"""
     problem = Problem.of(graph, hardware, Request())
-    return Bounds(problem).within(cap), energetic.prove(problem, cap, None, Budget(work=10**6)).bound_ns
+    return StreamBounds(problem).within(cap), prove(problem, cap, None, Budget(work=10**6)).bound_ns
 
 
 def between_cuts(inner):
@@ -81,4 +81,4 @@ def test_a_wide_join_pays_for_each_wait():
     """
     problem = Problem.of(fork_join(6, 2000), Hardware("h", {}, 100, 400), Request())
     assert fork_join_ns(problem, 6) == 1000 + 4600 + 1000
-    assert Bounds(problem).within(6) < 6000
+    assert StreamBounds(problem).within(6) < 6000

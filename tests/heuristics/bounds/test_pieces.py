@@ -7,7 +7,7 @@ from random_graphs import fork_join, random_graph, random_hardware
 
 import streamplan
 from streamplan import Edge, Graph, Hardware, Op, Request
-from streamplan.heuristics.bounds.energetic import ledger_of
+from streamplan.heuristics.bounds.energetic.piece_bounds import piece_bounds_of
 from streamplan.heuristics.bounds.pieces import pieces_of
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams import greedy, search
@@ -49,13 +49,13 @@ def test_pieces_join_into_a_valid_plan_within_the_cap_and_above_the_bound(capaci
         assert pieces_of(problem)
         verdict = checked(graph, problem, search.plan(problem, 3, one_stream(problem), Budget(work=40)).schedule)
         assert verdict.streams <= 3
-        assert ledger_of(problem).weakest(3)[0] <= verdict.makespan_ns < sum(problem.least_ns)
+        assert piece_bounds_of(problem).weakest(3)[0] <= verdict.makespan_ns < sum(problem.least_ns)
 
 
-def test_equal_blocks_are_one_kind_so_a_long_graph_is_planned_as_well_as_a_short_one():
+def test_equal_blocks_are_one_piece_so_a_long_graph_is_planned_as_well_as_a_short_one():
     hardware = Hardware("h", {}, 700, 400)
-    kinds = pieces_of(Problem.of(fork_join(7, 2000, blocks=500), hardware, Request()))
-    assert sorted(len(kind.begins) for kind in kinds) == [1, 1, 498]
+    pieces = pieces_of(Problem.of(fork_join(7, 2000, blocks=500), hardware, Request()))
+    assert sorted(len(piece.begins) for piece in pieces) == [1, 1, 498]
     short, long = (
         streamplan.solve(fork_join(7, 2000, blocks=count), hardware, method="search", streams=4, work_limit=300).result
         for count in (1, 500)
@@ -68,6 +68,6 @@ def test_cpsat_on_pieces_proves_a_graph_too_large_for_it_whole():
     graph = chained([random_graph(rng, 5) for _ in range(3)] * 12, 1)
     problem = Problem.of(graph, Hardware("h", {"aic": 4, "aiv": 6}, 150, 400), Request())
     start = greedy.plan(problem, 3, None, Budget(work=10)).schedule
-    before = ledger_of(problem).weakest(3)[0]
+    before = piece_bounds_of(problem).weakest(3)[0]
     proposal = plan_pieces(problem, 3, start, Budget(work=20_000))
     assert before < proposal.bound_ns == checked(graph, problem, proposal.schedule).makespan_ns

@@ -9,9 +9,9 @@ import pytest
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping import contiguous
 from streamplan.heuristics.mapping.contiguous.contraction import contractions, folded
+from streamplan.heuristics.mapping.contiguous.costs import SplitCosts
 from streamplan.heuristics.mapping.contiguous.kernels.sets import list_sets
 from streamplan.heuristics.mapping.contiguous.kernels.stages import extend
-from streamplan.heuristics.mapping.contiguous.prices import Prices
 from streamplan.heuristics.mapping.contiguous.program import lattice_of
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
@@ -122,7 +122,7 @@ def test_the_makespan_that_ranks_splits_is_the_simulated_one():
         graph = Graph(tuple(replace(op, device=None, group=None) for op in graph.ops), graph.edges)
         problem = problem_of(graph, Hardware(link=Link(0.7, 5, exclusive=False)), 3, "latency")
         device = [rng.randrange(3) for _ in graph.ops]
-        assert Prices(problem).score_ns(device) == value(graph, problem, Mapping(range(8), device))
+        assert SplitCosts(problem).score_ns(device) == value(graph, problem, Mapping(range(8), device))
 
 
 def test_a_memory_bound_chain_takes_the_fewest_and_cheapest_cuts():
@@ -148,7 +148,7 @@ def test_free_leaves_are_folded_unless_memory_could_need_them_elsewhere():
     graph = Graph((*leaves, Op("use", 5)), tuple(Edge(op.name, "use", 1) for op in leaves))
     for memory_bytes, sets in ((8, 2), (7, 2**8 + 1)):
         problem = problem_of(graph, Hardware(link=Link(1), memory_bytes=memory_bytes), 2)
-        blocks = folded(next(contractions(problem)), Prices(problem).room_bytes)
+        blocks = folded(next(contractions(problem)), SplitCosts(problem).room_bytes)
         assert len(lattice_of(blocks, 1000).member) == sets
 
 

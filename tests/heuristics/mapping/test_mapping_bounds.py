@@ -3,14 +3,14 @@
 from random_graphs import chain
 
 from streamplan import Device, Graph, Hardware, Link, Op, Request
-from streamplan.heuristics.mapping.bounds import PlainBounds
+from streamplan.heuristics.mapping.bounds import MappingBounds
 from streamplan.heuristics.mapping.problem import MappingProblem
 
 UNEQUAL = Hardware(link=Link(1), devices={1: Device(speed=3)})
 
 
 def bounds(graph, hardware=UNEQUAL, **options):
-    return PlainBounds(MappingProblem.of(graph, hardware, Request(**options), [0, 1]))
+    return MappingBounds(MappingProblem.of(graph, hardware, Request(**options), [0, 1]))
 
 
 def test_the_work_is_shared_among_the_fastest_devices():

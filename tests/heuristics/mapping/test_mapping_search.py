@@ -7,11 +7,11 @@ from itertools import permutations, product, starmap
 import pytest
 
 from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.kernels.arrays import NEVER
 from streamplan.heuristics.mapping import greedy, search
-from streamplan.heuristics.mapping.draft import MappingDraft
 from streamplan.heuristics.mapping.mapping import Mapping
-from streamplan.heuristics.mapping.placing.arrays import NEVER
 from streamplan.heuristics.mapping.problem import MappingProblem
+from streamplan.heuristics.mapping.solution import MappingSolution
 from streamplan.models.checker import check_plan
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Device, Hardware, Link
@@ -95,16 +95,16 @@ def test_every_state_of_the_search_has_the_value_that_the_simulator_gives(object
         case = random_case(seed, 3 + seed % 18, objective)
         if not all(case.problem.allowed):
             continue
-        draft = MappingDraft(case.problem, seed)
-        greedy.build(draft, Budget(work=5))
-        if draft.best_ns == NEVER:
+        solution = MappingSolution(case.problem, seed)
+        greedy.build(solution, Budget(work=5))
+        if solution.best_ns == NEVER:
             continue
-        draft.set(draft.best_order, draft.best_device)
+        solution.set(solution.best_order, solution.best_device)
         for _ in range(4):
-            draft.anneal(0.1, 3000.0, 0.5)
-            state = Mapping(draft.state.order.tolist(), draft.state.device[draft.units.of].tolist())
-            assert case.value(state) == draft.value_ns, seed
-        assert case.value(draft.best()) == draft.best_ns, seed
+            solution.anneal(0.1, 3000.0, 0.5)
+            state = Mapping(solution.state.order.tolist(), solution.state.device[solution.units.of].tolist())
+            assert case.value(state) == solution.value_ns, seed
+        assert case.value(solution.best()) == solution.best_ns, seed
         compared += 1
     assert compared > 60
 
@@ -144,11 +144,11 @@ def test_search_improves_on_greedy_and_repeats_under_a_work_limit(objective):
 @both_objectives
 def test_annealing_alone_spreads_a_graph_that_starts_on_one_device(objective):
     case = Case(layered(100), Hardware(link=Link(10)), 4, objective)
-    draft = MappingDraft(case.problem, 0)
-    draft.set(draft.best_order, draft.best_device)
-    serial_ns = draft.best_ns
-    search.improve(draft, Budget(work=100))
-    assert case.value(draft.best()) <= 1.05 * case.value(case.run(greedy)) < 0.7 * serial_ns
+    solution = MappingSolution(case.problem, 0)
+    solution.set(solution.best_order, solution.best_device)
+    serial_ns = solution.best_ns
+    search.improve(solution, Budget(work=100))
+    assert case.value(solution.best()) <= 1.05 * case.value(case.run(greedy)) < 0.7 * serial_ns
 
 
 def test_search_keeps_a_start_whose_fused_send_it_cannot_beat():

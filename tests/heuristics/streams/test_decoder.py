@@ -8,33 +8,35 @@ from random_graphs import fork_join, random_case
 
 from streamplan import Graph, Hardware, Op, Request
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.draft import Draft
-from streamplan.heuristics.structure.events import needed_events
+from streamplan.heuristics.streams.solution import StreamSolution
+from streamplan.heuristics.structure.events import reduced_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import check_plan
 
 
 def random_draft(problem, rng):
-    draft = Draft(problem, rng.randint(1, 6), Budget(work=1))
+    solution = StreamSolution(problem, rng.randint(1, 6), Budget(work=1))
     depth = []
     for earlier in problem.before:
         depth.append(max((depth[op] for op in earlier), default=0) + rng.random() ** 3 + 1e-9)
-    draft.set(
+    solution.set(
         sorted(range(problem.size), key=depth.__getitem__),
         [rng.randrange(len(modes)) for modes in problem.modes],
         [rng.choice([-1, rng.randrange(problem.size), -2 - rng.randrange(7)]) for _ in depth],
         rng.choice([0, 300]),
         rng.choice([1, 2, 24]),
     )
-    return draft
+    return solution
 
 
-def assert_exact(graph, problem, draft):
-    plan = draft.schedule().to_plan(problem)
+def assert_exact(graph, problem, solution):
+    plan = solution.schedule().to_plan(problem)
     verdict = check_plan(graph, problem.hardware, plan, capacity=problem.capacity)
     assert verdict.valid, verdict.reason
-    assert [verdict.timeline.start_ns[graph.index[name]] for name in problem.names] == draft.state.start[:-1].tolist()
-    assert draft.score[1:] == (verdict.makespan_ns, verdict.streams, verdict.events)
+    assert [verdict.timeline.start_ns[graph.index[name]] for name in problem.names] == solution.state.start[
+        :-1
+    ].tolist()
+    assert solution.score[1:] == (verdict.makespan_ns, verdict.streams, verdict.events)
     assert not implied_events(plan)
     return verdict
 
@@ -45,10 +47,10 @@ def test_random_genes_decode_to_the_simulated_times(capacity):
     for seed in range(250):
         graph, hardware = random_case(seed, 2 + seed % 45, free_events=seed % 5 == 0, labels=0.2 * (seed % 3 == 0))
         problem = Problem.of(graph, hardware, Request(capacity=capacity))
-        draft = random_draft(problem, random.Random(seed))
-        queued += assert_exact(graph, problem, draft).queued_ns
-        draft.tidy()
-        assert_exact(graph, problem, draft)
+        solution = random_draft(problem, random.Random(seed))
+        queued += assert_exact(graph, problem, solution).queued_ns
+        solution.tidy()
+        assert_exact(graph, problem, solution)
     assert bool(queued) == (capacity == "queue")
 
 
@@ -56,17 +58,17 @@ def test_pools_too_large_for_one_machine_word_are_all_respected():
     pools = {f"pool{at}": 2**30 for at in range(5)}
     graph = Graph([Op(f"{pool}.{copy}", 1000, {pool: 2**29 + 1}) for pool in pools for copy in range(2)])
     problem = Problem.of(graph, Hardware("wide", pools), Request())
-    draft = Draft(problem, 10, Budget(work=1))
-    draft.set(range(10), [0] * 10)
-    assert assert_exact(graph, problem, draft).makespan_ns == 2000
+    solution = StreamSolution(problem, 10, Budget(work=1))
+    solution.set(range(10), [0] * 10)
+    assert assert_exact(graph, problem, solution).makespan_ns == 2000
 
 
 def test_cores_are_handed_over_along_a_stream_without_an_event():
     graph = fork_join(3, demand={"aic": 4})
     problem = Problem.of(graph, Hardware("one", {"aic": 4}, 150, 400), Request())
-    draft = Draft(problem, 3, Budget(work=1))
-    draft.set(range(5), [0] * 5)
-    assert draft.score == (0, 17000, 1, 0)
+    solution = StreamSolution(problem, 3, Budget(work=1))
+    solution.set(range(5), [0] * 5)
+    assert solution.score == (0, 17000, 1, 0)
 
 
 def test_without_pools_the_decoder_and_the_pruner_find_the_same_events():
@@ -75,4 +77,4 @@ def test_without_pools_the_decoder_and_the_pruner_find_the_same_events():
         graph = Graph([Op(op.name, op.duration_ns) for op in graph.ops], graph.edges)
         problem = Problem.of(graph, hardware, Request())
         schedule = random_draft(problem, random.Random(seed)).schedule()
-        assert sorted(needed_events(problem, schedule.order, schedule.stream)) == sorted(schedule.events)
+        assert sorted(reduced_events(problem.before, schedule.order, schedule.stream)) == sorted(schedule.events)

@@ -6,7 +6,7 @@ from random_graphs import random_case
 from streamplan import Request
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams import greedy, search
-from streamplan.heuristics.streams.fixed_order import FixedSearch
+from streamplan.heuristics.streams.fixed_order import FixedOrderSearch
 from streamplan.heuristics.streams.timing import times_of
 from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.problem import Problem
@@ -31,9 +31,9 @@ def test_the_compiled_times_and_events_of_any_assignment_are_the_simulators():
         verdict, times = checked(graph, problem, schedule), times_of(problem, schedule)
         assert times.start_ns == [verdict.timeline.start_ns[graph.index[name]] for name in problem.names]
         assert (times.makespan_ns, times.queued_ns) == (verdict.makespan_ns, verdict.queued_ns)
-        annealer = FixedSearch(problem, 5, Budget(work=1))
+        annealer = FixedOrderSearch(problem, 5, Budget(work=1))
         annealer.adopt(schedule)
-        assert annealer.notes.best_score.tolist() == [0, verdict.makespan_ns, verdict.events]
+        assert annealer.state.best_score.tolist() == [0, verdict.makespan_ns, verdict.events]
         queued += verdict.queued_ns
     assert queued
 

@@ -10,7 +10,7 @@ from odd_cases import fits
 from streamplan import Edge, Graph, Hardware, Op, Request
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams import greedy
-from streamplan.heuristics.streams.memory_edges import restricted
+from streamplan.heuristics.streams.memory_edges import with_memory_edges
 from streamplan.heuristics.streams.memory_orders import order_within
 from streamplan.heuristics.structure.activations import Activations
 from streamplan.heuristics.structure.problem import Problem
@@ -42,7 +42,7 @@ def test_a_plan_of_the_restricted_problem_fits_whatever_the_durations(seed):
     activations = Activations(Problem.of(graph, Hardware(), Request()), graph)
     order = order_within(activations, 0).order
     hardware = Hardware(memory_bytes=activations.peak_bytes(order) + rng.choice([0, 5, 15]))
-    problem = restricted(activations, hardware.memory_bytes, order, 4, depth_first=seed % 2)
+    problem = with_memory_edges(activations, hardware.memory_bytes, order, 4, depth_first=seed % 2)
     plan = greedy.plan(problem, 6, None, Budget(work=1)).schedule.to_plan(problem)
     for _ in range(5):
         other = Graph([Op(op.name, rng.randint(1, 50)) for op in graph.ops], graph.edges)

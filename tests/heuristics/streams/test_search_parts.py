@@ -7,10 +7,10 @@ from random_graphs import random_case
 import streamplan
 from streamplan import Edge, Graph, Hardware, Mode, Op, Request
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.draft import Draft
-from streamplan.heuristics.streams.greedy import best_draft
+from streamplan.heuristics.streams.greedy import greedy_solution
 from streamplan.heuristics.streams.search.packing import Packer
-from streamplan.heuristics.streams.timetable import evolve
+from streamplan.heuristics.streams.solution import StreamSolution
+from streamplan.heuristics.streams.timetable.evolution import evolve
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.checker import check_plan
 from streamplan.solvers.cpsat.streams.lns import plan_windows
@@ -22,18 +22,18 @@ def simulated(graph, problem, schedule):
     return verdict.makespan_ns
 
 
-def pack(draft, budget):
-    Packer(draft, 0).run(budget)
-    return draft.schedule()
+def pack(solution, budget):
+    Packer(solution, 0).run(budget)
+    return solution.schedule()
 
 
-def breed(draft, budget):
-    evolve(draft, budget)
-    return draft.schedule()
+def breed(solution, budget):
+    evolve(solution, budget)
+    return solution.schedule()
 
 
-def windows(draft, budget):
-    return plan_windows(draft.problem, draft.streams, draft.schedule(), budget).schedule
+def windows(solution, budget):
+    return plan_windows(solution.problem, solution.streams, solution.schedule(), budget).schedule
 
 
 @pytest.mark.parametrize(
@@ -45,9 +45,9 @@ def test_it_improves_on_greedy(improve, free_events, work):
     for seed in range(3):
         graph, hardware = random_case(seed, 60, free_events, labels=0.1 * (seed == 2))
         problem = Problem.of(graph, hardware, Request())
-        draft = best_draft(problem, 4, Budget(work=100))
-        before += simulated(graph, problem, draft.schedule())
-        after += simulated(graph, problem, improve(draft, Budget(work=work)))
+        solution = greedy_solution(problem, 4, Budget(work=100))
+        before += simulated(graph, problem, solution.schedule())
+        after += simulated(graph, problem, improve(solution, Budget(work=work)))
     assert after < 0.99 * before
 
 
@@ -55,10 +55,10 @@ def test_the_timetable_search_matches_brute_force():
     for seed in range(30):
         graph, hardware = random_case(seed, 5, free_events=True, zeros=0)
         problem = Problem.of(graph, hardware, Request())
-        draft = Draft(problem, 2 + seed % 2, Budget(work=1))
-        draft.set(range(5), [0] * 5, -2)
-        assert simulated(graph, problem, breed(draft, Budget(work=50))) == best_makespan_ns(
-            graph, hardware, draft.streams
+        solution = StreamSolution(problem, 2 + seed % 2, Budget(work=1))
+        solution.set(range(5), [0] * 5, -2)
+        assert simulated(graph, problem, breed(solution, Budget(work=50))) == best_makespan_ns(
+            graph, hardware, solution.streams
         )
 
 

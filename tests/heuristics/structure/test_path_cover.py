@@ -6,7 +6,8 @@ from itertools import pairwise, product
 import networkx as nx
 import pytest
 
-from streamplan.heuristics.structure.path_cover import path_cover, without_implied_edges
+from streamplan.heuristics.structure.dag import without_implied_edges
+from streamplan.heuristics.structure.path_cover import path_cover
 from streamplan.models.topology import invert
 
 

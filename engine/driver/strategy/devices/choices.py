@@ -17,7 +17,7 @@ def device_choices(problem: MappingProblem, count: int) -> tuple[list[tuple[int,
     pinned = {op.device for op in problem.ops}
     speed = hardware.speed_of
     fixed = [device for device in ids if device in pinned]
-    classes = [[ids[at] for at in kind] for kind in problem.twins if ids[kind[0]] not in pinned]
+    classes = [[ids[at] for at in kind] for kind in problem.symmetry_classes if ids[kind[0]] not in pinned]
 
     def room(device: int) -> float:
         return float("inf") if (size := hardware.memory_on(device)) is None else size

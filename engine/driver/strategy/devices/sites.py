@@ -7,7 +7,7 @@ from streamplan.driver.methods import TENSOR_PARALLEL
 from streamplan.driver.scoreboard import Cell, Scoreboard
 from streamplan.driver.strategy.devices.choices import device_choices
 from streamplan.driver.strategy.devices.obstacles import label_obstacle, obstacle, oversized_op
-from streamplan.heuristics.mapping.bounds import PlainBounds
+from streamplan.heuristics.mapping.bounds import MappingBounds
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.errors import MethodUnavailableError
@@ -48,7 +48,7 @@ class Sites:
         """For a cap whose sites cover every plan that the request allows: their problems."""
         self.whole = MappingProblem.of(board.graph, board.hardware, board.request)
         self._oversized = oversized_op(board, self.whole)
-        self._bounds = [PlainBounds(self.whole)]
+        self._bounds = [MappingBounds(self.whole)]
 
     def open(self, count: int) -> list[Site]:
         """Claim the count's obstacle or its plain bounds, and return its sites. Call it with ascending counts."""
@@ -88,5 +88,5 @@ class Sites:
                 )
             return []
         site = self.derive(sharded, count, device_ids)
-        self._bounds.append(PlainBounds(site.problem.on(self.whole.device_ids)))
+        self._bounds.append(MappingBounds(site.problem.on(self.whole.device_ids)))
         return [site]

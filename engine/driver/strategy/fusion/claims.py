@@ -5,9 +5,9 @@ from streamplan.driver.methods import AUTO
 from streamplan.driver.reasons import claim_obstacles
 from streamplan.driver.scoreboard import Cell, Scoreboard
 from streamplan.driver.strategy.fusion.trials import Trials
-from streamplan.heuristics.bounds.plain import Bounds
+from streamplan.heuristics.bounds.plain import StreamBounds
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.mapping.bounds import PlainBounds
+from streamplan.heuristics.mapping.bounds import MappingBounds
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.transforms.fusion.build import relaxed_graph
@@ -21,12 +21,12 @@ def claim_relaxed(trials: Trials, budget: Budget | None) -> None:
     board = trials.board
     hardware, request = board.hardware, board.request
     graph = relaxed_graph(trials.prices, trials.chains.runs(trials.all))
-    one = None if hardware.devices else Bounds(Problem.of(graph, hardware, request))
+    one = None if hardware.devices else StreamBounds(Problem.of(graph, hardware, request))
     if one and budget and request.devices[0] == 1:
         _claim_energetic(board, one.problem, budget)
     several = None
     if one is None or request.devices[-1] > 1:
-        several = PlainBounds(MappingProblem.of(graph, hardware, request))
+        several = MappingBounds(MappingProblem.of(graph, hardware, request))
     # On a device of another speed each member's duration is rounded up, and a fused op's only once.
     rounding_ns = len(trials.all) if hardware.devices else 0
     for cell in board.cells:
@@ -39,13 +39,13 @@ def claim_relaxed(trials: Trials, budget: Budget | None) -> None:
 
 def _claim_energetic(board: Scoreboard, problem: Problem, budget: Budget) -> None:
     load_planners(AUTO, problem.order)
-    from streamplan.heuristics.bounds.energetic import ledger_of, prove
+    from streamplan.heuristics.bounds.energetic.piece_bounds import piece_bounds_of, prove
 
     caps = board.request.streams
     most = board.hardware.max_streams or caps[-1]
     board.claim_bound(Cell(1, caps[-1]), prove(problem, min(caps[-1], most), None, budget).bound_ns)
     for cap in caps[:15]:
-        board.claim_bound(Cell(1, cap), ledger_of(problem).weakest(min(cap, most))[0])
+        board.claim_bound(Cell(1, cap), piece_bounds_of(problem).weakest(min(cap, most))[0])
 
 
 def claim_proved(trials: Trials) -> None:

@@ -15,7 +15,7 @@ from streamplan.driver.strategy.streams.baselines import QUICK, SLOW, baseline_r
 from streamplan.driver.strategy.streams.memory import within_memory
 from streamplan.driver.strategy.streams.race import Race, prove_bounds
 from streamplan.driver.strategy.streams.search import StreamSearch
-from streamplan.heuristics.bounds.plain import Bounds
+from streamplan.heuristics.bounds.plain import StreamBounds
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.schedule import one_stream
 from streamplan.solvers.shared.faults import contained
@@ -32,7 +32,7 @@ def plan_streams(board: Scoreboard, budget: Budget, device: int) -> Strategy:
     if problem.label_count <= 1:
         search.offer(one_stream(problem), "single", 1)
     with contained("the bounds", budget):
-        bounds = Bounds(problem)
+        bounds = StreamBounds(problem)
         for cap in board.request.streams:
             board.claim_bound(Cell(1, cap), bounds.within(min(cap, most)))
 
@@ -122,8 +122,8 @@ def _merge_back(search: StreamSearch, budget: Budget, cap: int) -> None:
 
 def _add_slack_plans(search: StreamSearch, budget: Budget, cap: int) -> None:
     """Search as if events were slower. That leaves slack wherever a stream waits for another, and has fewer do so."""
-    from streamplan.heuristics.streams.draft import Draft
     from streamplan.heuristics.streams.search import plan
+    from streamplan.heuristics.streams.solution import StreamSolution
 
     problem, best = search.problem, search.best_within(cap)
     for left, factor in zip((3, 2, 1), (0.5, 1.5, 4), strict=True):
@@ -133,6 +133,6 @@ def _add_slack_plans(search: StreamSearch, budget: Budget, cap: int) -> None:
         slower = replace(problem.hardware, event_latency_ns=problem.hardware.event_latency_ns + slack_ns)
         portion = budget.portion(budget.left / left - search.checks.ms, target_ns=0)
         if schedule := plan(replace(problem, hardware=slower), cap, best.schedule, portion).schedule:
-            draft = Draft(problem, cap, portion)
-            draft.adopt(schedule)
-            search.offer(draft.schedule(), "search", cap)
+            solution = StreamSolution(problem, cap, portion)
+            solution.adopt(schedule)
+            search.offer(solution.schedule(), "search", cap)

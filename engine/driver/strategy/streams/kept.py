@@ -12,7 +12,7 @@ from streamplan.driver.scoreboard import Scoreboard
 from streamplan.driver.strategy import shares
 from streamplan.driver.strategy.streams.memory import within_memory
 from streamplan.driver.strategy.streams.search import StreamSearch
-from streamplan.heuristics.bounds.plain import Bounds
+from streamplan.heuristics.bounds.plain import StreamBounds
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.given import pinned, schedule_of
@@ -58,7 +58,7 @@ def place_events(board: Scoreboard, budget: Budget, kept: Plan) -> Strategy:
             board.claim_impossible(cell, f"the streams cannot be kept: {board.refusals['greedy']}")
         return
     narrow = StreamSearch(pinned(problem, given)[0], board, device)
-    board.claim_bound(cell, Bounds(narrow.problem).on_exactly(cell.streams))
+    board.claim_bound(cell, StreamBounds(narrow.problem).on_exactly(cell.streams))
 
     def plan(asked: StreamSearch, budget: Budget, _caps: Sequence[int]) -> Strategy:
         if asked is narrow:

@@ -15,7 +15,7 @@ from streamplan.driver.scoreboard import MEMORY_ADVICE, Cell
 from streamplan.driver.strategy import shares
 from streamplan.driver.strategy.streams.search import StreamSearch
 from streamplan.heuristics.bounds.memory import memory_bound_ns
-from streamplan.heuristics.bounds.plain import Bounds
+from streamplan.heuristics.bounds.plain import StreamBounds
 from streamplan.heuristics.budget import LARGE_OPS, Budget
 from streamplan.heuristics.streams.memory_orders import order_within
 from streamplan.heuristics.structure.activations import Activations
@@ -40,7 +40,7 @@ def within_memory(search: StreamSearch, budget: Budget, method: str, plan: Plann
         yield from plan(search, budget, caps)
     if not caps or memory is None:
         return
-    earliest_first = sorted(range(problem.size), key=problem.heads_ns().__getitem__)
+    earliest_first = sorted(range(problem.size), key=problem.heads_ns.__getitem__)
     is_tight = memory.activations.peak_bytes(earliest_first) > memory.room_bytes or memory.order != range(problem.size)
     narrower = range(max(1, problem.label_count), min(most, 8) if is_tight else 0)  # They hold less at once.
     share = 1 if problem.order == "fixed" else shares.UNRESTRICTED_TIGHT if is_tight else shares.UNRESTRICTED
@@ -51,7 +51,7 @@ def within_memory(search: StreamSearch, budget: Budget, method: str, plan: Plann
         return
     if (best is None or best.value_ns > refused_ns) and (narrow := _best_restriction(memory, most, budget)):
         own = board.child(request=replace(board.request, devices=(1,)))  # Its bounds hold only for it.
-        own.claim_bound(Cell(1, most), Bounds(narrow).within(most))
+        own.claim_bound(Cell(1, most), StreamBounds(narrow).within(most))
         restricted = StreamSearch(narrow, own, search.device, search.checks)
         yield from plan(restricted, budget.part(shares.RESTRICTED), caps)
         _drop_needless_events(restricted, problem, most, budget)
@@ -88,8 +88,8 @@ def _tight_memory(search: StreamSearch, method: str) -> _Memory | None:
 
 def _best_restriction(memory: _Memory, cap: int, budget: Budget) -> Problem | None:
     """Of the restrictions that a few list schedules give, the one that `greedy` does best on."""
-    from streamplan.heuristics.streams.greedy import best_draft
-    from streamplan.heuristics.streams.memory_edges import restricted
+    from streamplan.heuristics.streams.greedy import greedy_solution
+    from streamplan.heuristics.streams.memory_edges import with_memory_edges
 
     size = memory.activations.problem.size
     scored: list[tuple[tuple[int, ...], Problem]] = []
@@ -98,8 +98,8 @@ def _best_restriction(memory: _Memory, cap: int, budget: Budget) -> Problem | No
     ):
         if scored and budget.is_late(size):
             break
-        if problem := restricted(*memory, streams, depth_first):
-            scored.append((best_draft(problem, cap, Budget(work=0, parent=budget)).score, problem))
+        if problem := with_memory_edges(*memory, streams, depth_first):
+            scored.append((greedy_solution(problem, cap, Budget(work=0, parent=budget)).score, problem))
     return min(scored, key=lambda entry: entry[0])[1] if scored else None
 
 

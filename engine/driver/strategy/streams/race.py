@@ -131,8 +131,8 @@ def prove_bounds(search: StreamSearch, budget: Budget, caps: Sequence[int]) -> S
 
 
 def _claim_piece_bounds(search: StreamSearch, budget: Budget, caps: Sequence[int]) -> None:
-    from streamplan.heuristics.bounds.energetic import ledger_of
+    from streamplan.heuristics.bounds.energetic.piece_bounds import piece_bounds_of
 
     with contained("the bounds", budget):
         for cap in caps[:15]:
-            search.board.claim_bound(Cell(1, cap), ledger_of(search.problem).weakest(cap)[0])
+            search.board.claim_bound(Cell(1, cap), piece_bounds_of(search.problem).weakest(cap)[0])

@@ -3,26 +3,23 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from streamplan.heuristics.compiled import kernel, step
-from streamplan.heuristics.kernels.arrays import Ints
-
-Floats = NDArray[np.float64]
+from streamplan.heuristics.kernels.arrays import Floats, Ints
 
 SAFETY = 1 - 1e-10
 """Covers the rounding of sums of floats."""
 
 
-class Sweep(NamedTuple):
+class HeadState(NamedTuple):
+    """A graph, or its reverse, with the arrays in which its heads are raised."""
+
     before_at: Ints
     before: Ints
     least: Ints
     weight: Floats
     """[op, resource]: ops that may run together never weigh more than the time that they share."""
     head: Ints
-    """Lower bounds on the starts, which the sweep raises."""
+    """Lower bounds on the starts, which `raise_heads` raises."""
     ancestors: Ints
     """[op, word]: a bit for each op."""
     by_head: Ints
@@ -30,10 +27,11 @@ class Sweep(NamedTuple):
 
 
 @step
-def _crowded_start(s: Sweep, op: int, streams: int, hand_over: int) -> int:
-    """For any time t, the ancestors that cannot start before t must all be done, after t, before the op starts.
+def _energetic_start(s: HeadState, op: int, streams: int, hand_over: int) -> int:
+    """A lower bound on the op's start from the work of its ancestors.
 
-    On streams, those that are not the op's own must end a hand-over earlier.
+    For any time t, the ancestors that cannot start before t must all run between t and the op's start. Those that are
+    not on the op's stream must end a hand-over earlier.
     """
     for resource in range(len(s.total)):
         s.total[resource] = 0
@@ -51,8 +49,11 @@ def _crowded_start(s: Sweep, op: int, streams: int, hand_over: int) -> int:
 
 
 @step
-def _joined_start(s: Sweep, op: int, hand_over: int) -> int:
-    """Of the two predecessors that end last, one is on another stream, or they run one after the other."""
+def _joined_start(s: HeadState, op: int, hand_over: int) -> int:
+    """A lower bound on the op's start from its two predecessors that end last.
+
+    One of them is on another stream, or they run one after the other.
+    """
     last, second = -1, -1
     for at in range(s.before_at[op], s.before_at[op + 1]):
         other = s.before[at]
@@ -68,8 +69,8 @@ def _joined_start(s: Sweep, op: int, hand_over: int) -> int:
 
 
 @kernel
-def raise_heads(s: Sweep, streams: int, hand_over: int) -> int:
-    """Return the work done."""
+def raise_heads(s: HeadState, streams: int, hand_over: int) -> int:
+    """Raise each op's head in topological order, and sort `by_head`. Return the work done."""
     work = 0
     for op in range(len(s.head)):
         first, last = s.before_at[op], s.before_at[op + 1]
@@ -81,7 +82,7 @@ def raise_heads(s: Sweep, streams: int, hand_over: int) -> int:
         if last > first:
             s.head[op] = max(s.head[op], _joined_start(s, op, hand_over))
         if last > first + 1:
-            s.head[op] = max(s.head[op], _crowded_start(s, op, streams, hand_over))
+            s.head[op] = max(s.head[op], _energetic_start(s, op, streams, hand_over))
             work += op
         at = op
         while at and s.head[s.by_head[at - 1]] > s.head[op]:
@@ -92,8 +93,11 @@ def raise_heads(s: Sweep, streams: int, hand_over: int) -> int:
 
 
 @kernel
-def squeeze(s: Sweep, tail: Ints, thresholds: Ints, streams: int) -> int:
-    """The ops that start after t, and are followed by at least q, must fit between the two. `by_head` is sorted."""
+def squeeze(s: HeadState, tail: Ints, thresholds: Ints, streams: int) -> int:
+    """A lower bound on the makespan from the ops with a head of at least t and a tail of at least q.
+
+    They must all fit between the two. `by_head` must be sorted.
+    """
     best = 0
     for threshold in thresholds:
         for resource in range(len(s.total)):

@@ -1,7 +1,8 @@
 """Lists the downward-closed sets of a graph, breadth first."""
 
 from streamplan.heuristics.compiled import kernel, step
-from streamplan.heuristics.mapping.contiguous.kernels.tables import Ints, Lattice
+from streamplan.heuristics.kernels.arrays import Ints
+from streamplan.heuristics.mapping.contiguous.kernels.tables import Lattice
 
 
 @step
@@ -17,32 +18,10 @@ def list_sets(
     member, arc_block, blocks = sets.member, sets.arc_block, len(before_at) - 1
     count, arcs, at = 1, 0, 0
     while at < count:
-        first, added = arcs, sets.added[at]
+        first = arcs
         if arcs + blocks > len(arc_block):
             return 0
-        if at == 0:
-            for block in range(blocks):
-                if before_at[block] == before_at[block + 1]:
-                    arc_block[arcs] = block
-                    arcs += 1
-        else:
-            for arc in range(sets.arc_at[sets.parent[at]], sets.arc_at[sets.parent[at] + 1]):
-                if arc_block[arc] != added:
-                    arc_block[arcs] = arc_block[arc]
-                    arcs += 1
-            for edge in range(after_at[added], after_at[added + 1]):
-                block = after[edge]
-                waiting = before_at[block + 1] - 1
-                while waiting >= before_at[block] and holds(member, at, before[waiting]):
-                    waiting -= 1
-                if waiting < before_at[block]:
-                    place = arcs
-                    while place > first and arc_block[place - 1] > block:
-                        arc_block[place] = arc_block[place - 1]
-                        place -= 1
-                    arc_block[place] = block
-                    arcs += 1
-        sets.arc_at[at + 1] = arcs
+        arcs = sets.arc_at[at + 1] = _list_arcs(sets, before_at, before, after_at, after, at, first)
         for arc in range(first, arcs):
             if count == len(member):
                 return 0
@@ -60,6 +39,35 @@ def list_sets(
             sets.arc_set[arc] = table[slot]
         at += 1
     return count
+
+
+@step
+def _list_arcs(sets: Lattice, before_at: Ints, before: Ints, after_at: Ints, after: Ints, at: int, first: int) -> int:
+    """List the blocks that can join set `at`, rising, as the arcs from `first` on. Return the new number of arcs."""
+    member, arc_block, added, arcs = sets.member, sets.arc_block, sets.added[at], first
+    if at == 0:
+        for block in range(len(before_at) - 1):
+            if before_at[block] == before_at[block + 1]:
+                arc_block[arcs] = block
+                arcs += 1
+    else:
+        for arc in range(sets.arc_at[sets.parent[at]], sets.arc_at[sets.parent[at] + 1]):
+            if arc_block[arc] != added:
+                arc_block[arcs] = arc_block[arc]
+                arcs += 1
+        for edge in range(after_at[added], after_at[added + 1]):
+            block = after[edge]
+            waiting = before_at[block + 1] - 1
+            while waiting >= before_at[block] and holds(member, at, before[waiting]):
+                waiting -= 1
+            if waiting < before_at[block]:
+                place = arcs
+                while place > first and arc_block[place - 1] > block:
+                    arc_block[place] = arc_block[place - 1]
+                    place -= 1
+                arc_block[place] = block
+                arcs += 1
+    return arcs
 
 
 @step

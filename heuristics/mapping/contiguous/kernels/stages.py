@@ -1,17 +1,9 @@
-"""One step of the DP: every way to give the next device a stage."""
+"""One step of the DP: tries every stage that the next device could take."""
 
 from streamplan.heuristics.compiled import kernel, step
+from streamplan.heuristics.kernels.arrays import NEVER, Ints
 from streamplan.heuristics.mapping.contiguous.kernels.sets import holds
-from streamplan.heuristics.mapping.contiguous.kernels.tables import (
-    MISSING,
-    NEVER,
-    SHARED,
-    STAGED,
-    Costs,
-    Ints,
-    Lattice,
-    Search,
-)
+from streamplan.heuristics.mapping.contiguous.kernels.tables import MISSING, SHARED, STAGED, Costs, Labels, Lattice
 
 # A row of the stack. FIXED is the load that can only grow with the stage; OPEN is that of transfers to and from
 # blocks that may yet join it. WORST is the busiest link.
@@ -19,21 +11,22 @@ _SET, _ARC, _BLOCK, _FIXED, _OPEN, _WORST, _BYTES = range(7)
 STACK_COLUMNS = 7
 
 
+# Kept whole: an explicit-stack search, since compiled code here neither recurses nor allocates.
 @kernel
-def extend(
-    sets: Lattice, costs: Costs, search: Search, hope: Ints, stage: int, first: int, limit_ns: int, serial: bool
+def extend(  # noqa: C901
+    sets: Lattice, costs: Costs, search: Labels, cutoff: Ints, stage: int, first: int, limit_ns: int, serial: bool
 ) -> tuple[int, int]:
     """Grow stages from the labels from `first` on, for a while. Returns the next label and the steps taken.
 
     A stage's blocks are added in rising order, so that each larger set is met once. A label's value is the largest
-    load, or with `serial` the sum of the loads. `hope[stages used, set]` is the value that a label must be below.
+    load, or with `serial` the sum of the loads. `cutoff[stages used, set]` is the value that a label must be below.
     """
     value_ns, stack, labels = search.value_ns, search.stack, search.value_ns.shape[1]
     width, whole, last = labels // len(sets.member), len(sets.member) - 1, stage == len(costs.room_bytes) - 1
     steps = 0
     for label in range(first, labels):
         so_far = value_ns[stage, label]
-        if so_far >= hope[stage, label // width]:
+        if so_far >= cutoff[stage, label // width]:
             continue
         if steps > 500_000:
             return label, steps
@@ -79,7 +72,7 @@ def extend(
             value = stack[depth, _FIXED] + stack[depth, _OPEN]
             value = so_far + value if serial else max(so_far, value, stack[depth, _WORST])
             place = at * width + width - 1
-            if value < hope[stage + 1, at] and value < value_ns[stage + 1, place]:
+            if value < cutoff[stage + 1, at] and value < value_ns[stage + 1, place]:
                 while place > at * width and value < value_ns[stage + 1, place - 1]:
                     value_ns[stage + 1, place] = value_ns[stage + 1, place - 1]
                     search.previous[stage + 1, place] = search.previous[stage + 1, place - 1]
@@ -88,9 +81,10 @@ def extend(
     return labels, steps
 
 
+# Kept whole: the DP's innermost loop, whose cases all update the same four sums.
 @step
-def _move(
-    sets: Lattice, costs: Costs, search: Search, stage: int, depth: int, block: int, sign: int, serial: bool
+def _move(  # noqa: C901
+    sets: Lattice, costs: Costs, search: Labels, stage: int, depth: int, block: int, sign: int, serial: bool
 ) -> int:
     """Put a block into the stage, or with a negative sign take it out. Returns the steps taken.
 
@@ -147,7 +141,7 @@ def _move(
 
 
 @step
-def _stage_of(sets: Lattice, search: Search, stage: int, block: int) -> int:
+def _stage_of(sets: Lattice, search: Labels, stage: int, block: int) -> int:
     """The earlier stage that has the block, or else this one."""
     while holds(sets.member, search.path[stage], block):
         stage -= 1
@@ -161,8 +155,8 @@ def _staging_ns(costs: Costs, link: int, net: int, serial: bool) -> int:
 
 
 @step
-def _load_link(costs: Costs, search: Search, link: int, mode: int, other: int, net: int, sign: int) -> int:
+def _load_link(costs: Costs, search: Labels, link: int, direction: int, other: int, net: int, sign: int) -> int:
     """Add a transfer to a link's load, or take it off. Returns that load."""
     if costs.kind[link] == SHARED:
-        search.link_ns[mode, other] += sign * costs.price_ns[link, costs.size[net]]
-    return NEVER if costs.kind[link] == MISSING else int(search.link_ns[mode, other])
+        search.link_ns[direction, other] += sign * costs.price_ns[link, costs.size[net]]
+    return NEVER if costs.kind[link] == MISSING else int(search.link_ns[direction, other])

@@ -2,12 +2,8 @@
 
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from streamplan.heuristics.kernels.arrays import Ints
 
-Ints = NDArray[np.int64]
-
-NEVER = 1 << 62
 MISSING, STAGED, SHARED, FREE = range(4)
 """What a transfer loads under throughput: it cannot happen; both devices; the link; nothing."""
 
@@ -56,8 +52,8 @@ class Costs(NamedTuple):
     """[link]"""
 
 
-class Search(NamedTuple):
-    """A label is one way to place a set on the first stages. A set has `width` of them, side by side."""
+class Labels(NamedTuple):
+    """The DP's labels and scratch space. A label is one placement of a set on the first stages; a set has `width`."""
 
     value_ns: Ints
     """[stages used, label]"""

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from streamplan.heuristics.compiled import kernel, step
 from streamplan.heuristics.kernels.arrays import NEVER, Ints, Tables
 from streamplan.heuristics.kernels.moves import draw
-from streamplan.heuristics.streams.timetable.kernels.serial import Profile, generate
+from streamplan.heuristics.streams.timetable.kernels.serial import ResourceProfile, generate
 
 
 class Population(NamedTuple):
-    """Members are rows. The child being made is in the one-dimensional arrays."""
+    """The members, a row each, and the child being made, in the one-dimensional arrays."""
 
     after_at: Ints
     after: Ints
@@ -26,7 +26,7 @@ class Population(NamedTuple):
 
 
 @kernel
-def admit(t: Tables, p: Profile, g: Population, spread: int) -> None:
+def admit(t: Tables, p: ResourceProfile, g: Population, spread: int) -> None:
     """Pack the child, and let it replace the worst member.
 
     If its starts differ from a member's by less than `spread` in all, it must beat that one instead, so that the
@@ -57,6 +57,7 @@ def admit(t: Tables, p: Profile, g: Population, spread: int) -> None:
 
 @step
 def _parent(g: Population) -> int:
+    """Choose a parent by binary tournament."""
     first, second = draw(g.rng, len(g.makespans)), draw(g.rng, len(g.makespans))
     member = first if g.makespans[first] < g.makespans[second] else second
     while g.makespans[member] == NEVER:
@@ -66,7 +67,7 @@ def _parent(g: Population) -> int:
 
 @step
 def _cross(g: Population, mother: int, father: int) -> None:
-    """A stretch in the middle has the father's order, and the rest the mother's."""
+    """Make the child by two-point crossover: the middle has the father's order, and the rest the mother's."""
     size, filled = len(g.order), 0
     begin = draw(g.rng, size)
     for op in range(size):
@@ -83,7 +84,7 @@ def _cross(g: Population, mother: int, father: int) -> None:
 
 @step
 def _mutate(t: Tables, g: Population) -> None:
-    """Move an op along the order, as far as its edges allow, and draw its way again."""
+    """Move an op along the order, as far as its edges allow, and draw its mode again."""
     at = draw(g.rng, len(g.order))
     op = g.order[at]
     g.mode[op] = draw(g.rng, t.mode_at[op + 1] - t.mode_at[op])
@@ -100,7 +101,7 @@ def _mutate(t: Tables, g: Population) -> None:
 
 
 @kernel
-def breed(t: Tables, p: Profile, g: Population, children: int, spread: int, mutations: int) -> None:
+def breed(t: Tables, p: ResourceProfile, g: Population, children: int, spread: int, mutations: int) -> None:
     for _ in range(children):
         _cross(g, _parent(g), _parent(g))
         for _ in range(draw(g.rng, mutations + 1)):

@@ -6,7 +6,7 @@ from streamplan.heuristics.compiled import kernel, step
 from streamplan.heuristics.kernels.arrays import NEVER, Ints, Tables
 
 
-class Profile(NamedTuple):
+class ResourceProfile(NamedTuple):
     """The pools' load over time, as a linked list of the instants at which it changes."""
 
     time: Ints
@@ -22,16 +22,38 @@ class Profile(NamedTuple):
 
 
 @step
-def _overflows(t: Tables, p: Profile, instant: int, mode: int) -> bool:
+def _overflows(t: Tables, p: ResourceProfile, instant: int, mode: int) -> bool:
     overflow = 0
     for word in range(len(t.guard)):
         overflow |= (p.load[instant, word] + t.packed[mode, word]) & t.guard[word]
     return overflow != 0
 
 
+@step
+def _sort_by_finish(p: ResourceProfile, order: Ints, instants: int, mirrored: Ints) -> int:
+    """Put the ops in `mirrored` by falling finish, with a counting sort. Return the makespan."""
+    for instant in range(instants):
+        p.slot[instant] = 0
+    for op in order:
+        p.slot[p.ends_at[op]] += 1
+    instant, left, makespan = 0, len(order), 0
+    while instant != 1:
+        makespan, left, p.slot[instant] = p.time[instant], left - p.slot[instant], left
+        instant = p.following[instant]
+    for op in order:
+        p.slot[p.ends_at[op]] -= 1
+        mirrored[p.slot[p.ends_at[op]]] = op
+    return makespan
+
+
 @kernel
-def generate(t: Tables, p: Profile, before_at: Ints, before: Ints, order: Ints, mode: Ints, mirrored: Ints) -> int:
-    """Return the makespan, and put in `mirrored` the ops by falling finish: the order for the other direction."""
+def generate(
+    t: Tables, p: ResourceProfile, before_at: Ints, before: Ints, order: Ints, mode: Ints, mirrored: Ints
+) -> int:
+    """Schedule the ops in this order, and return the makespan.
+
+    `mirrored` gets the ops by falling finish, which is the order for a pass in the other direction.
+    """
     p.time[0], p.following[0], p.time[1], instants = 0, 1, NEVER, 2
     for word in range(len(t.guard)):
         p.load[0, word] = t.headroom[word]
@@ -60,15 +82,4 @@ def generate(t: Tables, p: Profile, before_at: Ints, before: Ints, order: Ints, 
         p.ends_at[op] = instant
 
     p.steps[0] += steps + 10 * len(order)
-    for instant in range(instants):
-        p.slot[instant] = 0
-    for op in order:
-        p.slot[p.ends_at[op]] += 1
-    instant, left, makespan = 0, len(order), 0
-    while instant != 1:
-        makespan, left, p.slot[instant] = p.time[instant], left - p.slot[instant], left
-        instant = p.following[instant]
-    for op in order:
-        p.slot[p.ends_at[op]] -= 1
-        mirrored[p.slot[p.ends_at[op]]] = op
-    return makespan
+    return _sort_by_finish(p, order, instants, mirrored)

@@ -5,7 +5,7 @@ from random_graphs import random_case
 
 from streamplan import Request
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.streams.greedy import best_draft
+from streamplan.heuristics.streams.greedy import greedy_solution
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.solvers.cpsat.backend.solver import minimise
 from streamplan.solvers.cpsat.streams.relaxation import build_relaxation
@@ -17,15 +17,17 @@ from streamplan.solvers.shared.incumbent import Incumbent
 def test_the_hint_is_complete_and_feasible(free_events):
     for seed in range(15):
         problem = Problem.of(*random_case(seed, 20, free_events, labels=0.2 * (seed % 2)), Request())
-        draft = best_draft(problem, 4, Budget(work=10))
-        relaxation = build_relaxation(problem, 4, draft.score[1], Budget(work=1000))
-        relaxation.model.set_hint(hint_values(relaxation, Incumbent(problem).offer(draft.schedule(), Budget(work=1))))
+        solution = greedy_solution(problem, 4, Budget(work=10))
+        relaxation = build_relaxation(problem, 4, solution.score[1], Budget(work=1000))
+        relaxation.model.set_hint(
+            hint_values(relaxation, Incumbent(problem).offer(solution.schedule(), Budget(work=1)))
+        )
         assert len(relaxation.model.proto.solution_hint.vars) == len(relaxation.model.proto.variables)
         solver = cp_model.CpSolver()
         solver.parameters.fix_variables_to_their_hinted_value = True
         solver.parameters.num_workers = 1
         assert solver.solve(relaxation.model) == cp_model.OPTIMAL
-        assert solver.objective_value * relaxation.unit_ns == draft.score[1]
+        assert solver.objective_value * relaxation.unit_ns == solution.score[1]
 
 
 @pytest.mark.parametrize("free_events", [False, True])

@@ -39,7 +39,7 @@ def layered(size):
 
 @OBJECTIVES
 def test_any_mapping_is_a_warm_start_at_no_more_than_its_simulated_value(objective):
-    """Whichever twins it uses. The exact models give it exactly that value."""
+    """Whichever of equal devices it uses. The exact models give it exactly that value."""
     tried = 0
     for seed in range(25):
         graph, hardware, devices = tiny_case(seed)

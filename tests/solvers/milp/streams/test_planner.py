@@ -9,7 +9,7 @@ from random_graphs import random_case
 from streamplan import Graph, Hardware, Op, Request
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams import greedy
-from streamplan.heuristics.streams.draft import Draft
+from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import one_stream
 from streamplan.models.checker import check_plan
@@ -39,9 +39,9 @@ def makespan_ns(graph, problem, schedule):
 def test_at_30_ops_it_improves_on_one_stream_with_no_help(capacity, order, monkeypatch):
     graph, hardware = random_case(0, 30)
     problem = Problem.of(graph, hardware, Request(capacity=capacity, order=order))
-    draft = Draft(problem, 4, Budget(work=10))
-    draft.adopt(one_stream(problem))
-    assert draft.score[1] == sum(problem.least_ns), "the decoder alone gains nothing"
+    solution = StreamSolution(problem, 4, Budget(work=10))
+    solution.adopt(one_stream(problem))
+    assert solution.score[1] == sum(problem.least_ns), "the decoder alone gains nothing"
     monkeypatch.delattr(greedy, "plan")
     proposal = plan(problem, 4, one_stream(problem), Budget(work=400))
     assert proposal.bound_ns <= makespan_ns(graph, problem, proposal.schedule) < 0.9 * sum(problem.least_ns)

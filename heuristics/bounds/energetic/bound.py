@@ -1,37 +1,32 @@
-"""The energetic bound of one problem: heads and tails that count crowding, and the work that must fit between them."""
+"""The energetic bound: heads and tails that count resources, and the work that must fit between them."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain
 
 import numpy as np
 
-from streamplan.heuristics.bounds.energetic.kernels.heads import Floats, Sweep, raise_heads, squeeze
+from streamplan.heuristics.bounds.energetic.kernels.heads import HeadState, raise_heads, squeeze
 from streamplan.heuristics.bounds.energetic.weights import weights_of
 from streamplan.heuristics.bounds.plain import paths_with_events
 from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.kernels.arrays import Floats, flattened
 from streamplan.heuristics.structure.problem import Problem
 
 MAX_OPS = 20_000
-"""Ancestors take a bit for each pair of ops."""
+"""The sets of ancestors take a bit for each pair of ops."""
 STEPS_PER_WORK = 300_000
 
 
-def crowded_ns(problem: Problem, streams: int, budget: Budget) -> int:
-    """No plan on that many streams ends its last op earlier."""
+def energetic_bound_ns(problem: Problem, streams: int, budget: Budget) -> int:
+    """A lower bound on the last op's end in any plan on that many streams."""
     if not 0 < problem.size <= MAX_OPS:
         return 0
     weight, last = weights_of(problem, streams), problem.size - 1
     mirrored = [[last - op for op in later] for later in reversed(problem.after)]
-    forward = _sweep(
-        problem.before, problem.least_ns, weight, paths_with_events(problem, range(problem.size), problem.before)
-    )
-    backward = _sweep(
-        mirrored,
-        problem.least_ns[::-1],
-        weight[::-1].copy(),
-        paths_with_events(problem, range(last, -1, -1), problem.after)[::-1],
-    )
-    steps = sum(raise_heads(sweep, streams, problem.hand_over_ns) for sweep in (forward, backward))
+    heads = paths_with_events(problem, range(problem.size), problem.before)
+    tails = paths_with_events(problem, range(last, -1, -1), problem.after)
+    forward = _head_state(problem.before, problem.least_ns, weight, heads)
+    backward = _head_state(mirrored, problem.least_ns[::-1], weight[::-1].copy(), tails[::-1])
+    steps = sum(raise_heads(state, streams, problem.hand_over_ns) for state in (forward, backward))
     tail = backward.head[::-1].copy()
     distinct = np.unique(tail)
     thresholds = np.unique(np.concatenate([distinct[:32], distinct[:: max(1, len(distinct) // 48)]]))
@@ -39,11 +34,12 @@ def crowded_ns(problem: Problem, streams: int, budget: Budget) -> int:
     return max(int((forward.head + forward.least + tail).max()), squeeze(forward, tail, thresholds, streams))
 
 
-def _sweep(before: Sequence[Sequence[int]], least: Sequence[int], weight: Floats, heads: Sequence[int]) -> Sweep:
+def _head_state(
+    before: Sequence[Sequence[int]], least: Sequence[int], weight: Floats, heads: Sequence[int]
+) -> HeadState:
     size = len(before)
-    return Sweep(
-        before_at=np.array([0, *accumulate(map(len, before))], np.int64),
-        before=np.fromiter(chain.from_iterable(before), np.int64),
+    return HeadState(
+        *flattened(before),
         least=np.array(least, np.int64),
         weight=weight,
         head=np.array(heads, np.int64),

@@ -1,6 +1,7 @@
-"""The priorities and stream rules that list scheduling tries. No single one suits every graph."""
+"""The priority rules that list scheduling tries. No single one suits every graph."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,19 +10,29 @@ from streamplan.heuristics.streams.splits import splits
 from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import Problem
 
-Recipe = tuple[Ints, Ints, Ints | int, int]
-"""Arguments for `Draft.set`."""
+
+class PriorityRule(NamedTuple):
+    """The choices of one pass of list scheduling, as the arguments of `StreamSolution.set`."""
+
+    order: Ints
+    mode: Ints
+    leader: Ints | int
+    """For each op, the op whose stream it joins; or `AUTO` for all."""
+    wait_price_ns: int
 
 
 @per_problem
-def recipes_of(problem: Problem) -> list[Recipe]:
-    """The most promising first."""
-    return list(_recipes(problem))
+def priority_rules(problem: Problem) -> list[PriorityRule]:
+    """List the rules for a problem, the most promising first."""
+    return list(map(PriorityRule._make, _rules(problem)))
 
 
-def _recipes(problem: Problem) -> Iterator[Recipe]:
-    """Sorting is stable, so ops of equal priority stay in the graph order."""
-    heads, tails, least = np.array(problem.heads_ns()), np.array(problem.tails_ns()), np.array(problem.least_ns)
+def _rules(problem: Problem) -> Iterator[tuple[Ints, Ints, Ints | int, int]]:
+    """Combine op orders (by upward rank, slack, graph order and head) with modes, stream genes and prices of a wait.
+
+    Sorting is stable, so ops of equal priority stay in the graph order.
+    """
+    heads, tails, least = np.array(problem.heads_ns), np.array(problem.tails_ns), np.array(problem.least_ns)
     rank = tails + least
     orders = [np.argsort(key, kind="stable") for key in (-rank, heads - rank, np.arange(problem.size), heads)]
     modes, paths, hand_over = np.array(problem.fastest), path_genes(problem), problem.hand_over_ns
@@ -29,8 +40,8 @@ def _recipes(problem: Problem) -> Iterator[Recipe]:
     is_short = problem.hardware.max_events is not None and problem.hardware.max_events < problem.size
     for factor in (1, 4) if is_short else ():
         yield orders[0], modes, AUTO, factor * (hand_over + int(least.mean()) + 1)
-    for split, lanes in splits(problem, orders[0], paths) if problem.any_split else ():
-        yield orders[0], split, lanes, hand_over // 2
+    for split, leaders in splits(problem, orders[0], paths) if problem.any_split else ():
+        yield orders[0], split, leaders, hand_over // 2
     for shared in _shared_modes(problem, heads, rank):
         yield orders[0], shared, AUTO, hand_over // 2
         yield orders[0], shared, paths, hand_over // 2
@@ -57,35 +68,34 @@ def _by_chains(problem: Problem, rank: Ints) -> Ints:
 
 
 def _shared_modes(problem: Problem, heads: Ints, rank: Ints) -> Iterator[Ints]:
-    """Core limits for the ops that have company: each takes its quickest way within a half, or a quarter, of a pool.
+    """Yield modes in which each op that may overlap others keeps within a half, or a quarter, of its pool.
 
     One op that shares its cores gains nothing, so local search finds these only slowly.
     """
     if all(len(modes) == 1 for modes in problem.modes):
         return
     length = int((heads + rank).max())
-    early, late = np.sort(heads), np.sort(length - rank + np.array(problem.least_ns))
     ends = length - rank + np.array(problem.least_ns)
-    company = np.searchsorted(early, ends) - np.searchsorted(late, heads, side="right") - 1
+    overlaps = np.searchsorted(np.sort(heads), ends) - np.searchsorted(np.sort(ends), heads, side="right") - 1
     tables, fastest = tables_of(problem), np.array(problem.fastest)
     first = tables.mode_at[:-1]
     owner = np.repeat(np.arange(problem.size), np.diff(tables.mode_at))
     shares = (tables.demand / np.maximum(1, tables.pool_size)).max(axis=1, initial=0)
-    for parts, least_company in ((2, 1), (4, 3), (2, 8)):
+    for parts, min_overlaps in ((2, 1), (4, 3), (2, 8)):
         chosen = np.lexsort((tables.duration, np.maximum(shares, 1 / parts), owner))[first] - first
-        yield np.where(company >= least_company, chosen, fastest)
+        yield np.where(overlaps >= min_overlaps, chosen, fastest)
 
 
 @per_problem
 def path_genes(problem: Problem) -> Ints:
     """Genes by which each op hands its stream on to its most urgent successor that has none yet."""
-    rank = np.array(problem.tails_ns()) + np.array(problem.least_ns)
-    lead, urgency, after = [AUTO] * problem.size, rank.tolist(), problem.after
+    rank = np.array(problem.tails_ns) + np.array(problem.least_ns)
+    leader, urgency, after = [AUTO] * problem.size, rank.tolist(), problem.after
     for op in np.argsort(-rank, kind="stable").tolist():
-        heir = -1
+        successor = -1
         for later in after[op]:
-            if lead[later] == AUTO and (heir < 0 or urgency[later] > urgency[heir]):
-                heir = later
-        if heir >= 0:
-            lead[heir] = op
-    return np.array(lead)
+            if leader[later] == AUTO and (successor < 0 or urgency[later] > urgency[successor]):
+                successor = later
+        if successor >= 0:
+            leader[successor] = op
+    return np.array(leader)

@@ -1,4 +1,4 @@
-"""A genome with its decoded schedule: the Python side of the compiled decoder."""
+"""A solution of the stream planners: a genome and its decoded schedule. It is the Python side of the decoder."""
 
 from collections.abc import Sequence
 
@@ -20,6 +20,7 @@ Numbers = Sequence[int] | Ints
 
 
 def usable_streams(problem: Problem, cap: int) -> int:
+    """The cap, lowered to what the decoder can afford and raised to what the labels need."""
     return max(1, problem.label_count, min(cap, problem.size, max(MAX_STREAMS, MAX_CELLS // max(1, problem.size))))
 
 
@@ -31,39 +32,43 @@ def stream_numbers(problem: Problem, schedule: Schedule, streams: int, dissolve:
     return np.array([number.get(stream, -1) for stream in schedule.stream], np.int64)
 
 
-class Draft:
-    """Whatever its genes, the schedule orders every edge, honours labels and keeps the promised capacity."""
+class StreamSolution:
+    """A genome and its decoded schedule.
+
+    Whatever the genes, the schedule orders every edge, honours labels and keeps the promised capacity.
+    """
 
     def __init__(self, problem: Problem, cap: int, budget: Budget) -> None:
         self.problem, self.budget, self.tables = problem, budget, tables_of(problem)
         self.streams = usable_streams(problem, cap)
         self.state = new_state(self.tables, self.streams)
-        order, position, lead, mode = (np.zeros(problem.size, np.int64) for _ in range(4))
-        self.genome = Genome(order, position, lead, mode, np.zeros(1, np.int64), np.array([LOOK_BACK], np.int64))
+        order, position, leader, mode = (np.zeros(problem.size, np.int64) for _ in range(4))
+        self.genome = Genome(order, position, leader, mode, np.zeros(1, np.int64), np.array([LOOK_BACK], np.int64))
 
     def set(
         self,
         order: Numbers,
         mode: Numbers,
-        lead: Numbers | int = AUTO,
+        leader: Numbers | int = AUTO,
         wait_price_ns: int = 0,
         look_back: int = LOOK_BACK,
     ) -> None:
         """Take these genes and decode them."""
-        self.take(order, mode, lead, wait_price_ns, look_back)
+        self.take(order, mode, leader, wait_price_ns, look_back)
         self.decode()
 
     def take(
-        self, order: Numbers, mode: Numbers, lead: Numbers | int, wait_price_ns: int, look_back: int = LOOK_BACK
+        self, order: Numbers, mode: Numbers, leader: Numbers | int, wait_price_ns: int, look_back: int = LOOK_BACK
     ) -> None:
+        """Take these genes without decoding them."""
         self._set_order(order)
-        self.genome.mode[:], self.genome.lead[:] = mode, lead
+        self.genome.mode[:], self.genome.leader[:] = mode, leader
         self.genome.wait_price[0], self.genome.look_back[0] = wait_price_ns, look_back
 
     def adopt(self, schedule: Schedule, dissolve: int | None = None) -> None:
-        """Take a schedule's order, ways and streams. Ops of the stream `dissolve`, or beyond the cap, go anywhere."""
+        """Take a schedule's order, modes and streams. Ops of the stream `dissolve`, or beyond the cap, go anywhere."""
         self._set_order(schedule.order)
-        self.genome.mode[:], self.genome.lead[:] = schedule.mode, AUTO
+        self.genome.mode[:], self.genome.leader[:] = schedule.mode, AUTO
         self.genome.wait_price[0], self.genome.look_back[0] = self.problem.hand_over_ns // 4, LOOK_BACK
         self._encode(stream_numbers(self.problem, schedule, self.streams, dissolve))
 
@@ -82,7 +87,7 @@ class Draft:
 
     @property
     def score(self) -> tuple[int, int, int, int]:
-        """Lower is better: (events over `max_events`, makespan in ns, streams, events)."""
+        """(events over `max_events`, makespan in ns, streams, events). Lower is better."""
         tails = self.state.tail
         used, events = int((tails >= 0).sum()), int(self.state.wait_count.sum())
         makespan_ns = int(self.state.finish[tails].max()) + self.tables.overhead * max(0, used - 1)
@@ -90,14 +95,8 @@ class Draft:
 
     def genes(self) -> tuple[Ints, Ints, Ints, int, int]:
         """A copy of the genes, as arguments for `set`."""
-        genome = self.genome
-        return (
-            genome.order.copy(),
-            genome.mode.copy(),
-            genome.lead.copy(),
-            int(genome.wait_price[0]),
-            int(genome.look_back[0]),
-        )
+        order, _, leader, mode, wait_price, look_back = self.genome
+        return order.copy(), mode.copy(), leader.copy(), int(wait_price[0]), int(look_back[0])
 
     def schedule(self) -> Schedule:
         state, order = self.state, self.genome.order
