@@ -4,9 +4,10 @@ Source: hicann/ge, compiler/graph/partition/engine_partitioner.cc.
 """
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from graphlib import TopologicalSorter
 
-from streamplan.heuristics.structure.dag import Neighbours
+from streamplan.heuristics.structure.dag import Neighbours, find_root
 
 
 def clusters_of(kinds: Sequence[Hashable], before: Neighbours) -> tuple[list[int], dict[int, set[int]]]:
@@ -14,12 +15,7 @@ def clusters_of(kinds: Sequence[Hashable], before: Neighbours) -> tuple[list[int
     merged_into = list(range(len(kinds)))
     parents: dict[int, set[int]] = {}
     children: dict[int, set[int]] = {}
-
-    def find(node: int) -> int:
-        while merged_into[node] != node:
-            merged_into[node] = merged_into[merged_into[node]]
-            node = merged_into[node]
-        return node
+    find = partial(find_root, merged_into)
 
     def has_second_path(source: int, target: int) -> bool:
         stack = list(children[source] - {target}) if len(parents[target]) > 1 else []

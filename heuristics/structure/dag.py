@@ -1,4 +1,4 @@
-"""Levels, depth-first orders and the transitive reduction of a DAG whose nodes are numbered in a topological order."""
+"""Small algorithms on a DAG whose nodes are numbered in a topological order: orders, levels and reduction."""
 
 from collections.abc import Callable, Sequence
 
@@ -45,3 +45,11 @@ def without_implied_edges(before: Neighbours, after: Neighbours) -> list[list[in
         if after[node]:
             ancestors[node] = reached | sum(1 << bit[other] for other in reduced[-1] if other in bit)
     return reduced
+
+
+def find_root(parent: list[int], node: int) -> int:
+    """The representative of a node's set in a union-find forest. The path to it is halved on the way."""
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node

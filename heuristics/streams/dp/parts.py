@@ -6,6 +6,7 @@ from itertools import accumulate, groupby
 
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.blocks import cuts_among
+from streamplan.heuristics.structure.dag import find_root
 from streamplan.heuristics.structure.problem import Problem
 
 MAX_DEPTH = 48
@@ -50,19 +51,12 @@ def split(problem: Problem, budget: Budget | None = None) -> list[Part]:
 
 def _components(before: Sequence[Sequence[int]]) -> list[list[int]]:
     root = list(range(len(before)))
-
-    def find(node: int) -> int:
-        while root[node] != node:
-            root[node] = root[root[node]]
-            node = root[node]
-        return node
-
     for node, earlier in enumerate(before):
         for other in earlier:
-            root[find(node)] = find(other)
+            root[find_root(root, node)] = find_root(root, other)
     groups: dict[int, list[int]] = {}
     for node in range(len(before)):
-        groups.setdefault(find(node), []).append(node)
+        groups.setdefault(find_root(root, node), []).append(node)
     return list(groups.values())
 
 
