@@ -44,6 +44,7 @@ TARGETS = {
     "torchair": Target(core_limits="always", direct_events=True),
     # torch.cuda and torch.npu hand out their streams in turn from a pool.
     "torch": Target(core_limits="ascend", max_streams=32),
+    "recipe": Target(core_limits="ascend", max_streams=32),
     "launch-list": Target(core_limits="always", several_devices=True, derived_graphs=True),
     "onnx": Target(several_devices=True),
     "run": Target(several_devices=True),

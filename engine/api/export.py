@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamplan.api.check import require_runnable
-from streamplan.exporters.job import Job
+from streamplan.exporters.job import Job, Simplified
 from streamplan.exporters.registry import exporter, require_exporter
 from streamplan.exporters.target_support import require_obeyed, require_original
+from streamplan.formats.json_text import dump_json
+from streamplan.formats.plan_json import plan_to_json
 from streamplan.heuristics.structure.direct_events import with_direct_events
 from streamplan.loading.input_files import input_files
 from streamplan.loading.recall import as_plan, load_planned
@@ -20,8 +22,11 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.targets import TARGETS
+from streamplan.models.values import count
 from streamplan.system.folders import OutputFolder
 from streamplan.system.outputs import Outputs
+
+MAX_CHANGES = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +34,7 @@ class Export:
     target: str
     files: tuple[Path, ...]
     verdict: Verdict
-    """The plan's simulated figures."""
+    """The plan's simulated figures. For a recipe, those of the plan that its changes make."""
 
 
 def export(
@@ -41,16 +46,19 @@ def export(
     hardware: Hardware | FilePath | None = None,
     force: bool = False,
     source: FilePath | None = None,
+    max_changes: int | None = None,
+    plan_output: FilePath | None = None,
 ) -> Export:
     """Write a plan in the form that `target` takes: one file, or a folder of files.
 
     Raises `InvalidPlanError` for an invalid plan, and `InputError` for one that the target would change. `force` takes
     a GE dump of any stage, and replaces edited files in a folder. `source` is the model behind a loaded `Graph`.
+    A recipe has at most `max_changes` changes, and `plan_output` gets the plan that they make.
     """
     require_exporter(target)
     loaded = as_plan(plan)
     outputs = Outputs(input_files(graph, source, plan, loaded, hardware=hardware))
-    return export_plan(outputs, graph, loaded, target, output, hardware, force, source)
+    return export_plan(outputs, graph, loaded, target, output, hardware, force, source, max_changes, plan_output)
 
 
 def export_plan(
@@ -62,11 +70,19 @@ def export_plan(
     hardware: Hardware | FilePath | None,
     force: bool,
     source: FilePath | None,
+    max_changes: int | None = None,
+    plan_output: FilePath | None = None,
 ) -> Export:
     """Export through `outputs`, which knows the caller's inputs. Only the exporter knows if it makes a folder."""
     if not os.fspath(output) or "\0" in os.fspath(output):
         raise InputError("the output is no path; name a file or a folder")
     outputs.require_no_input(output)
+    if target == "recipe":
+        outputs.name(output, plan_output)
+    elif max_changes is not None or plan_output is not None:
+        raise InputError(f"--max-changes and --plan-output are for --to recipe; leave them out with --to {target}")
+    if max_changes is not None:
+        max_changes = count(max_changes, "--max-changes", 1, MAX_CHANGES)
     source = graph if source is None and not isinstance(graph, Graph) else source
     model = Path(source) if source is not None and os.path.isfile(source) else None
     loaded, hardware = load_planned(plan.graph or graph, plan, hardware)
@@ -81,7 +97,13 @@ def export_plan(
     if verdict.queued_ns and plan.request and plan.request.capacity != "queue":
         message = f"the plan was solved for --capacity {plan.request.capacity}, but here its ops queue for cores"
         warnings.warn(message, StreamplanWarning, stacklevel=2)
-    exported = exporter(target)(Job(loaded, hardware, plan, verdict, Path(output), model, force))
+    exported = exporter(target)(Job(loaded, hardware, plan, verdict, Path(output), model, force, max_changes))
+    if isinstance(exported, Simplified):
+        files = {output: exported.data}
+        if plan_output is not None:
+            files[plan_output] = dump_json(plan_to_json(exported.plan, os.fspath(plan_output)))
+        outputs.write(files)
+        return Export(target, tuple(map(Path, files)), exported.verdict)
     if isinstance(exported, bytes):
         outputs.name(output)
         outputs.write({output: exported})

@@ -22,7 +22,18 @@ class Job:
     source: Path | None = None
     """The file that the graph was read from, if there is one."""
     force: bool = False
+    max_changes: int | None = None
+    """For a recipe. None is its default."""
 
 
-Exported = bytes | Mapping[str, bytes]
+@dataclass(frozen=True, slots=True)
+class Simplified:
+    """One file that describes a simpler plan than the job's, with that plan and its verdict."""
+
+    data: bytes
+    plan: Plan
+    verdict: Verdict
+
+
+Exported = bytes | Simplified | Mapping[str, bytes]
 """One file, or a folder's files by name."""

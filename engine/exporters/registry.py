@@ -17,6 +17,7 @@ EXPORTERS = {
     "ge-pass": "streamplan.exporters.ge_pass",
     "torch": "streamplan.exporters.pytorch.module",
     "torchair": "streamplan.exporters.pytorch.torchair_scopes",
+    "recipe": "streamplan.exporters.recipe",
     "launch-list": "streamplan.exporters.launch_list",
     "onnx": "streamplan.exporters.onnx_model",
     "trace": "streamplan.exporters.trace",

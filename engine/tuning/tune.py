@@ -110,6 +110,10 @@ def _command_bench(
         raise InputError("--for run has no export to measure; leave out --for and --measure")
     if target == GE_OPTION:
         raise InputError("--for ge-option has no export to measure; `solve --for ge-option` ranks the values to try")
+    if target == "recipe":
+        raise InputError(
+            "--for recipe writes a page to read, which no command can measure; use --for torchair or torch"
+        )
     if not isinstance(model, Graph | str | os.PathLike):
         raise InputError(
             f"with --measure the model is a graph or a file, not a {type(model).__name__}; "

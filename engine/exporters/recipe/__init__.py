@@ -1,0 +1,10 @@
+"""The `recipe` export: a short page of changes to make to the model's source by hand, with what each is worth."""
+
+from streamplan.exporters.job import Exported, Job, Simplified
+from streamplan.exporters.recipe.finding import find_recipe
+from streamplan.exporters.recipe.page import page
+
+
+def export(job: Job) -> Exported:
+    recipe = find_recipe(job)
+    return Simplified(page(job, recipe).encode(), recipe.stages[-1].plan, recipe.stages[-1].verdict)
