@@ -58,6 +58,11 @@ class Change:
             edits.append(replace(edit, parts=parts))
         return edits
 
+    def by_name(self, root: Part) -> "Change":
+        """If it is made in only one block: the same change, written with that block's own names."""
+        edits = self.edits_in(self.blocks[0]) if len(self.blocks) == 1 else None
+        return Change(tuple(edits), root, (root,)) if edits else self
+
     @property
     def size(self) -> int:
         """How many places in the source it touches."""

@@ -104,7 +104,7 @@ def _ground_rules(job: Job, recipe: Recipe, calls: Calls) -> Iterator[str]:
 
 
 def _section(number: int, earlier: Stage, stage: Stage, outline: Outline, calls: Calls) -> Iterator[str]:
-    change = stage.changes[-1]
+    change = stage.changes[-1].by_name(outline.root)
     yield f"## Change {number}: saves {show_us(earlier.time_ns - stage.time_ns)}, simulated"
     if change.home.blocks:
         repeats = outline.repeats(change.home)
@@ -120,6 +120,7 @@ def _section(number: int, earlier: Stage, stage: Stage, outline: Outline, calls:
 
 
 def _title(change: Change, outline: Outline) -> str:
+    change = change.by_name(outline.root)
     edit = change.edits[0]
     first = describe(edit.parts[0], change.home)
     named = f"{first} and {len(edit.parts) - 1} more" if len(edit.parts) > 1 else first

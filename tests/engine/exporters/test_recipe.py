@@ -110,6 +110,11 @@ def test_a_repeated_block_is_described_once_with_its_exceptions(recipe):
     assert "In scope `layers.{i}/`, for i = 0-11, except i = 3, 7:" in page and len(steps) == 2
 
 
+def test_a_change_to_one_block_names_that_block(recipe):
+    page, _ = recipe(layers([f"layers.{at}" for at in range(4)], lambda block: 8000 if block == "layers.2" else 10))
+    assert "`layers.2/" in page and "{i}" not in page
+
+
 def test_blocks_inside_blocks_are_described_once(recipe):
     page, steps = recipe(layers([f"stage{i}/unit.{j}" for i, size in enumerate([2, 2, 3]) for j in range(size)]))
     assert "`stage{i}/unit.{j}/`, for i = 0-1 with j = 0-1; i = 2 with j = 0-2:" in page and len(steps) == 2
