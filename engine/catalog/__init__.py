@@ -1,1 +1,1 @@
-"""What streamplan knows by name: hardware presets."""
+"""Holds what streamplan knows by name: the hardware presets and the zoo of generated models."""

@@ -1,4 +1,4 @@
-"""The Ascend chips: what sets each apart from its family."""
+"""Defines the Ascend presets, each by the figures that set its chip apart from its family."""
 
 from typing import NamedTuple
 

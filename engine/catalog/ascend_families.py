@@ -1,4 +1,4 @@
-"""The figures that the Ascend chips of one family share."""
+"""Lists the figures that the Ascend chips of one family share, each with its source."""
 
 from streamplan.catalog.sheet import Figure, assumed, measured_by_others, published
 

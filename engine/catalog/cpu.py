@@ -1,4 +1,4 @@
-"""A CPU, on which a stream is one thread."""
+"""Defines the CPU preset, on which a stream is one thread."""
 
 from streamplan.catalog.sheet import assumed, hardware_from_figures, measured_by_others
 from streamplan.models.hardware import Hardware

@@ -1,4 +1,4 @@
-"""NVIDIA GPUs. A kernel holds streaming multiprocessors, the pool `sm`."""
+"""Defines the presets of NVIDIA GPUs, on which a kernel holds streaming multiprocessors, the pool `sm`."""
 
 from typing import NamedTuple
 

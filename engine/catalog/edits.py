@@ -1,4 +1,4 @@
-"""A user's own figures on top of a preset or a hardware file."""
+"""Applies a user's own figures to a preset or a hardware file."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from streamplan.models.hardware import Hardware, Link, Source
 
 
 def with_measured_links(base: Hardware, pairs: Pairs, origin: str) -> Hardware:
-    """Exactly the table's devices and links. What the table lacks, such as latencies, stays as in `base`."""
+    """Give the hardware exactly a table's devices and links. What the table lacks stays as in `base`."""
     links = {}
     for ends, (bandwidth_gb_s, latency_ns) in pairs.items():
         old = base.links.get(ends) or base.link or Link()
@@ -32,13 +32,13 @@ def with_device_count(base: Hardware, count: int) -> Hardware:
 
 
 def with_memory(base: Hardware, memory_bytes: int) -> Hardware:
-    """The same memory on every device."""
+    """Give every device the same memory."""
     devices = {at: replace(device, memory_bytes=None) for at, device in base.devices.items()}
     return _edited(replace(base, memory_bytes=memory_bytes, devices=devices), "memory_bytes")
 
 
 def _edited(hardware: Hardware, path: str) -> Hardware:
-    """The figure is now simply given, and the name and description no longer pass for the original's."""
+    """Drop the source of an edited figure, and rename the hardware so that it does not pass for the original."""
     hardware = replace(hardware, sources={other: source for other, source in hardware.sources.items() if other != path})
     if hardware.name.endswith("-custom"):
         return hardware

@@ -1,4 +1,4 @@
-"""A graph's durations and demands for the hardware that was chosen, with a preset's rates where that has none."""
+"""Fits a graph's durations and demands to the chosen hardware, which borrows a preset's rates if it has none."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -55,7 +55,7 @@ def is_cpu(hardware: Hardware) -> bool:
 
 
 def _differ_in_cores_alone(first: Hardware, second: Hardware) -> bool:
-    """`cpu` and `cpu:8` stand for whichever CPU was profiled."""
+    """Whether both are CPU presets. `cpu` and `cpu:8` stand for whichever CPU was profiled."""
     return all(is_cpu(hardware) and is_preset(hardware.name) for hardware in (first, second))
 
 

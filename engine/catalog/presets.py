@@ -1,4 +1,4 @@
-"""Hardware by name."""
+"""Looks up hardware presets by name."""
 
 import re
 from functools import cache
@@ -19,7 +19,7 @@ ALIASES = {
 
 
 def preset_names() -> list[str]:
-    """Every preset, without its aliases."""
+    """List every preset, without aliases."""
     return [*CHIPS, *TOPOLOGIES, *GPUS, "cpu"]
 
 
@@ -30,7 +30,7 @@ def is_preset(name: str) -> bool:
 
 @cache
 def preset(name: str) -> Hardware:
-    """Case, separators and the `ascend` prefix do not matter: `Ascend910B3`, as CANN writes it, is `ascend-910b3`."""
+    """Look up a preset, ignoring case, separators and the `ascend` prefix: `Ascend910B3` is `ascend-910b3`."""
     key = _key(name)
     if key in _CHIP_OF:
         chip = _CHIP_OF[key]

@@ -1,4 +1,4 @@
-"""Builds a preset from figures that cannot be written down without their source."""
+"""Builds a preset from figures that each state their source."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,7 +22,7 @@ def assumed(value: float | str, note: str) -> Figure:
 
 
 def hardware_from_figures(name: str, description: str, figures: Mapping[str, Figure]) -> Hardware:
-    """`figures` is keyed by dotted paths in the hardware file."""
+    """Build hardware from figures that are keyed by dotted paths in the hardware file."""
     sources = {path: {"kind": source.kind, "note": source.note} for path, (_, source) in figures.items()}
     document: dict[str, Any] = {"name": name, "description": description, "sources": sources}
     for path, (value, _) in figures.items():

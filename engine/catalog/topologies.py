@@ -1,4 +1,4 @@
-"""Machines with several devices: a chip, how many there are, and the links between them."""
+"""Defines the presets with several devices: a chip, how many there are, and the links between them."""
 
 from dataclasses import replace
 from itertools import permutations

@@ -1,1 +1,1 @@
-"""Durations and demands for hardware that nothing was measured on."""
+"""Estimates durations and demands for hardware on which nothing was measured."""

@@ -1,4 +1,4 @@
-"""Where a graph's durations came from, in words."""
+"""Says in words where a graph's durations came from."""
 
 from collections import Counter
 
@@ -12,14 +12,14 @@ BASES = {
 
 
 def estimate_basis(op: Op) -> str | None:
-    """The key in `BASES` of what the op's estimated modes come from. None if `--estimate-modes` did not make them."""
+    """Return the key in `BASES` of what the op's modes were estimated from, or None if they were not."""
     if op.limit_rule != "cap":
         return None
     return "duration" if all(mode.estimated for mode in op.modes) else "modes"
 
 
 def describe_durations(graph: Graph) -> str:
-    """A phrase that can follow "durations": `estimated by a roofline model for ascend-910b`."""
+    """Return a phrase that can follow "durations": `estimated by a roofline model for ascend-910b`."""
     hardware = graph.hardware
     target = f" for {hardware.name}" if hardware else ""
     assumed = " (with assumed rates)" if hardware and hardware.roofline is None else ""
@@ -30,9 +30,8 @@ def describe_durations(graph: Graph) -> str:
         "fused": "estimated by the fusion rule",
         "given": "given in the graph file",
     }
-    mixed = any(
-        op.duration_ns and op.timing == "measured" for op in graph.ops
-    )  # Then ops with no task are no estimates.
+    # Beside measured ops, those that take no time do not count as estimates.
+    mixed = any(op.duration_ns and op.timing == "measured" for op in graph.ops)
     counts = Counter(
         ("fused" if op.type == "Fused" else "unpriced") if op.timing == "estimated" and not op.work else op.timing
         for op in graph.ops

@@ -1,4 +1,4 @@
-"""Making do: rates for hardware that states none, and demands for ops that were measured elsewhere."""
+"""Adapts costs to other hardware: rates for hardware that states none, and demands for ops measured elsewhere."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ _FILLS_ANY_POOL = 10**12
 
 
 def with_rates_of(donor: Hardware, hardware: Hardware) -> Hardware:
-    """`hardware` with the donor's roofline: its rates for each core where the pools have the same names.
+    """Give `hardware` the donor's roofline, with the same rates for each core where the pools' names agree.
 
     Work that has no pool of the donor's name goes to the largest, which is then as fast as the donor's whole pool.
     """
@@ -37,7 +37,7 @@ def with_rates_of(donor: Hardware, hardware: Hardware) -> Hardware:
 
 
 def fit_measured(graph: Graph, hardware: Hardware) -> Graph:
-    """Measured ops keep their durations, and get demands for the pools that this hardware has."""
+    """Give measured ops demands for the pools that this hardware has. They keep their durations."""
     return replace(graph, ops=tuple(_fit(op, hardware) if op.timing == "measured" else op for op in graph.ops))
 
 

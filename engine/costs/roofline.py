@@ -1,4 +1,4 @@
-"""The roofline model: a kernel takes as long as its arithmetic or its memory traffic, whichever is slower."""
+"""Estimates durations by the roofline model: a kernel takes the longer of its arithmetic and its memory traffic."""
 
 import math
 from dataclasses import replace
@@ -16,7 +16,7 @@ _COMMUNICATION_POOL = "hccl"
 
 
 def price(graph: Graph, hardware: Hardware) -> Graph:
-    """The graph for this hardware, with a new duration and demand for each estimated op that has a `work`."""
+    """Give each estimated op that has a `work` a new duration and demand for this hardware."""
     ops = []
     for op in graph.ops:
         if op.work and is_priced(op):
@@ -30,12 +30,12 @@ def price(graph: Graph, hardware: Hardware) -> Graph:
 
 
 def is_priced(op: Op) -> bool:
-    """Whether its duration is this model's to give."""
+    """Whether the roofline model gives the op its duration."""
     return op.timing == "estimated" and op.work is not None
 
 
 def estimate(work: Work, hardware: Hardware) -> Mode:
-    """Each core has an equal share of its pool's arithmetic and of the memory's bandwidth."""
+    """Estimate a duration and demand. Each core has an equal share of its pool's arithmetic and of the bandwidth."""
     rates = hardware.roofline
     if rates is None:
         raise InputError(f"the hardware {quote(hardware.name)} has no roofline; add one, or choose a preset")

@@ -1,1 +1,1 @@
-"""Our own files: graphs, hardware and plans as JSON, and the bytes beneath them."""
+"""Reads and writes streamplan's JSON files, and holds the text and table readers that all other readers use."""

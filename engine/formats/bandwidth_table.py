@@ -1,4 +1,4 @@
-"""A measured table of the bandwidth between each pair of devices: square, or one row a pair."""
+"""Reads a table of the bandwidth measured between each pair of devices: square, or with one row for each pair."""
 
 import re
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ Pairs = dict[tuple[int, int], LinkMeasurement]
 
 
 def read_bandwidths(data: bytes, where: str, unit: str | None = None) -> Pairs:
-    """Every ordered pair of the devices, which are numbered from 0. A direction that is left out is like the other."""
+    """Read the link of each ordered pair of devices, numbered from 0. A missing direction copies the other."""
     table = _without_margin(read_table(data, where, _fits, _WANTED))
     header = next((at for at in range(len(table.rows)) if _begins_long_table(table.rows[at : at + 2])), None)
     devices, pairs = _square(table, _chosen(table), unit) if header is None else _long(table, header, unit)
@@ -57,7 +57,7 @@ def read_bandwidths(data: bytes, where: str, unit: str | None = None) -> Pairs:
 
 
 def _fits(cells: Sequence[str]) -> bool:
-    """A square table may have no header, so its rows of figures show the separator."""
+    """Whether a row belongs to a link table. A square table may have no header, so its rows of figures count too."""
     first = cells[0]
     starts_well = is_number(first) or is_unmeasured(first) or not re.search(r"[\s;,|].*[\s;,|]|^[xX] ", first)
     return _is_long_header(cells) or names_link_kinds(cells) or (starts_well and not is_text(cells))
@@ -80,7 +80,10 @@ def _is_long_header(cells: Sequence[str]) -> bool:
 
 
 def _begins_long_table(rows: Sequence[TableRow]) -> bool:
-    """A square table's title may have the words of a long one's header, but its own header follows it."""
+    """Whether the first row heads a from,to,bandwidth table.
+
+    A square table's title may have the same words, but its own header follows it.
+    """
     header = header_of(rows[-1].cells)
     return _is_long_header(rows[0].cells) and not (header and len(rows[-1].cells) != len(rows[0].cells))
 
@@ -206,7 +209,7 @@ def _labels(
 
 
 def _refuse_stray_labels(table: SavedTable, body: Sequence[TableRow]) -> None:
-    """In a table whose rows have no labels, a label would leave their order in doubt."""
+    """Refuse a label in a table whose rows have none, since it would leave their order in doubt."""
     for row in body:
         if not (is_number(first := row.cells[0]) or is_unmeasured(first)) and device_of(first) is None:
             raise table.error(row, f"{quote(first)} is neither a number nor a device; write a device like NPU0")
@@ -220,7 +223,10 @@ def _is_filled(values: Sequence[str]) -> bool:
 
 
 def _aligned(table: SavedTable, cells: list[tuple[str, ...]], size: int) -> list[tuple[str, ...]]:
-    """Spaces cannot hold an empty cell, so the lengths of the rows tell where they were."""
+    """Restore the empty cells of a triangle or a diagonal.
+
+    Spaces cannot hold them, so the lengths of the rows tell where they were.
+    """
     lengths = [len(values) for values in cells]
     if len(cells) > 1 and all(a == b + 1 for a, b in pairwise(lengths)) and all(map(all, cells)):
         return [("",) * (size - len(values)) + values for values in cells]
@@ -230,7 +236,7 @@ def _aligned(table: SavedTable, cells: list[tuple[str, ...]], size: int) -> list
 
 
 def _require_whole(table: SavedTable, rows: dict[int, TableRow], columns: Sequence[int], pairs: Pairs) -> None:
-    """A table is full or one triangle. Any other gap may be a slip that has shifted a row."""
+    """Require a full table or one triangle. Any other gap may be a slip that has shifted a row."""
     place = {device: at for at, device in enumerate(columns)}
     sides = {place[a] < place[b] for a, b in pairs}
     for a, b in permutations(columns, 2):

@@ -74,7 +74,10 @@ def _directions(line: str) -> Directions | None:
 
 
 def _receivers_down(line: str) -> bool | None:
-    """An arrow points at the receiver. What stands before it is the row, unless it is called the column."""
+    """Whether the rows are the receivers, or None if the line does not say.
+
+    An arrow points at the receiver. What stands before it is the row, unless it is called the column.
+    """
     if re.search(_DOUBLE_ARROW, line):
         return False
     if arrow := re.search(f"({_LEFT_ARROW})|{_RIGHT_ARROW}", line):

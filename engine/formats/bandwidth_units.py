@@ -1,4 +1,4 @@
-"""The bandwidths in a table's cells, in GB/s."""
+"""Converts the bandwidths in a table's cells to GB/s."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ def has_rate_unit(text: str) -> bool:
 
 
 class Rates:
-    """A cell's own unit comes first, then the one that the user states, then the one in the headings."""
+    """Reads one table's bandwidths. A cell's own unit comes first, then the user's, then that in the headings."""
 
     def __init__(self, table: SavedTable, headings: Iterable[TableRow], stated: str | None, by_column: bool) -> None:
         self.table, self.headings, self.by_column = table, list(headings), by_column
@@ -43,7 +43,7 @@ class Rates:
         return float(value * (self.scale or 1))
 
     def finish(self) -> None:
-        """Own up to the cells that were read with no unit."""
+        """Warn of the cells that had no unit, or refuse them if other cells have a unit other than GB/s."""
         if self.bare and self.in_cells - {1}:
             row, cell = self.bare
             raise self.table.error(row, f"{quote(cell)} has no unit, but other cells do; add it, or give --unit")
@@ -62,7 +62,10 @@ class Rates:
 
 
 def _scale(match: re.Match[str]) -> Fraction | None:
-    """None for `gb/s`, whose case cannot be trusted to mean bits. `gb_s` is bytes, as in the hardware file."""
+    """Return the unit's factor to GB/s.
+
+    It is None for `gb/s`, whose case cannot be trusted to mean bits. `gb_s` is bytes, as in the hardware file.
+    """
     prefix, binary, what, per = match.groups()
     if what == "b" and prefix.islower() and "/" in per:
         return None

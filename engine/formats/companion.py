@@ -1,4 +1,4 @@
-"""The graph that is written beside a plan, under a name that the user did not give.
+"""Names and seals the graph file that is written beside a plan, so that only an unedited one is ever replaced.
 
 It carries a seal: a hash of its own name and content. So streamplan knows its own unchanged file with no record
 elsewhere, also after the folder is moved or the plan is deleted. An edit, or a copy under a new name, breaks the seal.
@@ -21,13 +21,13 @@ _SEAL = re.compile(rb'\{\s*"format": "[^"]*",\s*"seal": "([0-9a-f]{64})"')
 
 
 def companion_path(plan_path: str) -> str:
-    """Where a plan's graph goes by default: `plan.json` has `plan.graph.json`."""
+    """Return the default path of a plan's graph: `plan.graph.json` for `plan.json`."""
     packed = ".gz" if plan_path.endswith(".gz") else ""
     return f"{plan_path.removesuffix(packed).removesuffix('.json')}.graph.json{packed}"
 
 
 def sealed_graph(graph: Graph, path: str) -> bytes:
-    """The content of a graph file that is sealed for this path."""
+    """Return the content of a graph file that is sealed for this path."""
     document = graph_to_json(graph)
     blank = dump_json({"format": document["format"], "seal": _BLANK} | document)
     return blank.replace(_BLANK.encode(), _seal(blank, Path(path)), 1)

@@ -25,7 +25,7 @@ _WITH_WEIGHTS = b"\x08", b"PK"  # ONNX and zip: their weights may be all zeros
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    """The content of a file, unpacked if it is gzip, whatever its name."""
+    """Return a file's content, unpacked if it is gzip, whatever its name."""
     with opened(path) as file, within_memory(path):
         content = unpacked(file)
         if content is file and is_regular(file):
@@ -37,14 +37,14 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
 
 
 def read_head(path: str | os.PathLike[str]) -> bytes:
-    """The first `HEAD_BYTES` of what `read_bytes` would give, for a file that can be read again."""
+    """Return the first `HEAD_BYTES` of what `read_bytes` would give. The file must not be a pipe."""
     with opened(path) as file:
         return head_of(unpacked(file), path)[:HEAD_BYTES]
 
 
 @contextlib.contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """The file as it lies on the disk. A failure to read or unpack it becomes an InputError that names it."""
+    """Open a file without unpacking it. A failure to read or unpack it becomes an InputError that names it."""
     try:
         if "\0" in os.fspath(path):
             raise OSError("embedded null byte")
@@ -68,12 +68,12 @@ def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 
 def is_regular(file: IO[bytes]) -> bool:
-    """Neither a pipe nor a device, which can be read only once and may never end."""
+    """Whether the file is neither a pipe nor a device, which can be read only once and may never end."""
     return stat.S_ISREG(os.fstat(file.fileno()).st_mode)
 
 
 def unpacked(file: IO[bytes]) -> IO[bytes]:
-    """The same file if it is not gzip."""
+    """Wrap a gzip file in a reader that unpacks it. Any other file is returned as it is."""
     content: Any = file
     for _ in range(_MAX_PACKINGS):
         if content.peek(2).startswith(_GZIP):
@@ -82,7 +82,7 @@ def unpacked(file: IO[bytes]) -> IO[bytes]:
 
 
 def head_of(content: IO[bytes], path: object) -> bytes:
-    """The first `CHUNK`, if it can be the start of anything. The file is left at its start."""
+    """Return the first `CHUNK` and rewind the file. An empty or zero-filled file is refused."""
     head = _plausible(content.read(CHUNK), path)
     content.seek(0)
     return head

@@ -1,4 +1,4 @@
-"""What our formats share: the `format` field, validation, and errors that name the item."""
+"""Validates a JSON document against one of streamplan's formats, with errors that name the faulty item."""
 
 import contextlib
 import json
@@ -61,14 +61,14 @@ class Format(Generic[_T]):
         return self.schema()
 
     def schema(self) -> dict[str, Any]:
-        """The JSON Schema that we publish."""
+        """Return the JSON Schema that is published for this format."""
         dialect = "https://json-schema.org/draft/2020-12/schema"
         schema = self._adapter.json_schema(schema_generator=_Untitled)
         schema["properties"]["$schema"] = {"type": "string"}
         return {"$schema": dialect, **schema, "title": self.tag}
 
     def validate(self, document: Any) -> _T:
-        """The document with its whole numbers as ints, or an InputError about its first fault."""
+        """Return the document with its whole numbers as ints, or raise InputError about its first fault."""
         self._check_kind(document)
         sizes = {key: len(items) for key, items in document.items() if isinstance(items, list)}
         check_graph_size(sizes.get("ops", 0), sizes.get("edges", 0))
@@ -129,12 +129,12 @@ def reading(where: str, others: Sequence[str] = ()) -> Iterator[None]:
 
 
 def stem(where: str) -> str:
-    """A file's name without its folder, `.gz` and extension."""
+    """Return a file's name without its folder, `.gz` and extension."""
     return PurePath(where.removesuffix(".gz")).stem
 
 
 def present(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields that are not None."""
+    """Return the fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -154,7 +154,7 @@ def _show(value: Any) -> str:
 
 
 def _place(document: Any, path: _Path) -> str:
-    """A path as people would say it: `op "qk": demand.aic`."""
+    """Describe a path into the document as people would say it: `op "qk": demand.aic`."""
     owner = ""
     if len(path) > 1 and isinstance(path[1], int):
         owner, path = _item(str(path[0]), path[1], document[path[0]][path[1]]), path[2:]

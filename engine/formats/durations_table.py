@@ -18,7 +18,7 @@ def read_durations(data: bytes, where: str, names: Collection[str]) -> dict[str,
     first = {row.at(named[0]): row for row in reversed(table.rows) if row.line > table.header.line}
 
     def is_op(row: TableRow) -> bool:
-        """A graph may have an op called Total, and its table a total too."""
+        """Whether the row is the first for an op. A graph may have an op called Total, and its table a total too."""
         return row.at(named[0]) in names and first[row.at(named[0])].cells == row.cells
 
     durations: dict[str, int] = {}

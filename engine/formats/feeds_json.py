@@ -1,4 +1,4 @@
-"""The pipeline file of the kind `feeds`."""
+"""Reads a pipeline file of the kind `feeds`."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Required
@@ -71,7 +71,7 @@ FEEDS = Format("pipeline", FeedsJson)
 def feeds_from_json(
     document: Any, where: str, dims: Mapping[str, int], hardware: Hardware | None, preset: Callable[[str], Hardware]
 ) -> Feeds:
-    """`hardware` beats the file's."""
+    """Validate a document and build its feeds. `hardware` overrides the file's."""
     with reading(where):
         checked = FEEDS.validate(document)
         require_dims(dims, ("feeds", "batch", "cards"))

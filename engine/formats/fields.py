@@ -1,4 +1,4 @@
-"""The kinds of value that our files hold. Each says in its own words what it wants instead of a bad one."""
+"""Defines the value types of the JSON formats, each with the advice that its error gives."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
@@ -27,7 +27,7 @@ def _one_of(wanted: str, *choices: core.CoreSchema) -> GetPydanticSchema:
 
 
 def _whole(least: int) -> tuple[core.CoreSchema, core.CoreSchema]:
-    """24 or 24.0, but neither "24" nor true."""
+    """Return the schemas of a whole number, which accept 24 and 24.0 but neither "24" nor true."""
     from_float: list[core.CoreSchema] = [
         core.float_schema(strict=True),
         core.int_schema(strict=False, ge=least, le=MAX_WHOLE),

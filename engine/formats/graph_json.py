@@ -1,4 +1,4 @@
-"""The graph file."""
+"""Reads and writes the graph file."""
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -105,7 +105,7 @@ GRAPH = Format("graph", GraphJson)
 
 
 def graph_from_json(document: Any, where: str, preset: Callable[[str], Hardware] | None = None) -> Graph:
-    """`preset` looks up the hardware, if the file gives only its name."""
+    """Validate a document and build its graph. `preset` looks up hardware that the file only names."""
     with reading(where):
         checked = GRAPH.validate(document)
         return Graph(
@@ -142,7 +142,7 @@ def _demand(checked: OpJson | ModeJson) -> Mapping[str, int]:
 
 @lru_cache(maxsize=4096)
 def _shared(demand: tuple[tuple[str, int], ...]) -> Mapping[str, int]:
-    """A large graph has few distinct demands, so its ops share them."""
+    """Return one shared object for equal demands. A large graph has few distinct ones."""
     return immutabledict(demand)
 
 
@@ -161,7 +161,7 @@ def named_hardware(checked: str | HardwareJson | None, preset: Callable[[str], H
 
 
 def graph_to_json(graph: Graph) -> dict[str, Any]:
-    """The document of a graph. Fields at their defaults are left out."""
+    """Return the document of a graph. Fields at their defaults are left out."""
     return present(
         {
             "format": GRAPH.tag,

@@ -1,4 +1,4 @@
-"""The hardware file."""
+"""Reads and writes the hardware file."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -99,7 +99,7 @@ def hardware_from_json(document: Any, where: str) -> Hardware:
 
 
 def build_hardware(checked: HardwareJson, name: str = "hardware") -> Hardware:
-    """The model of a validated document. `name` is for one that has none."""
+    """Build the hardware of a validated document. `name` is used if the document has none."""
     fields = {"name": name, **in_ns(checked)}
     fields.pop("format", None)
     common = in_ns(checked.get("link") or {})
@@ -156,7 +156,7 @@ def hardware_to_json(hardware: Hardware) -> dict[str, Any]:
 
 
 def figures(hardware: Hardware) -> list[tuple[str, Any, Source | None]]:
-    """Each figure of the hardware's file as (dotted path, value, where it comes from). All `links` count as one."""
+    """List each figure of the hardware's file as (dotted path, value, its source). All `links` count as one."""
     document = hardware_to_json(hardware)
     if links := document.get("links"):
         spans = {field: sorted({link.get(field) for link in links} - {None}) for field in LinkJson.__annotations__}

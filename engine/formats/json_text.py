@@ -1,4 +1,4 @@
-"""Bytes to JSON values and back, for files as people really save them."""
+"""Parses a whole JSON file with clear errors, and writes JSON that reads and diffs well."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _OPENED = frozenset({"hardware", "result", "core_limits", "sources", "roofline"}
 
 
 def parse_json(data: bytes, where: str) -> Any:
-    """The value in a JSON file. NaN and Infinity pass, so that whoever knows their place can name it."""
+    """Parse a JSON file. NaN and Infinity pass, so that the format's own check can name their place."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         fields = dict(pairs)
@@ -46,7 +46,7 @@ def parse_json(data: bytes, where: str) -> Any:
 
 
 def dump_json(document: Any) -> bytes:
-    """UTF-8 JSON with one op, edge, stream or event on each line, so that it reads and diffs well."""
+    """Write UTF-8 JSON with one op, edge, stream or event on each line."""
     try:
         text = "".join(_lines(document, "") if isinstance(document, dict) and document else [_inline(document)])
     except (TypeError, ValueError, RecursionError) as error:

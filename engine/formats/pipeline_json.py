@@ -1,4 +1,4 @@
-"""The pipeline file. Its `kind` says how the rest is read; the plain kind, `stages`, is read here."""
+"""Reads a pipeline file of the plain kind, `stages`, and the fields that all kinds share."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -17,7 +17,7 @@ from streamplan.models.values import to_ns
 
 
 class Heading(TypedDict, total=False):
-    """The fields of every kind."""
+    """The fields that every kind of pipeline file has."""
 
     format: Literal["streamplan.pipeline/1"]
     name: str
@@ -84,7 +84,7 @@ STAGES = Format("pipeline", StagesJson)
 
 
 def kind_of(document: Any) -> Any:
-    """None if it is no pipeline file."""
+    """Return the `kind` of a pipeline document, or None for any other document."""
     if not isinstance(document, dict):
         return None
     is_untagged = "format" not in document and "ops" not in document and {"stages", "kind"} & document.keys()

@@ -1,4 +1,4 @@
-"""The plan file. Reading checks only its shape: whether it keeps the rules is for the checker to say."""
+"""Reads and writes the plan file. Reading checks only its shape; the checker decides whether the plan is valid."""
 
 import os
 from dataclasses import asdict
@@ -126,7 +126,7 @@ def plan_from_json(document: Any, where: str) -> Plan:
 
 
 def plan_to_json(plan: Plan, where: str = "plan.json") -> dict[str, Any]:
-    """The document for a file at `where`, to which recorded paths are relative."""
+    """Return the document for a file at `where`, to which recorded paths are relative."""
     return present(
         {
             "format": PLAN.tag,
@@ -159,7 +159,7 @@ def _read_with(checked: ReadWithJson, where: str) -> ReadWith:
 
 
 def _folder_of(where: str) -> Path:
-    """A plan that goes through a pipe has no folder, so the working folder stands in."""
+    """Return a plan file's folder. For a plan that goes through a pipe, that is the working folder."""
     real = Path(os.path.realpath(where))
     return Path.cwd() if real.parts[1:2] == ("proc",) or real.is_fifo() or real.is_char_device() else real.parent
 

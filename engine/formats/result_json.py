@@ -1,4 +1,4 @@
-"""Results and verdicts as JSON: what `solve --json` and `check --json` print."""
+"""Converts results and verdicts to the JSON that `solve --json` and `check --json` print, and results back."""
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
@@ -141,7 +141,7 @@ def _score_to_json(score: Score, result: Result) -> dict[str, Any]:
 
 
 def in_us(value: Any, is_time: bool = False) -> Any:
-    """Models, tuples and tables as JSON, with each `_ns` turned into a `_us`."""
+    """Convert models, tuples and mappings to JSON values, with each `_ns` field turned into a `_us` field."""
     if is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, Mapping):
@@ -153,7 +153,7 @@ def in_us(value: Any, is_time: bool = False) -> Any:
 
 
 def result_from_json(document: Any) -> Result | None:
-    """A result is only information, so one that is malformed or another tool's is None, not an error."""
+    """Read a plan's stored result. It is only information, so a malformed one gives None, not an error."""
     if document is None:
         return None
     try:
@@ -165,7 +165,7 @@ def result_from_json(document: Any) -> Result | None:
 
 
 def _status_of(row: _RowJson) -> Status:
-    """For a row that does not state its own."""
+    """Infer the status of a sweep row that does not state one."""
     if (value := row.get("period_us", row.get("makespan_us"))) is None:
         return "unknown"
     return "optimal" if value == row.get("lower_bound_us") else "feasible"

@@ -53,7 +53,7 @@ class TableRow(NamedTuple):
 
 @dataclass(frozen=True)
 class SavedTable:
-    """A table that is held whole."""
+    """A table that is held whole in memory, with methods that read its cells."""
 
     where: str
     separator: str

@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens as it was meant."""
+"""Writes CSV that a spreadsheet can open safely."""
 
 import csv
 import io
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 
 def dump_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers stay numbers."""
+    """Write rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)

@@ -36,8 +36,9 @@ def head_text(data: bytes, size: int = _PIECE) -> str:
 def encoding_of(pieces: Iterable[bytes]) -> str:
     """Name the encoding of a file that is given in pieces. Only as many are read as it takes.
 
-    The first bytes give UTF-16 and UTF-32 exactly. Among the rest charset-normalizer chooses. It is shown only the
-    words that are not ASCII, because its own samples of a table are nearly all ASCII, and then it often errs.
+    The first bytes give UTF-16 and UTF-32 exactly. Among the rest one call of charset-normalizer chooses, and valid
+    UTF-8 always wins. It is shown only the words that are not ASCII: given a whole table, which is nearly all ASCII,
+    it takes Windows-1252 for GB18030 and the reverse.
     """
     rest = iter(pieces)
     head = next(rest, b"")

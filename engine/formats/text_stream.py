@@ -1,4 +1,4 @@
-"""Text files that are too large to hold, read a piece at a time in whatever encoding they were saved."""
+"""Reads text files that are too large to hold in memory, a piece at a time."""
 
 import io
 import json
@@ -20,7 +20,10 @@ from streamplan.models.values import show_bytes
 
 
 class TextStream:
-    """`head` costs one small read. The first use of `text` goes through the file once, for its encoding and size."""
+    """An open text file.
+
+    `head` costs one small read. The first use of `text` goes through the file once, for its encoding and size.
+    """
 
     def __init__(self, raw: IO[bytes], path: Path) -> None:
         self._raw, self._content, self._path = raw, unpacked(raw), path
@@ -45,7 +48,10 @@ class TextStream:
         return self._raw.tell() / self._size
 
     def _pieces(self) -> Iterator[bytes]:
-        """A trace may be one line, so its events are measured as they are read."""
+        """Yield the content within the limits on size and line length.
+
+        A trace may be one line, so `json_items` limits its events instead.
+        """
         line = 0
         for chunk in chunks(self._content, self._raw, self._path, limits.MAX_STREAMED_BYTES):
             end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
@@ -73,7 +79,12 @@ def _too_long(where: object, record: str) -> InputError:
 
 
 def json_items(stream: TextStream, key: str, where: object, tick: Callable[[], None]) -> Iterator[Any]:
-    """The items of the file's list, or of the list under `key`. Fractions are exact decimals."""
+    """Yield the items of the file's list, or of the list under `key`, with fractions as exact decimals.
+
+    The standard library parses each item, since streaming parsers lose real traces: ijson refuses NaN and trailing
+    commas, and its C back end crashes on a huge integer; json-stream refuses trailing commas and rounds time stamps to
+    floats.
+    """
     decode, gap = json.JSONDecoder(parse_float=Decimal).raw_decode, re.compile(r"[\s,]*")
     buffer = stream.text.read(CHUNK)
     if not (opening := re.match(rf'\s*\[|(?s:.*?)"{key}"\s*:\s*\[', buffer)):

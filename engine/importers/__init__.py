@@ -1,1 +1,1 @@
-"""Readers of other tools' graphs. A new one is a module with a `read` function, and a line in `registry`."""
+"""Reads other tools' graphs. A new importer is a module with a `read` function, and a line in `registry`."""

@@ -1,4 +1,4 @@
-"""Members of zip archives, unpacked within a limit whatever their headers claim."""
+"""Unpacks members of zip archives within a limit, whatever their headers claim."""
 
 import zipfile
 import zlib
@@ -11,7 +11,10 @@ DAMAGED = "this archive is truncated or damaged; save or copy it again"
 
 
 def member(archive: zipfile.ZipFile, name: str) -> bytes:
-    """No more than its declared size, which the caller has checked. `zipfile` can bound only these two methods."""
+    """Unpack a member up to its declared size, which the caller has checked.
+
+    `zipfile` can bound only the stored and deflate methods.
+    """
     info = archive.getinfo(name)
     if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise InputError("this archive is damaged, or packed by a method other than deflate; give the file as saved")

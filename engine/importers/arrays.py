@@ -1,4 +1,4 @@
-"""NumPy's `.npz` archives. Nothing is unpickled."""
+"""Reads NumPy's `.npz` archives. Nothing is unpickled."""
 
 import io
 import zipfile
@@ -15,7 +15,7 @@ _MAGIC = b"\x93NUMPY"
 
 
 def read_arrays(data: bytes, where: str) -> dict[str, Any] | tuple[Any, ...]:
-    """By name, or in order if they were saved without names."""
+    """Return the arrays by name, or in order if they were saved without names."""
     if not data.startswith(b"PK"):
         what = "one array with no name" if data.startswith(_MAGIC) else "no .npz archive"
         raise InputError(f"{where}: the inputs are {what}; {_SAVE}")

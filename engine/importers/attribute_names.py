@@ -1,4 +1,4 @@
-"""The one mapping from the names of columns and attributes to the fields of the graph file."""
+"""Maps the names of columns and attributes to the fields of the graph file."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Nodes and edges with attributes, as DOT, GraphML and networkx hold them, and the graph that they describe."""
+"""Turns nodes and edges with attributes, as DOT, GraphML and networkx hold them, into a graph."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace

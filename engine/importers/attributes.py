@@ -231,5 +231,5 @@ def _is_number(value: object) -> bool:
 
 
 def _is_unset(value: object) -> bool:
-    """Graphviz writes an empty string for an attribute that is not set, and pandas writes NaN."""
+    """Whether a value stands for no value: Graphviz writes an empty string, and pandas NaN."""
     return value is None or (isinstance(value, str) and not value) or (isinstance(value, float) and math.isnan(value))

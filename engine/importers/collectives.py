@@ -26,7 +26,7 @@ def is_collective(op_type: str) -> bool:
 
 
 def only_communicates(op_type: str) -> bool:
-    """False for a collective that is fused with arithmetic, such as `MatmulAllReduce`, which also holds cores."""
+    """Whether it is a collective with no arithmetic fused in. One such as `MatmulAllReduce` holds cores."""
     return is_collective(op_type) and not _COMPUTES.search(_words(op_type))
 
 

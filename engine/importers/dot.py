@@ -1,4 +1,4 @@
-"""Graphviz's DOT language, read in one pass. A parser that backtracks doubles its time with each nested subgraph."""
+"""Parses Graphviz's DOT language in one pass. A parser that backtracks doubles its time with each nested subgraph."""
 
 import re
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""Graphs that other tools wrote: Graphviz's DOT, GraphML, and networkx's node-link JSON."""
+"""Reads graphs that other tools wrote: Graphviz's DOT, GraphML, and networkx's node-link JSON."""
 
 from streamplan.formats.json_text import parse_json
 from streamplan.formats.text import decode_text

@@ -1,4 +1,4 @@
-"""Ops that one fused kernel covers. They stay in the graph, so that a plan still names every node."""
+"""Marks the ops that one fused kernel covers. They stay in the graph, so that a plan still names every node."""
 
 from collections.abc import Sequence
 from dataclasses import replace

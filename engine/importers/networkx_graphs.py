@@ -22,7 +22,7 @@ _DEFAULTS = "node_default", "edge_default"
 
 
 def to_networkx(graph: Graph) -> "nx.DiGraph[str]":
-    """A DiGraph keyed by op name, or a MultiDiGraph if two edges join the same ops.
+    """Convert a graph to a DiGraph keyed by op name, or to a MultiDiGraph if two edges join the same ops.
 
     Each edge's `position` is its place in `graph.edges`, which networkx would otherwise forget.
     """

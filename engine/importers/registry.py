@@ -1,4 +1,4 @@
-"""Which importer reads a file, told by its content."""
+"""Chooses the importer for a file by its content."""
 
 import importlib
 import re
@@ -20,13 +20,13 @@ _DOT = _COMMENTS + rf'(?:strict\b{_GAP})?(?:di)?graph\b{_GAP}(?:(?:"(?:[^"\\]|\\
 
 
 def _text(pattern: str) -> Callable[[bytes], bool]:
-    """A test of the file's beginning as text, in whatever encoding."""
+    """Make a test of whether a file's beginning, as text, matches the pattern."""
     compiled = re.compile(pattern, re.IGNORECASE)
     return lambda data: bool(compiled.search(head_text(data)))
 
 
 def _is_node_link(data: bytes) -> bool:
-    """networkx writes `directed` and `nodes` at the top, where our own files have `ops`."""
+    """Whether the file is networkx's JSON, which has `nodes` at the top where a graph file has `ops`."""
     return _text(r'\A\s*\{(?s:.*?)"nodes"\s*:\s*\[')(data) and not _text(r'"ops"\s*:|"streamplan\.')(data)
 
 
@@ -73,7 +73,7 @@ def importer_of(data: bytes) -> str | None:
 
 
 def import_source(data: bytes, where: str) -> GraphSource | None:
-    """None if no importer knows the format."""
+    """Read a file with its importer. Return None if no importer knows the format."""
     if (module := importer_of(data)) is None:
         return None
     source: GraphSource = importlib.import_module(module).read(data, where)

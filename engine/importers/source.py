@@ -1,4 +1,4 @@
-"""A graph file that has been read but has no durations yet: what a profile is matched against."""
+"""Defines what an importer returns: a source that can build a graph, and whose nodes a profile is matched to."""
 
 import math
 from abc import ABC, abstractmethod
@@ -25,7 +25,7 @@ def check_shape(shape: Sequence[object], least: int = 0) -> None:
 
 
 def checked_work(work: Work, op: str) -> Work:
-    """A graph file holds no larger numbers, and what is read can be saved."""
+    """Refuse work that is too large for a graph file, so that whatever is read can be saved."""
     if max(work.flops, work.moved_bytes) > MAX_WHOLE:
         raise InputError(f"op {quote(op)} has too much work to plan; check its shapes")
     return work
@@ -58,7 +58,7 @@ class Kernel:
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """What a node can be recognised by."""
+    """A model's node, with the fields by which a profile's kernel can be matched to it."""
 
     name: str
     """Empty if it has none, and not always unique."""
@@ -78,21 +78,22 @@ class Node:
 class GraphSource(Protocol):
     @property
     def nodes(self) -> Sequence[Node]:
-        """In an order in which they can run."""
+        """The nodes, in a topological order."""
 
     @property
     def saved_by_runtime(self) -> bool:
-        """A runtime wrote the file after optimising it, so a node's `index` may not be the one that was profiled."""
+        """Whether a runtime saved the file after optimising it, so that `index` may differ from the profile's."""
 
     def graph(self, dims: Mapping[str, int], kernels: Mapping[int, Kernel] | None) -> Graph:
-        """Ops with their `work` and no demands. They are `measured` if `kernels`, by position in `nodes`, is given.
+        """Build ops with their `work` and no demands.
 
-        Otherwise they are `estimated`, and still to be priced.
+        They are `measured` if `kernels`, by position in `nodes`, is given. Otherwise they are `estimated`, and still to
+        be priced.
         """
 
 
 class WholeSource(ABC):
-    """A source that ONNX Runtime never runs. A device profile is joined to the graph that it builds."""
+    """A source with no nodes to match, as ONNX Runtime never runs it. A device profile is joined to its graph."""
 
     nodes: Sequence[Node] = ()
     saved_by_runtime = False
@@ -120,7 +121,7 @@ class GivenSource(WholeSource):
 
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
-    """What decides the meaning of a table's columns or a drawing's attributes."""
+    """The options that decide the meaning of a table's columns or a drawing's attributes."""
 
     duration_from: str | None = None
     """The column or attribute that the user named for durations."""

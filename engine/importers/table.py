@@ -1,4 +1,4 @@
-"""A plain table of ops, one a row: name, duration, predecessors and cores."""
+"""Reads a table with one op in each row: its name, duration, predecessors and cores."""
 
 import re
 from collections.abc import Collection
@@ -60,7 +60,10 @@ def _op_rows(table: SavedTable, options: ReadOptions) -> list[TableRow]:
 
 
 def _predecessors(table: SavedTable, row: TableRow, cell: str, names: Collection[str]) -> list[str]:
-    """Names may hold the marks that could part them, so the reading with the fewest parts that are all ops wins."""
+    """Split a cell into the names of ops.
+
+    Names may hold the separators, so the reading with the fewest parts that are all ops wins.
+    """
     if cell in names:
         return [cell]
     if is_blank(cell):

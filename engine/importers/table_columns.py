@@ -13,7 +13,7 @@ from streamplan.models.errors import InputError, quote, warn
 
 _ON_EDGES = "bytes", "tensor"
 _VALUE_SEPARATORS = {"bytes": (r"[;|\n]", r",\s+", r"\s+(?=[0-9])"), "tensor": (r"[;|\n]", ",")}
-"""What parts the values for a row's edges. A bare comma may lie within one number."""
+"""What separates the values for a row's edges. A bare comma may lie within one number."""
 _NAMES = {"type", "stream", "group", "origin", "tensor", "meta"}
 _PREDECESSORS = re.compile("|".join(TABLE_FIELDS["predecessors"]), re.IGNORECASE)
 
@@ -95,7 +95,10 @@ class Columns:
         return edges
 
     def _leave_out_sizes_of_ops(self, predecessors: Sequence[Sequence[str]]) -> None:
-        """A column that has a value where no edge arrives says something about ops, and its title does not say what."""
+        """Ignore, with a warning, an edge column that has a value in a row with no predecessors.
+
+        Such a column says something about ops, and its title does not say what.
+        """
         roots = [row for row, sources in zip(self._rows, predecessors, strict=False) if not sources]
         for field, title in list(self._on_edges.items()):
             cells = ((row, row.at(self._places[title])) for row in roots)

@@ -13,7 +13,7 @@ from streamplan.profiles.device.files import profile_files
 
 
 def input_files(*arguments: object, hardware: object = None) -> Iterator[Path]:
-    """Each path among the arguments, with a folder's profile files, a model's weights and a plan's recorded profiles.
+    """Yield each path among the arguments, with a folder's profiles, a model's weights and a plan's profiles.
 
     Lists are opened, and whatever stands for no file is skipped. A fault in a file is left for its reader to report.
     """

@@ -1,4 +1,4 @@
-"""A graph with the durations of the profiles that a user names, whichever kind they are."""
+"""Gives a graph the durations of the profiles that a user names: a device's, or ONNX Runtime's."""
 
 import os
 import re
@@ -30,7 +30,7 @@ from streamplan.profiles.onnx_runtime import read_profile
 
 
 def is_runtime_profile(path: str) -> bool:
-    """ONNX Runtime's profiles are matched to a model's nodes; all others to a graph's ops."""
+    """Whether it is ONNX Runtime's profile, which is matched to a model's nodes and not to a graph's ops."""
     if os.path.isdir(path) or is_database(Path(path)):
         return False
     with open_text(Path(path)) as stream:
@@ -38,7 +38,7 @@ def is_runtime_profile(path: str) -> bool:
 
 
 def chip_preset(chip: str | None) -> Hardware | None:
-    """The preset for a device as a profile names it: `Ascend910B3`, `NVIDIA H100 80GB HBM3`."""
+    """Find the preset for a device as a profile names it: `Ascend910B3`, `NVIDIA H100 80GB HBM3`."""
     if chip and is_preset(chip):
         return preset(chip)
     words = set(re.findall(r"[a-z0-9]+", (chip or "").lower()))

@@ -1,4 +1,4 @@
-"""A pipeline file where a graph is wanted: its unrolling."""
+"""Unrolls a pipeline file that is given where a graph is wanted."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -17,7 +17,7 @@ _GE_DUMP = "streamplan.importers.ge.dump"
 
 
 def load_plan(path: FilePath) -> Plan:
-    """A plan file; or a GE dump that has stream ids, for GE's own plan."""
+    """Load a plan file, or GE's own plan from a dump that has stream ids."""
     where, data = os.fspath(path), read_bytes(path)
     with within_memory(where):
         if (importer := importer_of(data)) is None:
@@ -28,7 +28,7 @@ def load_plan(path: FilePath) -> Plan:
 
 
 def compilers_plan(source: FilePath | Graph) -> Plan | None:
-    """The plan of the compiler that wrote a graph's file, if it holds one. Of other formats only the head is read."""
+    """Return the compiler's own plan if the file is a compiled GE dump. Of other files only the head is read."""
     if isinstance(source, Graph) or not os.path.isfile(source):
         return None
     return _plan_in(read_bytes(source), os.fspath(source)) if importer_of(read_head(source)) == _GE_DUMP else None

@@ -1,4 +1,4 @@
-"""A plan's recorded settings are the defaults of whatever takes that plan. What the user gives wins."""
+"""Reuses the settings that a plan records as the defaults of any command that takes the plan. The user's win."""
 
 import os
 import warnings
@@ -32,7 +32,7 @@ def as_plan(plan: Plan | FilePath) -> Plan:
 def load_planned(
     source: Graph | FilePath, plan: Plan, hardware: Hardware | FilePath | None = None
 ) -> tuple[Graph, Hardware]:
-    """The graph of a plan, read as it was for the solve, and its hardware."""
+    """Load a plan's graph as it was read for the solve, and its hardware."""
     return load_for([plan], source, recalled_reading(source, [plan], {"hardware": hardware}))
 
 
@@ -60,7 +60,7 @@ def _as_planned(graph: Graph, plans: Sequence[Plan]) -> Graph:
 
 
 def recalled_reading(source: Graph | FilePath, plans: Iterable[Plan], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of `load_graph`: those given, and for the rest those of the first plan that records any.
+    """Return the arguments of `load_graph`: those given, and the rest from the first plan that records any.
 
     Dimensions are merged by name. A recorded profile is left out if the user gives another, or changes a dimension,
     since its times are for the old sizes.
@@ -82,14 +82,14 @@ def recalled_reading(source: Graph | FilePath, plans: Iterable[Plan], given: Map
 
 
 def recorded_reading(source: object, plan: Plan) -> Mapping[str, Any]:
-    """The plan's record of how its model was read, if `source` is a file of that model's name."""
+    """Return the plan's record of how its model was read, if `source` is a file of that model's name."""
     if plan.read_with and isinstance(source, str | os.PathLike) and plan.read_with.graph == Path(source).name:
         return plan.read_with.options
     return {}
 
 
 def record_reading(source: Graph | FilePath, reading: Mapping[str, Any]) -> ReadWith | None:
-    """What a plan is to record of these arguments of `load_graph`. Its hardware has a field of its own."""
+    """Return what a plan should record of these arguments of `load_graph`. The hardware has its own field."""
     options = {key: value for key, value in reading.items() if value and key != "hardware"}
     profiles = options.pop("profile", ())
     if profiles and all(map(_can_be_read_again, profiles)):
@@ -100,7 +100,7 @@ def record_reading(source: Graph | FilePath, reading: Mapping[str, Any]) -> Read
 
 
 def recalled_rules(plans: Iterable[Plan], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of `Request`: those given, and the rules on which the solved ones among `plans` agree.
+    """Return the arguments of `Request`: those given, and the rules on which the solved `plans` agree.
 
     A recorded rule gives way to an argument that it cannot go with, as a fixed order does to a strict capacity.
     """
@@ -122,5 +122,5 @@ def recalled_rules(plans: Iterable[Plan], given: Mapping[str, Any]) -> dict[str,
 
 
 def _can_be_read_again(path: str) -> bool:
-    """A pipe, such as a shell's `<(...)`, cannot."""
+    """Whether the path is a file or a folder, and not a pipe such as a shell's `<(...)`."""
     return os.path.isfile(path) or os.path.isdir(path)

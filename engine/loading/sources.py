@@ -1,4 +1,4 @@
-"""Graphs, hardware and plans from whatever a user names."""
+"""Loads a graph or a hardware description from whatever a user names: a file, a preset or a zoo model."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -30,7 +30,7 @@ FilePath = str | os.PathLike[str]
 
 
 def load_hardware(source: FilePath | Hardware) -> Hardware:
-    """A preset by its name, or a hardware file."""
+    """Load a preset by its name, or a hardware file."""
     if isinstance(source, Hardware):
         return source
     where = os.fspath(source)
@@ -55,10 +55,11 @@ def load_graph(
     duration_from: str | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Graph:
-    """A graph file or a model, told by its content, or `zoo:NAME`, with durations and demands for the chosen hardware.
+    """Load a graph file, a model or `zoo:NAME`, with durations and demands for the chosen hardware.
 
-    That is `hardware`, else the one that the graph records, else the profile's, else `ascend-910b`. Several profiles
-    under different core limits give modes. `force` takes a profile of which less than half belongs to the graph.
+    A file's format is told by its content. The hardware is `hardware`, else the one that the graph records, else the
+    profile's, else `ascend-910b`. Several profiles under different core limits give modes. `force` takes a profile of
+    which less than half belongs to the graph.
     `duration_from` names the column or attribute that holds the durations of a table or a drawing.
     `progress` is called with the share of a device profile that is read.
     """

@@ -1,1 +1,1 @@
-"""Profilers' files, and matching them to graphs. A new reader is a module, and a line in `registry`."""
+"""Reads profilers' files, and matches their kernels to the ops of a graph."""

@@ -1,4 +1,4 @@
-"""Whether a profile is of this model, and how much of it is accounted for."""
+"""Checks that ONNX Runtime's profile belongs to a model, and builds the model's graph with its durations."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,7 +22,7 @@ _MAX_PER_EXPANSION = 4
 def measured_graph(
     source: GraphSource, dims: Mapping[str, int], profile: RuntimeProfile, where: str, force: bool = False
 ) -> Graph:
-    """The source's graph with the durations of the profile at `where`, and no demands yet."""
+    """Build the source's graph with the durations of the profile at `where`, and no demands yet."""
     matching = match(source, profile.kernels)
     total_ns = sum(kernel.duration_ns for kernel in profile.kernels)
     matched_ns = sum(kernel.duration_ns for kernel in matching.kernels.values())
@@ -42,7 +42,10 @@ def measured_graph(
 
 
 def _mismatch(source: GraphSource, matching: Matching, percent: int) -> str | None:
-    """Optimisers fuse and drop small nodes. They do not change a node's kind, nor add or lose many matrix products."""
+    """Say why the profile cannot be this model's, or return None.
+
+    Optimisers fuse and drop small nodes. They do not change a node's kind, nor add or lose many matrix products.
+    """
     if len(matching.clashes) > len(matching.kernels) // 50:
         node, kernel = matching.clashes[0]
         return f"node {quote(node.name)} is a {quote(node.type)} in the model and a {quote(kernel.type)} in the profile"

@@ -1,4 +1,4 @@
-"""Which node each kernel of a profile belongs to. No node gets two kernels, and no kernel two nodes."""
+"""Matches the kernels of ONNX Runtime's profile to a model's nodes, one to one."""
 
 import re
 from collections import defaultdict
@@ -36,9 +36,10 @@ def match(source: GraphSource, kernels: Sequence[Kernel]) -> Matching:
 
 
 def _by_order(nodes: Sequence[Node], kernels: Sequence[Kernel]) -> dict[int, Kernel]:
-    """The runtime saves a graph that it left alone as it was, and one that it changed in the order of its run.
+    """Pair kernels and nodes by their order, in a model that the runtime saved.
 
-    The second has lost the numbers that unnamed nodes are profiled under. Any change leaves a gap in those numbers.
+    It saves a graph that it left alone as it was, and one that it changed in the order of its run. The second has lost
+    the numbers that unnamed nodes are profiled under. Any change leaves a gap in those numbers.
     """
     running = [at for at, node in enumerate(nodes) if node.type != "Constant"]
     if len(running) != len(kernels):
@@ -73,14 +74,17 @@ def _by_name(nodes: Sequence[Node], kernels: Sequence[Kernel], matching: Matchin
 
 
 def _is_kind(kernel: Kernel, node: Node) -> bool:
-    """An optimiser keeps the name when it turns a Conv into a FusedConv, say."""
+    """Whether the kernel's type fits the node's. An optimiser keeps the name when it turns Conv into FusedConv."""
     return kernel.type in (node.type, f"Fused{node.type}", f"NhwcFused{node.type}", f"QLinear{node.type}") or (
         node.type == "MatMul" and kernel.type in ("Gemm", "FusedGemm")
     )
 
 
 def _by_function(nodes: Sequence[Node], matching: Matching) -> None:
-    """The runtime writes functions out level by level, call by call, and numbers the new nodes as it goes."""
+    """Match the kernels of inlined functions.
+
+    The runtime inlines level by level and call by call, and numbers the new nodes as it goes.
+    """
     copies: dict[tuple[str, str], list[int]] = defaultdict(list)
     for at in sorted((at for at, node in enumerate(nodes) if node.function), key=lambda at: nodes[at].depth):
         node = nodes[at]
@@ -97,7 +101,7 @@ def _by_function(nodes: Sequence[Node], matching: Matching) -> None:
 
 
 def _by_derived_name(nodes: Sequence[Node], matching: Matching) -> None:
-    """Fused kernels are called `NODE/SomeFusion/`, and those in a blocked layout `TENSOR_nchwc`."""
+    """Match fused kernels, called `NODE/SomeFusion/`, and those in a blocked layout, called `TENSOR_nchwc`."""
     named = {node.name: at for at, node in enumerate(nodes) if node.function is None}
     maker = {tensor: at for at, node in enumerate(nodes) for tensor in node.outputs}
     strays = []
@@ -119,7 +123,7 @@ def _by_derived_name(nodes: Sequence[Node], matching: Matching) -> None:
 
 
 def _head_of_chain(nodes: Sequence[Node], maker: Mapping[str, int], at: int) -> int:
-    """A fused convolution is named for the last tensor of the chain that it took in."""
+    """Walk back to the convolution that heads a fused chain. The kernel is named for the chain's last tensor."""
     for _ in range(_MAX_FUSED_NODES):
         feeds = [maker[name] for name in nodes[at].inputs if name in maker and not nodes[maker[name]].foldable]
         if nodes[at].type not in _FUSES_INTO_CONV or len(feeds) != 1:
@@ -129,6 +133,6 @@ def _head_of_chain(nodes: Sequence[Node], maker: Mapping[str, int], at: int) -> 
 
 
 def _may_be_blocked(kernel: Kernel, node: Node) -> bool:
-    """A batch normalisation or a scaling in the blocked layout runs as a Conv."""
+    """Whether the kernel can be the node in a blocked layout, where a normalisation or scaling is a Conv."""
     as_conv = kernel.type == "Conv" and node.type in ("FusedConv", "BatchNormalization", "Mul")
     return as_conv or kernel.type == node.type or (kernel.type, node.type) == ("Upsample", "Resize")

@@ -1,4 +1,4 @@
-"""When and where each op of a graph ran, in one typical step of a profile."""
+"""Finds when and on which stream each op of a graph ran, in one typical step of a profile."""
 
 import os
 import statistics
@@ -23,7 +23,7 @@ from streamplan.profiles.matching import match
 
 
 class Span(NamedTuple):
-    """Times count from the step's start."""
+    """One kernel's or op's run, with times counted from the step's start."""
 
     name: str
     start_ns: int
@@ -49,7 +49,10 @@ class Observed:
 def observe(
     graph: Graph, path: str | os.PathLike[str], devices: int = 1, orders: Sequence[Sequence[int]] = ()
 ) -> Observed:
-    """For several `devices` the profile's ranks are taken together. `orders` are those in which a host may launch."""
+    """Read the profile's step of median length.
+
+    For several `devices` its ranks are taken together. `orders` are the orders in which a host may launch the ops.
+    """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*: start times ", StreamplanWarning)
         tasks = read_for(graph, Path(path), orders) or read_tasks(path)
@@ -96,7 +99,7 @@ def observe(
 
 
 def _main_stretches(tasks: Tasks, rows: Sequence[int], op_of: Mapping[int, str]) -> dict[str, list[int]]:
-    """Of each op, the longest row of its kernels on one stream with no other kernel in between."""
+    """Find each op's longest sequence of kernels on one stream with no other kernel in between."""
     lanes: dict[int, list[int]] = defaultdict(list)
     for row in rows:
         lanes[tasks.place[row]].append(row)
@@ -109,7 +112,7 @@ def _main_stretches(tasks: Tasks, rows: Sequence[int], op_of: Mapping[int, str])
 
 
 def _name_after_nodes(graph: Graph, tasks: Tasks) -> None:
-    """ONNX Runtime calls some kernels after a fusion or a tensor."""
+    """Rename the kernels that ONNX Runtime calls after a fusion or a tensor to their ops."""
     reads, makes = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for edge in graph.edges:
         reads[edge.target].append(edge.tensor or edge.source)
@@ -126,7 +129,7 @@ def _name_after_nodes(graph: Graph, tasks: Tasks) -> None:
 
 
 def _warm_steps(graph: Graph, tasks: Tasks, devices: int) -> list[list[int]]:
-    """Without the first of several, and without those that the profiler cut short."""
+    """List the rows of each step, without the first of several and without those that the profiler cut short."""
     ranks, delimited = steps_of(tasks)
     names = NameIndex(graph.index)
     known = [bool(names.ops_of(kind.name)) for kind in tasks.kinds]
@@ -143,7 +146,10 @@ def _warm_steps(graph: Graph, tasks: Tasks, devices: int) -> list[list[int]]:
 
 
 def _cut(tasks: Tasks, stretches: Sequence[list[int]], known: Sequence[bool]) -> list[list[int]]:
-    """Streams interleave differently each time, so an op that comes again begins a step, after the longest pause."""
+    """Split a profile that marks no steps.
+
+    Streams interleave differently each time, so an op that comes again begins a step, after the longest pause.
+    """
     rows = [row for stretch in stretches for row in stretch]
     cuts, seen, last = [0], set[str](), 0
     for at, row in enumerate(rows):

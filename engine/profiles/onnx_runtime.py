@@ -1,4 +1,4 @@
-"""ONNX Runtime's profile: Chrome trace events, one for each run and one for each node of each run."""
+"""Reads ONNX Runtime's profile: Chrome trace events, one for each run and one for each node of each run."""
 
 import statistics
 from bisect import bisect_right
@@ -107,7 +107,7 @@ def _tensors(listed: Any) -> tuple[Tensor, ...]:
 
 
 def _outermost(events: Sequence[_Event]) -> list[_Event]:
-    """Without the events of subgraphs, whose time their node's own event holds. Only nesting tells them apart."""
+    """Drop the events of subgraphs, whose time their node's own event holds. Only nesting tells them apart."""
     busy_until: dict[str, int] = {}
     outer = []
     for event in sorted(events, key=lambda event: (event.start_ns, -event.kernel.duration_ns)):
@@ -120,7 +120,7 @@ def _outermost(events: Sequence[_Event]) -> list[_Event]:
 
 
 def _split(events: Sequence[_Event], spans: Sequence[tuple[int, int]]) -> list[list[_Event]]:
-    """Events by run. Those of a run that the profile ended in the middle of belong to none."""
+    """Group the events by run. Those of a run that the end of the profile cut short are dropped."""
     starts = [start for start, _ in spans]
     runs: list[list[_Event]] = [[] for _ in spans]
     for event in events:
@@ -131,7 +131,7 @@ def _split(events: Sequence[_Event], spans: Sequence[tuple[int, int]]) -> list[l
 
 
 def _steady(runs: Sequence[list[_Event]], where: str) -> list[list[_Event]]:
-    """The runs with the commonest shapes, but for the first of them: it pays for allocation and cold caches."""
+    """Keep the runs with the commonest shapes, without the first: it pays for allocation and cold caches."""
     shapes = [frozenset((event.kernel.name, event.kernel.outputs) for event in run) for run in runs]
     usual = Counter(reversed(shapes)).most_common(1)[0][0]
     alike = [run for run, its in zip(runs, shapes, strict=True) if its == usual]

@@ -1,1 +1,1 @@
-"""Graphs made from graphs: grouped into layers, sharded, or with compressed transfers."""
+"""Derives graphs from graphs: grouped into layers, fused, sharded, or with compressed transfers."""

@@ -1,4 +1,4 @@
-"""A graph that was made for certain devices."""
+"""Defines the result of a transform: a graph, with the device that each of its ops was made for."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Whole layers as groups, so that mappers move a layer at a time."""
+"""Groups the ops of each layer, so that mappers move a layer at a time."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -10,7 +10,7 @@ from streamplan.transforms.names import UniqueNames
 
 
 def group_layers(graph: Graph) -> Graph:
-    """An op that has a group keeps it. A layer follows its pins, unless they disagree: then the pinned ops stay out."""
+    """Give each op with no group that of its layer. If a layer's device pins disagree, the pinned ops stay out."""
     layers = layer_names([op.name for op in graph.ops])
     if not any(layers):
         warn(

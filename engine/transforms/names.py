@@ -1,4 +1,4 @@
-"""New names that clash with none of a user's."""
+"""Makes names for new ops that clash with none of the user's."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ class UniqueNames:
         self._clashes: dict[str, int] = {}
 
     def fresh(self, wanted: str) -> str:
-        """`wanted` if it is free, else `wanted~2`, `wanted~3` and so on."""
+        """Return `wanted` if it is free, else `wanted~2`, `wanted~3` and so on."""
         name = wanted
         while name in self._taken:
             self._clashes[wanted] = self._clashes.get(wanted, 1) + 1

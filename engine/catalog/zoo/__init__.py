@@ -1,4 +1,4 @@
-"""Graphs that are generated from the dimensions of well-known architectures."""
+"""Generates graphs from the dimensions of well-known architectures."""
 
 from streamplan.catalog.zoo.registry import PREFIX, is_zoo, zoo_dims, zoo_graph, zoo_model, zoo_names
 

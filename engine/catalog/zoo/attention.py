@@ -1,4 +1,4 @@
-"""The parts that transformers share. Activations are (batch, sequence, width)."""
+"""Builds the parts that transformers share. Activations are (batch, sequence, width)."""
 
 from streamplan.catalog.zoo.builder import Activation, Builder
 
@@ -6,7 +6,10 @@ from streamplan.catalog.zoo.builder import Activation, Builder
 def attend(
     net: Builder, query: Activation, keys: Activation, values: Activation, heads: int, cached: int = 0
 ) -> Activation:
-    """With `cached`, keys and values join a cache of that many positions, which the two products hold and read."""
+    """Add the two products and the softmax of attention.
+
+    With `cached`, keys and values join a cache of that many positions, which the two products hold and read.
+    """
     batch, sequence, width = query.shape
     positions = cached or keys.shape[1]
     held = batch * positions * width
@@ -44,7 +47,7 @@ def pre_norm_layers(net: Builder, x: Activation, layers: int, heads: int) -> Act
 
 
 def add_positions(net: Builder, x: Activation, positions: int) -> Activation:
-    """A learned table, which grows if the sequence is longer than the architecture's own."""
+    """Add a learned table of positions, which grows if the sequence is longer than the architecture's own."""
     _, sequence, width = x.shape
     parameters, moved = max(positions, sequence) * width, 2 * x.size + sequence * width
     return net.add("positions", "Add", [x], x.shape, flops=x.size, parameters=parameters, moved=moved)

@@ -1,4 +1,4 @@
-"""A small builder of kernel-level graphs in half precision."""
+"""Builds kernel-level graphs in half precision, one kernel at a time."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -27,13 +27,13 @@ class Activation(NamedTuple):
         return math.prod(self.shape)
 
     def view(self, *shape: int) -> "Activation":
-        """The same data in another shape, which costs no kernel."""
+        """Return the same data in another shape, which costs no kernel."""
         assert math.prod(shape) == self.size
         return self._replace(shape=shape)
 
 
 class Builder:
-    """Each method adds one kernel and returns its output. Sizes are in elements; the ops get bytes."""
+    """A graph being built. Each method adds a kernel and returns its output. Sizes are in elements, not bytes."""
 
     def __init__(self) -> None:
         self._ops: list[Op] = []
@@ -41,7 +41,7 @@ class Builder:
         self._prefix = ""
 
     def graph(self, name: str, meta: object) -> Graph:
-        """The ops have their work, and no duration until they are priced."""
+        """Return the graph. Its ops have their work, and no durations yet."""
         return Graph(tuple(self._ops), tuple(self._edges), name, meta=meta)
 
     @contextmanager
@@ -65,7 +65,7 @@ class Builder:
         state: int = 0,
         moved: int | None = None,
     ) -> Activation:
-        """`tied` names parameters that other ops share. By default a kernel moves all that it touches, once."""
+        """Add a kernel, which by default moves all that it touches once. `tied` names parameters that ops share."""
         name = self._prefix + name
         if moved is None:
             moved = sum(tensor.size for tensor in inputs) + parameters + math.prod(shape)
@@ -93,12 +93,12 @@ class Builder:
         )
 
     def matmul(self, name: str, left: Activation, right: Activation, width: int) -> Activation:
-        """A product of two activations, over the last axis of `left`."""
+        """Add a product of two activations, over the last axis of `left`."""
         shape = (*left.shape[:-1], width)
         return self.add(name, "MatMul", [left, right], shape, kind="matrix", flops=2 * left.size * width)
 
     def each(self, name: str, op_type: str, *inputs: Activation, parameters: int = 0) -> Activation:
-        """An op whose result has the shape of its first input."""
+        """Add an op whose result has the shape of its first input."""
         flops = next((each for part, each in _FLOPS_EACH if part in op_type), 1) * inputs[0].size
         return self.add(name, op_type, inputs, inputs[0].shape, flops=flops, parameters=parameters)
 
@@ -109,21 +109,21 @@ class Builder:
         return self.each(name, "RMSNormalization", x, parameters=x.shape[-1])
 
     def embed(self, name: str, ids: Shape, rows: int, width: int, *, tied: str | None = None) -> Activation:
-        """It holds the whole table, and reads only the rows that it picks."""
+        """Add an embedding lookup, which holds the whole table and reads only the rows that it picks."""
         moved = 2 * math.prod(ids) * width
         return self.add(name, "Gather", [], (*ids, width), parameters=rows * width, tied=tied, moved=moved)
 
     def pick(self, name: str, x: Activation) -> Activation:
-        """One position from each of a batch of sequences."""
+        """Take one position from each of a batch of sequences."""
         batch, _, width = x.shape
         return self.add(name, "Gather", [x], (batch, width), moved=2 * batch * width)
 
     def concat(self, name: str, parts: Sequence[Activation]) -> Activation:
-        """Along the last axis."""
+        """Concatenate along the last axis."""
         return self.add(name, "Concat", parts, (*parts[0].shape[:-1], sum(part.shape[-1] for part in parts)))
 
     def mlp(self, name: str, x: Activation, widths: Sequence[int], last: str | None = "Relu") -> Activation:
-        """Dense layers, with a Relu after each but the last, and `last` after that."""
+        """Add dense layers, with a Relu after each but the last, and `last` after that."""
         with self.scope(name):
             for at, width in enumerate(widths, 1):
                 x = self.linear(f"fc{at}", x, width)

@@ -1,4 +1,4 @@
-"""The kernels of convolutional networks. Images are (batch, height, width, channels)."""
+"""Builds the kernels of convolutional networks. Images are (batch, height, width, channels)."""
 
 import math
 
@@ -18,7 +18,7 @@ def conv(
     groups: int = 1,
     per_channel: int = 2,
 ) -> Activation:
-    """`per_channel` is 2 for the scale and shift of a fused batch normalisation, 1 for a bias and 0 for neither."""
+    """Add a convolution. `per_channel` is 2 for a fused batch normalisation, 1 for a bias and 0 for neither."""
     window = (kernel, kernel) if isinstance(kernel, int) else kernel
     shape = (*_slide(x, window, stride, padded), channels)
     taps = math.prod(window) * x.shape[-1] // groups
@@ -48,7 +48,7 @@ def pool(
 
 
 def classify(net: Builder, x: Activation) -> None:
-    """The head for ImageNet's thousand classes."""
+    """Add the head for ImageNet's thousand classes."""
     with net.scope("head"):
         net.linear("fc", net.add("pool", "GlobalAveragePool", [x], (x.shape[0], x.shape[-1]), flops=x.size), 1000)
 

@@ -1,4 +1,4 @@
-"""Mixture-of-experts layers with the dimensions of DeepSeek's MoE model."""
+"""Builds mixture-of-experts layers with the dimensions of DeepSeek's MoE model."""
 
 from streamplan.catalog.zoo.attention import gated_feed_forward
 from streamplan.catalog.zoo.builder import MAX_OPS, Activation, Builder
@@ -25,7 +25,10 @@ def _moe(net: Builder, batch: int, sequence: int, layers: int, experts: int, act
 
 
 def _routed(net: Builder, x: Activation, experts: int, active: int) -> Activation:
-    """Tokens are dealt out evenly. An expert that gets none keeps its weights, and launches nothing."""
+    """Add a router and its experts, with tokens spread evenly.
+
+    An expert with none keeps its weights and launches nothing.
+    """
     tokens = x.shape[0]
     with net.scope("router"):
         scores = net.each("softmax", "Softmax", net.linear("gate", x, experts, bias=False))

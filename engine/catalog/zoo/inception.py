@@ -1,4 +1,4 @@
-"""Inception v3, without the auxiliary head that only training uses."""
+"""Builds Inception v3, without the auxiliary head that only training uses."""
 
 from collections.abc import Sequence
 

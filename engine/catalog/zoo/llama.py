@@ -1,4 +1,4 @@
-"""LLaMA 7B: a whole prompt at once, or one new token against the cache."""
+"""Builds LLaMA 7B, for a whole prompt at once or for one new token against the cache."""
 
 from functools import partial
 

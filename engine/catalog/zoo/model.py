@@ -1,4 +1,4 @@
-"""An entry of the zoo, and the dimensions that a user may set on it."""
+"""Defines an entry of the zoo, and the dimensions that a user may set on it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ _SPELLINGS = {
 
 
 def folded(name: str) -> str:
-    """What is left of a name when case and punctuation do not count."""
+    """Drop a name's letter case and punctuation."""
     return name.casefold().translate({ord(mark): None for mark in "-_."})
 
 
@@ -54,7 +54,7 @@ class ZooModel:
     aliases: tuple[str, ...] = ()
 
     def dims(self, given: Mapping[str, int]) -> dict[str, int]:
-        """The defaults, changed by what the user gave."""
+        """Return the default dimensions, overridden by those that the user gave."""
         chosen: dict[str, int] = {}
         for spelling, value in given.items():
             dim = _ALIASES.get(folded(str(spelling)))

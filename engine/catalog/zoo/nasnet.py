@@ -1,4 +1,4 @@
-"""NASNet-A Mobile: cells of five two-armed blocks, each cell fed by the two before it."""
+"""Builds NASNet-A Mobile: cells of five two-armed blocks, each cell fed by the two before it."""
 
 from streamplan.catalog.zoo.builder import Activation, Builder
 from streamplan.catalog.zoo.convolution import classify, conv, pool
@@ -48,7 +48,7 @@ def _cell(net: Builder, x: Activation, earlier: Activation, channels: int, strid
 
 
 def _adjusted(net: Builder, earlier: Activation, like: Activation, channels: int) -> Activation:
-    """The earlier input, at the cell's channels and at the later input's resolution."""
+    """Bring the earlier input to the cell's channels and to the later input's resolution."""
     with net.scope("adjust"):
         x = net.each("relu", "Relu", earlier)
         if x.shape[1] == like.shape[1]:

@@ -1,4 +1,4 @@
-"""Seeded random graphs with exactly as many ops as are asked for, in linear time."""
+"""Builds seeded random graphs with exactly as many ops as are asked for, in linear time."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,7 +14,7 @@ _VECTOR_TYPES = ("Add", "Mul", "Gelu", "Softmax", "LayerNormalization")
 
 
 def _layered(random: Random, ops: int, width: int) -> Iterator[_Node]:
-    """Each op reads one to three of the layer before, and now and then one from further back."""
+    """Yield layers in which each op reads one to three of the layer before, and sometimes one from further back."""
     before, layer = range(0), 0
     while before.stop < ops:
         current = range(before.stop, min(ops, before.stop + random.randint(1, width)))
@@ -27,7 +27,7 @@ def _layered(random: Random, ops: int, width: int) -> Iterator[_Node]:
 
 
 def _series_parallel(random: Random, ops: int, width: int) -> Iterator[_Node]:
-    """A part is one op, two parts in a row, or a fork, parts side by side and a join."""
+    """Yield nested parts. A part is one op, two parts in series, or a fork, parallel parts and a join."""
     made = 0
     ends: list[int] = []
     # Each step builds a part of a size, after the given op or else after the last end, or joins that many ends.
@@ -51,7 +51,7 @@ def _series_parallel(random: Random, ops: int, width: int) -> Iterator[_Node]:
 
 
 def _blocks(random: Random, ops: int, width: int) -> Iterator[_Node]:
-    """One block after another, each a few short branches that meet again."""
+    """Yield a chain of blocks, each a few short branches that meet again."""
     yield "", []
     made, block = 1, 0
     while made < ops:
@@ -62,14 +62,14 @@ def _blocks(random: Random, ops: int, width: int) -> Iterator[_Node]:
 
 
 def _wide(random: Random, ops: int, width: int) -> Iterator[_Node]:
-    """One fork into long branches, and one join."""
+    """Yield one fork into long branches, and one join."""
     yield "", []
     if ops > 1:
         yield from _fan(random, "", 0, ops - 1, width)
 
 
 def _fan(random: Random, scope: str, fork: int, size: int, arms: int) -> Iterator[_Node]:
-    """The `size` ops that follow `fork`: chains, and last their join."""
+    """Yield the `size` ops that follow `fork`: chains, and last their join."""
     last, ends = fork, []
     for arm, length in enumerate(_shares(random, size - 1, min(arms, size - 1)) if size > 1 else ()):
         for at in range(length):
@@ -85,7 +85,7 @@ def _shares(random: Random, total: int, parts: int) -> list[int]:
 
 
 def _build(family: _Family, net: Builder, ops: int, width: int, seed: int) -> None:
-    """Sizes span three orders of magnitude, so that some kernels take one core and some a whole pool."""
+    """Add a family's ops. Sizes span three orders of magnitude, so that some take one core and some a whole pool."""
     random = Random(seed)
     made: list[Activation] = []
     for at, (scope, feeds) in enumerate(family(random, ops, width)):

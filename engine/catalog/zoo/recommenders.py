@@ -1,4 +1,4 @@
-"""DLRM as it is set up for the Criteo Kaggle data, and a ranking model with many towers."""
+"""Builds DLRM as it is set up for the Criteo Kaggle data, and a ranking model with many towers."""
 
 from streamplan.catalog.zoo.builder import Activation, Builder
 from streamplan.catalog.zoo.model import ZooModel
@@ -24,7 +24,7 @@ def _dlrm(net: Builder, batch: int, tables: int) -> None:
 
 
 def _multi_tower(net: Builder, batch: int, tables: int, rows: int, experts: int, towers: int) -> None:
-    """Every task's tower mixes the same experts through a gate of its own."""
+    """Add a tower for each task, which mixes the same experts through a gate of its own."""
     x = net.concat("features", [net.embed(f"tables.{at}/lookup", (batch,), rows, 32) for at in range(tables)])
     opinions = net.concat("stack", [net.mlp(f"experts.{at}", x, [512, 256]) for at in range(experts)])
     scores = []

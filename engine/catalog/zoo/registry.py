@@ -1,4 +1,4 @@
-"""The zoo's models by name."""
+"""Looks up the zoo's models by name, and builds their graphs."""
 
 from collections.abc import Mapping
 
@@ -15,12 +15,12 @@ _BY_NAME = {folded(name): model for model in _MODELS for name in (model.name, *m
 
 
 def zoo_names() -> list[str]:
-    """The models that `zoo:NAME` can name, each once."""
+    """List the models that `zoo:NAME` can name, each once."""
     return [model.name for model in _MODELS]
 
 
 def zoo_dims(name: str) -> Mapping[str, int]:
-    """The dimensions that a model takes, with their defaults."""
+    """Return the dimensions that a model takes, with their defaults."""
     return dict(zoo_model(name).defaults)
 
 
@@ -29,7 +29,7 @@ def is_zoo(source: str) -> bool:
 
 
 def zoo_model(name: str) -> ZooModel:
-    """By its name or an alias, with or without `zoo:`."""
+    """Look up a model by its name or an alias, with or without `zoo:`."""
     name = name[len(PREFIX) :] if is_zoo(name) else name
     wanted = folded(name)
     if wanted in _BY_NAME:
@@ -43,7 +43,7 @@ def zoo_model(name: str) -> ZooModel:
 
 
 def zoo_graph(name: str, dims: Mapping[str, int]) -> Graph:
-    """The graph before it is priced: its ops have their work, and no durations."""
+    """Build a model's graph. Its ops have their work, and no durations yet."""
     model = zoo_model(name)
     builder = Builder()
     try:

@@ -1,4 +1,4 @@
-"""ResNet-50, with the stride on each block's 3x3 convolution, as torchvision has it."""
+"""Builds ResNet-50, with the stride on each block's 3x3 convolution, as torchvision has it."""
 
 from streamplan.catalog.zoo.builder import Activation, Builder
 from streamplan.catalog.zoo.convolution import classify, conv, conv_relu, pool

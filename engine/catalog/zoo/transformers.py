@@ -1,4 +1,4 @@
-"""BERT, GPT-2, ViT and CLIP."""
+"""Builds BERT, GPT-2, ViT and CLIP."""
 
 from streamplan.catalog.zoo.attention import add_positions, feed_forward, pre_norm_layers, self_attention
 from streamplan.catalog.zoo.builder import Activation, Builder

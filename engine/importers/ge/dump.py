@@ -1,4 +1,4 @@
-"""A GE dump as a graph, and as GE's own plan if it was taken after streams were assigned."""
+"""Turns a GE dump into a graph, with the work, weights and stream label of each node."""
 
 import re
 import shlex
@@ -97,7 +97,7 @@ class GeDump(WholeSource):
         return dims.get(OPEN, 1)
 
     def _work(self, node: GeNode, open_size: int, known: dict[str, Work], depth: int = 0) -> Work:
-        """A branch counts as its heaviest arm, and a loop as one turn."""
+        """Estimate a node's work. A branch counts as its heaviest arm, and a loop as one iteration."""
         if not node.subgraphs:
             return work_of(node, open_size)
         check_nesting(depth)

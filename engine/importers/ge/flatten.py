@@ -1,4 +1,4 @@
-"""A dump's root graph with its calls inlined, and with GE's own events taken out of it."""
+"""Inlines the calls of a dump's root graph, and takes GE's own events out of it."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ class Flat:
 
 
 def flatten(dump: Dump, where: str) -> Flat:
-    """A `PartitionedCall` only wraps nodes, which are planned like any other. A branch or a loop stays one op."""
+    """Inline each `PartitionedCall`, whose nodes are planned like any other. A branch or a loop stays one op."""
     flat, root = Flat(), next(iter(dump))
     _inline(dump, root, None, flat, {root})
     used = {root, *(name for nodes in dump.values() for node in nodes for name in node.subgraphs)}
@@ -63,7 +63,10 @@ def _inline(dump: Dump, graph: str, call: GeNode | None, flat: Flat, entered: se
 
 
 def _from_caller(node: GeNode, data: list[tuple[str, int]], control: list[tuple[str, int]]) -> list[tuple[str, int]]:
-    """A `Data` node stands for one of the call's inputs. Any source waits for the call's control edges."""
+    """Return the inputs that a source node of a subgraph takes from the call.
+
+    A `Data` node stands for one of the call's inputs. Any source waits for the call's control edges.
+    """
     index = node.attributes.get("_parent_node_index")
     if node.type != "Data":
         return control
@@ -71,7 +74,10 @@ def _from_caller(node: GeNode, data: list[tuple[str, int]], control: list[tuple[
 
 
 def _lift_events(flat: Flat) -> None:
-    """A `Send` follows the node that records, and a `Recv` with its id precedes the node that waits."""
+    """Replace `Send` and `Recv` nodes by events.
+
+    A `Send` follows the node that records, and a `Recv` with its id precedes the node that waits.
+    """
     sync = {node.name: node for node in flat.nodes if node.type in (*_SENDS, *_RECEIVES)}
 
     def key(node: GeNode) -> tuple[bool, str]:

@@ -1,4 +1,4 @@
-"""GE's own model, as protobuf text (`ge_proto_*.txt`) or as ATC's JSON. Only what planning needs is declared."""
+"""Parses GE's own model, as protobuf text (`ge_proto_*.txt`) or ATC's JSON. Only what planning needs is declared."""
 
 import re
 from typing import Any
@@ -50,7 +50,7 @@ def parse_atc_json(document: Any) -> tuple[Dump, str]:
 
 
 def _without_nulls(value: Any) -> Any:
-    """ATC writes a message with no fields as null, also in a list. A key that is not ASCII names no field."""
+    """Remove what protobuf cannot parse: ATC's null for a message with no fields, and keys that are not ASCII."""
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None and key.isascii()}
     return [{} if item is None else _without_nulls(item) for item in value] if isinstance(value, list) else value
@@ -68,7 +68,7 @@ def _graphs(model: Any, dtypes: list[str]) -> Dump:
 
 
 def _model_class(dtypes: list[str], as_strings: tuple[str, ...] = ()) -> Any:
-    """The data types are those that the file names, so one from a newer GE is no obstacle."""
+    """Build the message class. Its data types are those that the file names, so a newer GE's can be read."""
     field_type = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="ge.proto", package="ge", syntax="proto3")
     enum = file.enum_type.add(name="DataType")

@@ -1,4 +1,4 @@
-"""What both kinds of dump boil down to."""
+"""Defines the nodes and tensor descriptors into which every form of GE dump is parsed."""
 
 import math
 import re
@@ -58,13 +58,13 @@ Dump = dict[str, list[GeNode]]
 
 
 def parse_input(text: str) -> tuple[str, int]:
-    """Names may hold colons, so the port is what follows the last."""
+    """Split `name:port`. Names may hold colons, so the port is what follows the last."""
     match = re.fullmatch(r"(.*):(-?[0-9]{1,9})", text, re.DOTALL)
     return (match[1], int(match[2])) if match else (text, 0)
 
 
 def text_of(data: bytes, where: str) -> str:
-    """Weights inside a dump may be any bytes."""
+    """Decode a dump, replacing what is not text, since the weights inside it may be any bytes."""
     try:
         return decode_text(data, where)
     except InputError:

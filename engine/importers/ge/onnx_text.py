@@ -1,4 +1,4 @@
-"""`ge_onnx_*.pbtxt`: the same graph in ONNX's messages, with GE's own op types and attributes."""
+"""Parses `ge_onnx_*.pbtxt`, which holds GE's graph in ONNX's messages, with GE's own op types and attributes."""
 
 import contextlib
 import json
@@ -45,9 +45,10 @@ def _node(node: NodeProto) -> GeNode:
 
 
 def _descriptors(attributes: dict[str, Any], side: str, most: int) -> list[Descriptor]:
-    """Each field is an attribute of its own; or, on a node with many tensors, each tensor is one JSON string.
+    """Read a node's input or output tensors.
 
-    A number of `most` or more is that of no tensor of this node.
+    Each field is an attribute of its own; or, on a node with many tensors, each tensor is one JSON string. A number of
+    `most` or more is that of no tensor of this node.
     """
     fields: dict[int, dict[str, Any]] = defaultdict(dict)
     for name, value in attributes.items():

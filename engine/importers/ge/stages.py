@@ -1,4 +1,4 @@
-"""The stage of compilation at which a dump was taken. GE writes it only in the file's name."""
+"""Finds the stage of compilation at which a dump was taken. GE writes it only in the file's name."""
 
 import re
 from pathlib import PurePath

@@ -1,4 +1,4 @@
-"""The streams that GE gave a dump's nodes, and the nodes that it gives none."""
+"""Finds the streams that GE gave a dump's nodes, and the nodes that it gives none."""
 
 from collections.abc import Collection, Sequence
 

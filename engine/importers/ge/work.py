@@ -1,4 +1,4 @@
-"""What kind of task a GE node launches, and how much it has to do."""
+"""Works out what kind of task a GE node launches, and its FLOPs and memory traffic."""
 
 from streamplan.importers import collectives
 from streamplan.importers.ge.nodes import Descriptor, GeNode
@@ -23,7 +23,7 @@ def is_weight(node: GeNode) -> bool:
 
 
 def is_collective(node: GeNode) -> bool:
-    """GE's own `Send` and `Recv` are the two ends of an event."""
+    """Whether the node communicates with other ranks. GE's own `Send` and `Recv` are the ends of an event."""
     by_type = collectives.is_collective(node.type) and node.type not in ("Send", "Recv")
     return by_type or "hccl" in _engine(node).lower()
 
@@ -62,7 +62,7 @@ def work_of(node: GeNode, open_size: int) -> Work:
 
 
 def _multiply_adds(node: GeNode, open_size: int) -> int | None:
-    """None for an op that is no matrix product. Counted on the shapes before they were padded for the device."""
+    """Count a matrix product's multiply-adds on its unpadded shapes. Return None for any other op."""
     inputs, outputs = node.input_descriptors, node.output_descriptors
     if len(inputs) < 2 or not outputs:
         return None
@@ -71,7 +71,7 @@ def _multiply_adds(node: GeNode, open_size: int) -> int | None:
         return tensor.elements(open_size, original=True)
 
     def places(tensor: Descriptor) -> int:
-        """All but the channels."""
+        """Count the tensor's elements in one channel."""
         shape = tensor.origin_shape or tensor.shape
         channels = shape[-1 if tensor.origin_layout.endswith("C") else 1] if len(shape) > 1 else 1
         return size(tensor) // max(1, channels)

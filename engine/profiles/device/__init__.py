@@ -1,1 +1,1 @@
-"""Profiles of an accelerator: tables and traces of tasks. They hold times and cores, and no dependencies."""
+"""Reads an accelerator's profiles: tables, traces and databases of tasks, with times and cores but no edges."""

@@ -111,7 +111,11 @@ def _on_nodes(graph: Graph, found: Sequence[Sequence[CompiledKernel]], hardware:
     fused = [k.nodes for k in found[0] if len(k.nodes) > 1 and graph.ops[graph.index[k.nodes[0]]].group is None]
     graph, unseen = with_fused_kernels(graph, fused), _unseen(graph, found[0])
     ops = [
-        measured_op(op, runs[op.name], hardware) if op.name in runs else op if op.name in unseen else _free(op)
+        measured_op(op, runs[op.name], hardware)
+        if op.name in runs
+        else op
+        if op.name in unseen
+        else _without_kernel(op)
         for op in graph.ops
     ]
     collectives = dict.fromkeys(k.nodes[-1] for k in found[0] if k.nodes and k.kind.involves_ranks)
@@ -133,7 +137,7 @@ def _merged(graph: Graph, profiles: _Profiles) -> Graph:
         for kernel_at in kernels_at.get(op.name, ()):
             members[kernel_at].append(op)
         if op.name not in kernels_at:
-            placed.append((latest[op.name] + 0.5, op if op.name in unseen else _free(op)))
+            placed.append((latest[op.name] + 0.5, op if op.name in unseen else _without_kernel(op)))
     for at, name in enumerate(names):
         own = [op for op in members[at] if kernels_at[op.name][0] == at]
         placed.append((at, _kernel_op(name, members[at], own, profiles)))
@@ -211,7 +215,7 @@ def _kernel_op(name: str, members: Sequence[Op], own: Sequence[Op], profiles: _P
     return measured_op(op, profiles.runs[name], profiles.hardware)
 
 
-def _free(op: Op) -> Op:
+def _without_kernel(op: Op) -> Op:
     return replace(
         op, duration_ns=0, demand={}, modes=(), exclusive=False, timing="measured", work=op.work and Work("none")
     )
@@ -237,7 +241,7 @@ def _unseen(graph: Graph, kernels: Sequence[CompiledKernel]) -> set[str]:
 
 
 def _warn_of_strays(kernels: Sequence[CompiledKernel], keeps_nodes: bool, where: str) -> None:
-    """Conversions are expected, except in a compiled dump, which should have them as nodes."""
+    """Warn of kernels with no node. Conversions are expected, except with a compiled dump, which lists them."""
     strays = [k for k in kernels if not k.nodes and not (clears_memory(k.kind) if keeps_nodes else k.is_auxiliary)]
     if strays:
         names = listing([kernel.kind.name for kernel in sorted(strays, key=lambda k: -k.duration_ns)], most=3)

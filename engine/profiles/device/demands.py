@@ -1,4 +1,4 @@
-"""What a measured kernel holds of a chip."""
+"""Derives a measured op's demand for cores and memory bandwidth from its kernels."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from streamplan.profiles.device.typical import TimedTask
 
 
 def demand_of(kernels: Sequence[TimedTask], hardware: Hardware) -> dict[str, int] | None:
-    """The most that any of an op's kernels takes of each pool. None if the profile does not say."""
+    """Return the most that any of an op's kernels takes of each pool, or None if the profile does not say."""
     pools, demand = hardware.resources, dict[str, int]()
     for kind, _ in kernels:
         if kind.is_collective:
@@ -26,7 +26,7 @@ def demand_of(kernels: Sequence[TimedTask], hardware: Hardware) -> dict[str, int
 
 
 def memory_demand(kernels: Sequence[TimedTask], moved_bytes: int, hardware: Hardware) -> dict[str, int]:
-    """From the bytes of the profile's shapes, or else the graph's, over the measured time."""
+    """Return the bandwidth demand: the bytes of the profile's shapes, or else the graph's, over the time."""
     if hardware.roofline is None or any(kind.is_collective for kind, _ in kernels):
         return {}
     size = sum(kind.moved_bytes for kind, _ in kernels) or moved_bytes

@@ -27,7 +27,7 @@ _CHIP_FILES = "*info*.json*"
 
 
 def read_tasks(source: str | os.PathLike[str], progress: ReadProgress | None = None) -> Tasks:
-    """In a folder, the files of one sub-folder are one rank, and so is each database."""
+    """Read a profile's file or folder. The files of one sub-folder are one rank, and so is each database."""
     path, tasks = Path(source), Tasks()
     is_folder = os.path.isdir(path)
     files = _files_in(path) if is_folder else [path]
@@ -57,7 +57,7 @@ def read_tasks(source: str | os.PathLike[str], progress: ReadProgress | None = N
 
 
 def profile_files(folder: Path) -> list[Path]:
-    """The files that make up the profile in a folder: those that are read, and the same run in the other forms."""
+    """List the files of the profile in a folder: those that are read, and the same run in the other forms."""
     named = "|".join(_FORMS[:-1])  # The last form is any trace, and so may be an export of ours.
     others = (file for file in folder.rglob("*") if re.fullmatch(rf"({named})(\.gz)?", file.name, re.IGNORECASE))
     return [*_files_in(folder), *others, *folder.rglob(_CHIP_FILES)]
@@ -75,12 +75,12 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _latest_exports(files: list[Path]) -> list[Path]:
-    """Each export of a run adds files with a later time stamp in their names."""
+    """Keep the latest export of each file. Each export of a run has a later time stamp in its names."""
     return list({(file.parent, re.sub(r"_[0-9]{14}(?=\.)", "", file.name)): file for file in files}.values())
 
 
 def _chip_in(folder: Path) -> str | None:
-    """The profiler's small JSON files beside the tables may name the chip, as `Ascend910B3`."""
+    """Look for the chip's name, such as `Ascend910B3`, in the profiler's small JSON files."""
     for file in sorted(folder.rglob(_CHIP_FILES))[:64]:
         with contextlib.suppress(OSError):
             text = file.read_bytes() if file.is_file() and file.stat().st_size < 1 << 20 else b""

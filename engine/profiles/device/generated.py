@@ -50,7 +50,10 @@ def gaps_of(streams: Mapping[str, str], is_generated: Callable[[str], bool]) -> 
 
 
 class KernelEdges:
-    """The edges between kernels and free nodes. `kinds` holds the kernels, in the order of their starts."""
+    """The edges between kernels and nodes with no kernel, into which generated kernels are inserted.
+
+    `kinds` holds the kernels, in the order of their starts.
+    """
 
     def __init__(self, edges: Iterable[Edge], kinds: Mapping[str, TaskKind]) -> None:
         self._kinds, self._position = kinds, {name: at for at, name in enumerate(kinds)}
@@ -183,7 +186,7 @@ class KernelEdges:
             self._into[edge.target].append(edge)
 
     def _reach(self, name: str, forward: bool) -> set[str]:
-        """Return all that paths through free nodes lead to."""
+        """Return the ops that can be reached through nodes that have no kernel."""
         found, waiting = set(), [name]
         while waiting:
             for edge in (self._out_of if forward else self._into)[waiting.pop()]:
@@ -200,7 +203,7 @@ class KernelEdges:
         return bool(makers) and all(map(self._is_cube, makers))
 
     def _is_cube(self, name: str) -> bool:
-        """Older chips run everything on AI_CORE, so the type counts too."""
+        """Whether a kernel is a matrix product. Older chips run everything on AI_CORE, so the type counts too."""
         kind = self._kinds[name]
         return kind.unit in (CUBE, MIX_CUBE) and bool(re.search("conv|matmul|gemm|fully|^$", kind.type, re.IGNORECASE))
 

@@ -23,7 +23,7 @@ MIN_MATCHED_SHARE = 0.5
 
 
 class KernelMatch:
-    """One profile's kernels, by the op that carries each. Of a fused kernel's ops that is the last."""
+    """One profile's kernels, by the op that gets each one's time. For a fused kernel that is its last op."""
 
     def __init__(self, graph: Graph, step: ProfileStep) -> None:
         self.step = step
@@ -63,7 +63,7 @@ class KernelMatch:
 
 
 def _carriers(graph: Graph) -> dict[str, str]:
-    """A kernel that the graph already knows to be fused may go by the name of any of its ops."""
+    """Map each op of a fused kernel to the op that gets its time. The kernel may go by the name of any of them."""
     working = {op.group: op.name for op in graph.ops if op.group == f"kernel {op.name}"}
     return {op.name: working[op.group] for op in graph.ops if op.group in working}
 
@@ -76,7 +76,10 @@ def _once_each(kernels: Sequence[TimedTask]) -> list[TimedTask]:
 
 
 def with_measurements(graph: Graph, steps: Mapping[str, ProfileStep], hardware: Hardware, force: bool = False) -> Graph:
-    """`steps` are by the name of their profile. An op that several measure with other cores gets those as modes."""
+    """Give the ops the measurements of `steps`, which are keyed by their profile's name.
+
+    An op that several profiles measure with different cores gets those as modes.
+    """
     matches = {where: KernelMatch(graph, step) for where, step in steps.items()}
     for where, match in matches.items():
         percent = f"{int(100 * match.share)}% of its time"
@@ -119,12 +122,12 @@ def warn_if_level_0(where: str, step: ProfileStep) -> None:
 
 
 def _is_library_call(op: Op) -> bool:
-    """A collective that is fused with arithmetic is a kernel like any other, and is found by its name."""
+    """Whether the op is a plain collective. One that is fused with arithmetic is a kernel like any other."""
     return op.collective and (only_communicates(op.type or "") or not is_collective(op.type or ""))
 
 
 def _disjoint(fused: Mapping[str, list[str]]) -> dict[str, list[str]]:
-    """A compiler may copy a cheap op into several kernels. It stays with the first."""
+    """Keep each op in only the first of its fused kernels. A compiler may copy a cheap op into several."""
     taken, kept = set(fused), {}
     for last, names in fused.items():
         kept[last] = [last, *(name for name in names if name not in taken)]
@@ -154,7 +157,7 @@ def measured_op(op: Op, runs: Sequence[Sequence[TimedTask]], hardware: Hardware)
 
 
 def _in_recorded_order(graph: Graph, match: KernelMatch) -> Graph:
-    """Every rank ran its collectives in this order, whatever the graph's own is."""
+    """Add edges that keep the collectives in the profile's order, in which every rank ran them."""
     recorded = [name for name, kernels in match.kernels.items() if any(kind.involves_ranks for kind, _ in kernels)]
     given = {(edge.source, edge.target) for edge in graph.edges}
     try:

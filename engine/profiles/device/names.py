@@ -1,4 +1,4 @@
-"""Which ops of a graph a kernel's name stands for."""
+"""Finds the ops of a graph that a kernel's name stands for."""
 
 import re
 from collections import Counter, defaultdict
@@ -30,7 +30,11 @@ class NameIndex:
         }
 
     def ops_of(self, kernel: str) -> list[str]:
-        """The op of that name; else the names that it joins or wraps; else, as GE does, the one with its last part."""
+        """Find a kernel's ops.
+
+        They are the op of that name; else those whose names it joins or wraps; else, as GE does, the one with its last
+        part.
+        """
         if kernel in self.names:
             return [kernel]
         if inside := self._inside(kernel):
@@ -60,7 +64,7 @@ class NameIndex:
         return found
 
     def _inside(self, kernel: str) -> list[str]:
-        """A fused kernel's name is its ops' names run together. A compiler adds a prefix or a suffix with `_`."""
+        """Find the names that a fused kernel's name runs together. A compiler adds a prefix or a suffix with `_`."""
         found, at, joined = [], 0, True
         while at < len(kernel):
             name = self._name_at(kernel, at) if joined or kernel[at - 1] == "_" else None
@@ -76,7 +80,7 @@ class NameIndex:
         return None
 
     def _may_end(self, kernel: str, at: int) -> bool:
-        """Not inside a longer name: `Conv_1` is neither in `Conv_12` nor in `Conv_1_2`."""
+        """Whether a name may end here, and is not part of a longer one as `Conv_1` is of `Conv_12` or `Conv_1_2`."""
         if at >= len(kernel) or (kernel[at] == "_" and not kernel[at + 1 :].isdigit()):
             return True
         return any(

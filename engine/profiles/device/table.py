@@ -1,4 +1,4 @@
-"""Ascend's `op_summary_*.csv` and `kernel_details.csv`. Columns are found by name, across CANN versions."""
+"""Reads Ascend's `op_summary_*.csv` and `kernel_details.csv`. Columns are found by name, across CANN versions."""
 
 import math
 import operator
@@ -221,7 +221,7 @@ def _count(cell: str) -> int:
 
 
 def _sizes(shapes: str, dtypes: str) -> list[int]:
-    """Shapes come in literal quotes, with `;` between tensors. An empty one is a scalar."""
+    """Return each tensor's bytes. Shapes come in literal quotes, with `;` between them; an empty one is a scalar."""
     sizes = []
     for shape, dtype in zip(shapes.split(";"), dtypes.upper().split(";"), strict=False):
         bits = re.search(r"[0-9]{1,3}", dtype)
@@ -238,7 +238,10 @@ def _add_durations(tasks: Tasks, durations_ns: list[int], total_us: float, path:
 
 
 def _add_starts(tasks: Tasks, starts_ns: list[int], path: Path) -> None:
-    """A spreadsheet keeps 15 digits of a number, which here is a step of 10 us."""
+    """Add the start times, and warn if they are missing or rounded.
+
+    A spreadsheet keeps 15 digits of a number, which here is a step of 10 us.
+    """
     coarse = len(starts_ns) > 3 and all(start > 10**17 and start % 10_000 == 0 for start in starts_ns)
     if coarse or MISSING in starts_ns:
         tasks.timed = False

@@ -1,4 +1,4 @@
-"""The tasks of a profile, as columns: a million rows take tens of megabytes."""
+"""Stores a profile's tasks as columns, so that a million rows take only tens of megabytes."""
 
 from array import array
 from collections.abc import Callable, Hashable, Iterator
@@ -20,7 +20,7 @@ ReadProgress = Callable[[float], None]
 
 
 class TaskKind(NamedTuple):
-    """What many tasks have in common."""
+    """What all runs of one kernel have in common: its name, type, core type and size."""
 
     name: str
     type: str
@@ -32,27 +32,27 @@ class TaskKind(NamedTuple):
 
     @property
     def is_collective(self) -> bool:
-        """A task of the communication library. It holds no cores, and the library names it."""
+        """Whether it is a task of the communication library, which names it. It holds no cores."""
         return self.unit == COMMUNICATION or self.name.lower().startswith(("hcom_", "nccl"))
 
     @property
     def involves_ranks(self) -> bool:
-        """A collective, or a kernel on the cores that contains one. A trace gives a task's path as its type."""
+        """Whether it is a collective, or a kernel that contains one. A trace gives a task's path as its type."""
         return self.is_collective or collectives.is_collective(self.type.rpartition("/")[2])
 
     @property
     def is_sync(self) -> bool:
-        """A record, a wait, a marker or a plan's transfer: it takes a place in the profile, and is no op's work."""
+        """Whether it is a record, a wait, a marker or a plan's transfer, and so no op's work."""
         markers = "EVENT_", "NOTIFY_", "PLACE_HOLDER", "WRITE_VALUE"
         return self.unit == TRANSFER or self.unit.upper().replace(" ", "_").startswith(markers)
 
     @property
     def awaits_peer(self) -> bool:
-        """In a trace, a collective's wait for another rank. The device is not idle for want of work."""
+        """Whether it is a collective's wait for another rank, during which the device does not count as idle."""
         return self.unit == "NOTIFY WAIT"
 
     def cores(self) -> dict[str, int]:
-        """By pool, before any chip limits them. Empty if that is not known."""
+        """Return its cores by pool, before any chip limits them. The result is empty if they are not known."""
         pools = {
             CUBE: ("aic", ""),
             VECTOR: ("aiv", ""),
@@ -96,7 +96,7 @@ class Tasks:
         return len(self.kind)
 
     def add(self, kind: TaskKind, place: TaskPlace) -> None:
-        """The caller appends the times."""
+        """Append a task's kind and place. The caller appends its times."""
         if (number := self._numbers.get(kind)) is None:
             number = self._numbers[kind] = len(self.kinds)
             self.kinds.append(kind)
@@ -111,7 +111,7 @@ class Tasks:
 
 
 def unit_named(text: str) -> str:
-    """One spelling across versions."""
+    """Normalise the name of a core type, which differs between versions of the profiler."""
     unit = text.strip().upper()
     if unit in ("", "N/A", "#N/A", "NA", "-", "OTHER", "NAN"):
         return UNKNOWN

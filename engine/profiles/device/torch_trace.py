@@ -1,4 +1,4 @@
-"""A `torch.profiler` trace, with its tasks named after the ops of an exported graph.
+"""Reads a `torch.profiler` trace, and names its tasks after the ops of an exported graph.
 
 The trace knows only operator types, such as `aten::linear`. But an eager run calls them in the graph's order, so the
 two lists are aligned; and each kernel belongs to the call during which it was launched.
@@ -68,7 +68,7 @@ class _Events:
 
 
 def read_for(graph: Graph, path: Path, orders: Sequence[Sequence[int]] = ()) -> Tasks | None:
-    """None unless the graph is PyTorch's, and the file or folder a trace with its operators.
+    """Read the tasks. Return None unless the graph is PyTorch's and the path holds a trace with its operators.
 
     The ops may have been called in one of `orders` instead of the graph's. The first of those that fit best counts.
     """
@@ -130,5 +130,5 @@ def _aligned(seen: Sequence[str], ops: Sequence[Op]) -> dict[int, str]:
 
 
 def _bare(kind: str) -> str:
-    """Export may turn an in-place call into a plain one."""
+    """Drop the underscore of an in-place call, which export may turn into a plain one."""
     return kind.strip("_")

@@ -1,4 +1,4 @@
-"""Chrome traces: Ascend's `trace_view.json`, and those of `torch.profiler`, ONNX Runtime and `run --trace`."""
+"""Reads Chrome traces: Ascend's `trace_view.json`, and those of `torch.profiler`, ONNX Runtime and `run --trace`."""
 
 import math
 import re
@@ -33,7 +33,7 @@ _Span = tuple[Decimal, Decimal, TaskKind, str]
 
 
 class _Trace:
-    """The spans that may turn out to be the tasks. Which process is the device may be said only at the end."""
+    """Collects the spans that may turn out to be tasks. Which process is the device may be said only at the end."""
 
     def __init__(self) -> None:
         self.by_process: dict[str, list[_Span]] = defaultdict(list)
@@ -76,7 +76,7 @@ class _Trace:
         spans.append((start, duration, self._kinds.setdefault(kind, kind), str(event.get("tid", ""))))
 
     def tasks(self) -> tuple[str, list[tuple[str, list[_Span]]]]:
-        """What took the trace, and the tasks of each device."""
+        """Return the profiler's name, and the tasks of each device."""
         if self.devices:
             ranks = list(dict.fromkeys(self.devices))
             return ASCEND, [(str(at) * (len(ranks) > 1), self.by_process[pid]) for at, pid in enumerate(ranks)]
@@ -90,7 +90,7 @@ class _Trace:
 
 
 def span_us(start: Any, duration: Any) -> tuple[Decimal, Decimal]:
-    """An event's times, if its end fits 64 bits as nanoseconds. Raises as `Decimal` does if not."""
+    """Return an event's start and duration. Raise ValueError unless its end fits 64 bits as nanoseconds."""
     start, duration = Decimal(start), Decimal(duration)
     if not (start.is_finite() and 0 <= duration < 10**12 and abs(start) < 9 * 10**15):
         raise ValueError("a time is out of range")
@@ -98,14 +98,14 @@ def span_us(start: Any, duration: Any) -> tuple[Decimal, Decimal]:
 
 
 def blocks_of(grid: Any) -> int:
-    """The range is checked first, since making an integer of `1e999999` takes many seconds."""
+    """Count the blocks of a CUDA grid. The range is checked first, since `int` of `1e999999` takes many seconds."""
     if len(grid) > 3 or not all(0 <= Decimal(size) < 2**32 for size in grid):
         raise ValueError("a grid is out of range")
     return math.prod(map(int, grid))
 
 
 def outermost(spans: Sequence[tuple[Time, Time, TaskKind, str]]) -> list[tuple[Time, Time, TaskKind, str]]:
-    """An op's time covers that of the ops that it calls."""
+    """Drop the spans that lie within another on their thread, as an op's time covers the ops that it calls."""
     busy_until: dict[str, Time] = {}
     kept = []
     for span in sorted(spans, key=lambda span: (span[0], -span[1])):

@@ -1,4 +1,4 @@
-"""One typical step out of a profile's many steps and ranks."""
+"""Reduces a profile's many steps and ranks to one typical step."""
 
 import statistics
 from collections import Counter, defaultdict
@@ -35,7 +35,7 @@ class ProfileStep:
 
 
 def steps_of(tasks: Tasks, with_peer_waits: bool = False) -> tuple[dict[str, list[list[int]]], bool]:
-    """For each rank the tasks of each step, without records and waits; and whether steps could be told apart."""
+    """Split each rank's tasks into steps, without records and waits. Also say if steps could be told apart."""
     rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     working, twice = [not kind.is_sync or (with_peer_waits and kind.awaits_peer) for kind in tasks.kinds], set()
     collective = [kind.is_collective for kind in tasks.kinds]
@@ -58,12 +58,12 @@ def steps_of(tasks: Tasks, with_peer_waits: bool = False) -> tuple[dict[str, lis
 
 
 def _key(kind: TaskKind) -> str:
-    """A collective's name counts up from step to step."""
+    """Return the name that identifies a kernel in every step. A collective's own name counts up from step to step."""
     return "\0" + (kind.type or kind.name).rstrip("0123456789_") if kind.is_collective else kind.name
 
 
 def period_of(names: Sequence[str]) -> int:
-    """The length of the shortest stretch that the list is whole repeats of."""
+    """Return the length of the shortest prefix of which the list is whole repeats."""
     border = [0] * len(names)
     for at in range(1, len(names)):
         length = border[at - 1]
@@ -75,7 +75,7 @@ def period_of(names: Sequence[str]) -> int:
 
 
 def typical_step(tasks: Tasks) -> ProfileStep:
-    """The first of several steps is warm-up. A kernel takes its median over steps and ranks.
+    """Give each kernel its median duration over steps and ranks. The first of several steps is warm-up.
 
     A collective's time includes waiting for the slowest rank, so in each step it takes its least over the ranks.
     """

@@ -1,4 +1,4 @@
-"""Transfers made smaller by an encode op on the sender and a decode op on each receiver."""
+"""Compresses transfers, with an encode op on the sender and a decode op on each receiver."""
 
 from streamplan.transforms.compression.variants import compressed_variants
 

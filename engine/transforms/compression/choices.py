@@ -1,4 +1,4 @@
-"""Which transfers to compress. These are guesses from one stream on each device; the simulator has the last word."""
+"""Chooses the transfers to compress, by estimates with one stream on each device. The simulator scores them later."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -17,7 +17,11 @@ def for_latency(
     device: Sequence[int],
     duration_ns: Sequence[int],
 ) -> Iterator[Choice]:
-    """The transfers on the critical path; all that pay alone; all that pay if codecs run while links are busy."""
+    """Yield the sets that shorten the estimated makespan, best first.
+
+    The candidates are the transfers on the critical path, all that gain alone, and all that gain if codecs run while
+    links are busy.
+    """
     hopeful = frozenset(
         transfer for transfer in transfers if transfer.saved_ns > max(transfer.encode_ns, transfer.decode_ns)
     )
@@ -43,7 +47,7 @@ def _critical_transfers(
     duration_ns: Sequence[int],
     chosen: Choice,
 ) -> tuple[int, set[PayloadTransfer]]:
-    """The makespan with those transfers compressed, and the transfers on one path that is as long."""
+    """Return the makespan with the chosen transfers compressed, and the transfers on a critical path."""
     position = {op: at for at, op in enumerate(order)}
     sends: dict[int, list[PayloadTransfer]] = defaultdict(list)
     receives: dict[int, list[PayloadTransfer]] = defaultdict(list)
@@ -130,7 +134,7 @@ def _loads(
 
 
 def _carriers(transfer: PayloadTransfer) -> list[Hashable]:
-    """The devices, or the link, that a transfer loads."""
+    """List the devices, or the link, that a transfer loads."""
     if not transfer.link.overlap:
         return [transfer.sender, transfer.receiver]
     return [(transfer.sender, transfer.receiver)] if transfer.link.exclusive else []

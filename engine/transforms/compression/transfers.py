@@ -1,4 +1,4 @@
-"""The payloads that cross between devices, and what each would cost with and without compression."""
+"""Lists the payloads that cross between devices, with their costs with and without compression."""
 
 import math
 from collections.abc import Hashable, Mapping

@@ -1,4 +1,4 @@
-"""Writes out the graph with the chosen transfers compressed."""
+"""Builds the graphs in which the chosen transfers are compressed."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from streamplan.transforms.names import UniqueNames
 def compressed_variants(
     graph: Graph, hardware: Hardware, request: Request, device_of: Mapping[str, int]
 ) -> Iterator[Derived]:
-    """At most three graphs that may beat this mapping. `device_of` is in run order, which they keep."""
+    """Yield at most three graphs that may beat this mapping. They keep the run order of `device_of`."""
     if request.compression is None or request.codec_gb_s is None:
         return
     transfers = transfers_of(graph, hardware, device_of, request.compression, request.codec_gb_s)
@@ -37,7 +37,7 @@ def compressed_variants(
 def _with_codecs(
     graph: Graph, hardware: Hardware, device_of: Mapping[str, int], transfers: Sequence[PayloadTransfer]
 ) -> Derived:
-    """An encode op follows its producer, and a decode op comes just before its first reader."""
+    """Insert an encode op after each producer, and a decode op just before each first reader."""
     names, edges = UniqueNames(graph.index), list(graph.edges)
     position = {name: at for at, name in enumerate(device_of)}
     before: dict[str, list[Op]] = defaultdict(list)

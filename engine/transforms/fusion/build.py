@@ -1,4 +1,4 @@
-"""The graph in which some runs of ops are one op each, and the graph that bounds all such graphs."""
+"""Builds the graph in which chosen chains of ops are fused, and a relaxation that bounds all such graphs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,20 +7,22 @@ from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
 from streamplan.models.topology import invert, lowest_first_order
 from streamplan.transforms.fusion.chains import FusedOps
-from streamplan.transforms.fusion.prices import Prices
+from streamplan.transforms.fusion.prices import FusionCostModel
 from streamplan.transforms.names import UniqueNames
 
 
-def fused_names(graph: Graph, runs: Sequence[FusedOps]) -> list[str]:
+def fused_names(graph: Graph, chains: Sequence[FusedOps]) -> list[str]:
     names = UniqueNames(graph.index)
-    return [names.fresh(f"{graph.ops[run[0]].name}#fused") for run in runs]
+    return [names.fresh(f"{graph.ops[chain[0]].name}#fused") for chain in chains]
 
 
-def fused_graph(prices: Prices, runs: Sequence[FusedOps]) -> Graph:
-    """Its ops are listed in an order that keeps that of the collectives."""
+def fused_graph(prices: FusionCostModel, chains: Sequence[FusedOps]) -> Graph:
+    """Replace each chain by one op. The ops are listed in an order that keeps that of the collectives."""
     graph = prices.graph
-    kernel = {run[0]: _kernel(prices, run, name) for run, name in zip(runs, fused_names(graph, runs), strict=True)}
-    head = {member: run[0] for run in runs for member in run}
+    kernel = {
+        chain[0]: _kernel(prices, chain, name) for chain, name in zip(chains, fused_names(graph, chains), strict=True)
+    }
+    head = {member: chain[0] for chain in chains for member in chain}
     kept = [at for at in graph.order if head.get(at, at) == at]
     number = {at: position for position, at in enumerate(kept)}
     before: list[list[int]] = [[] for _ in kept]
@@ -44,19 +46,19 @@ def fused_graph(prices: Prices, runs: Sequence[FusedOps]) -> Graph:
     return replace(graph, ops=tuple(ops), edges=tuple(edges))
 
 
-def relaxed_graph(prices: Prices, runs: Sequence[FusedOps]) -> Graph:
-    """Every saving with no loss of overlap: no cut of these runs into kernels has a faster schedule."""
+def relaxed_graph(prices: FusionCostModel, chains: Sequence[FusedOps]) -> Graph:
+    """Give the ops every saving of fusion with no loss of overlap. No way to fuse them has a faster schedule."""
     ops = list(prices.graph.ops)
-    for run in runs:
-        for at, (own, *modes) in prices.least(run).items():
+    for chain in chains:
+        for at, (own, *modes) in prices.least(chain).items():
             ops[at] = replace(ops[at], duration_ns=own.duration_ns, modes=tuple(modes))
     return replace(prices.graph, ops=tuple(ops))
 
 
-def _kernel(prices: Prices, run: FusedOps, name: str) -> Op:
-    """It has no `work`: with one, it would be priced afresh whenever the graph is loaded."""
-    ops = [prices.graph.ops[at] for at in run]
-    own, *modes = prices.fused(run)
+def _kernel(prices: FusionCostModel, chain: FusedOps, name: str) -> Op:
+    """Make the fused op. It has no `work`: with one, its duration would be estimated afresh at each load."""
+    ops = [prices.graph.ops[at] for at in chain]
+    own, *modes = prices.fused(chain)
     return Op(
         name,
         own.duration_ns,

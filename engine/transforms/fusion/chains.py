@@ -1,4 +1,4 @@
-"""The merges on offer: disjoint chains of ops, which leave the graph acyclic wherever they are cut."""
+"""Finds the candidates for fusion: disjoint chains of ops, which leave the graph acyclic wherever they are cut."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -34,7 +34,7 @@ class Chains:
                 self.joints += [tuple(chain[first : second + 1]) for first, second in pairwise(kernels)]
 
     def runs(self, chosen: Iterable[int]) -> list[FusedOps]:
-        """The ops of each fused kernel, if these joints are merged."""
+        """List the ops of each fused kernel, if these joints are merged."""
         runs: list[list[int]] = []
         for joint in (self.joints[at] for at in sorted(chosen)):
             if runs and runs[-1][-1] == joint[0]:
@@ -44,7 +44,7 @@ class Chains:
         return list(map(tuple, runs))
 
     def in_line(self) -> frozenset[int]:
-        """The joints that no other edge enters or leaves, so that merging them makes no op wait for more."""
+        """Return the joints that no other edge enters or leaves, so that merging them makes no op wait for more."""
         pairs = {edge[:2] for edge in self.graph.dependencies}
         leaving, entering = Counter(source for source, _ in pairs), Counter(target for _, target in pairs)
         return frozenset(
@@ -54,7 +54,10 @@ class Chains:
         )
 
     def _grow(self) -> None:
-        """In the graph order, each op joins the chain that ends in the producer of its largest input, if it may."""
+        """Build the chains.
+
+        In graph order, each op joins the chain that ends in the producer of its largest input, if it may.
+        """
         graph = self.graph
         before: list[list[int]] = [[] for _ in graph.ops]
         inputs: list[list[tuple[int, int]]] = [[] for _ in graph.ops]
@@ -90,7 +93,10 @@ class Chains:
         return None
 
     def _suits(self, last: int, op: int, traits: dict[str, object]) -> bool:
-        """A chain has at most one dispatch and one combine, and a combine merges only towards its dispatch."""
+        """Whether the op's kind may follow in the chain.
+
+        A chain has at most one dispatch and one combine, and a combine merges only towards its dispatch.
+        """
         first, second = self.kinds[last], self.kinds[op]
         if second is FusionKind.DISPATCH:
             return FusionKind.DISPATCH.name not in traits
@@ -112,7 +118,7 @@ class Chains:
         return next((f"their {name} differ" for name in differing), None)
 
     def _cycle(self, head: int, before: Sequence[int]) -> str | None:
-        """Whether another path leads from the chain to an op with these predecessors."""
+        """Give a reason not to merge if another path leads from the chain to an op with these predecessors."""
         goals = {self._chain_of[op][0] for op in before} - {head}
         seen, stack, steps = {head}, [head] if goals else [], max(64, _MAX_SEARCH_STEPS // len(self.graph.ops))
         while stack:

@@ -1,4 +1,4 @@
-"""Which ops can share a kernel, told by their types as ONNX, GE, ATen and the zoo spell them."""
+"""Classifies ops for fusion by their types, as ONNX, GE, ATen and the zoo spell them."""
 
 import re
 from enum import Enum, auto

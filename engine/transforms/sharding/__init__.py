@@ -1,4 +1,4 @@
-"""Tensor parallelism, after Shoeybi et al., "Megatron-LM" (2019)."""
+"""Splits ops over devices by tensor parallelism, after Shoeybi et al., "Megatron-LM" (2019)."""
 
 from streamplan.transforms.sharding.build import shard
 

@@ -1,4 +1,4 @@
-"""Writes out the shards of a layout, and the exchanges between them."""
+"""Builds the sharded graph: the shards of a layout, and the exchanges between them."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ _JOIN = Op("", 0, timing="estimated")
 
 
 def shard(graph: Graph, hardware: Hardware, device_ids: tuple[int, ...]) -> Derived | None:
-    """The graph split evenly over those devices. None if nothing can be split, or two of them have no link."""
+    """Split the graph evenly over those devices. Return None if nothing can be split, or two of them have no link."""
     found = {hardware.link_between(*ends) for ends in permutations(device_ids, 2)}
     links = [link for link in found if link]
     if not links or None in found or any(op.device not in (None, *device_ids) for op in graph.ops):
@@ -35,7 +35,7 @@ def shard(graph: Graph, hardware: Hardware, device_ids: tuple[int, ...]) -> Deri
 
 
 class _Writer:
-    """A part is a position in `device_ids`. An exchange is written just before the first op that needs it."""
+    """Writes the sharded graph, each exchange just before its first reader. A part is a position in `device_ids`."""
 
     def __init__(
         self, graph: Graph, layout: ShardLayout, hardware: Hardware, device_ids: Sequence[int], links: Sequence[Link]
@@ -114,7 +114,7 @@ class _Writer:
         return self._add_new(_JOIN, at, "gather", "AllGather", part, inputs)
 
     def _reduced(self, at: int, part: int) -> str:
-        """The op that has the sum of the shards' terms on that device."""
+        """Return the op that holds the sum of the shards' terms on that device, adding it if need be."""
         key, size = ((at,), part), self.layout.output_bytes[at]
         if key not in self.joined:
             if at not in self.scattered:
@@ -136,7 +136,7 @@ class _Writer:
         return sums
 
     def _two_steps_pay(self, size: int) -> bool:
-        """A reduce-scatter and an all-gather, against every device sending its whole term to every other."""
+        """Whether a reduce-scatter and an all-gather beat every device sending its whole term to every other."""
 
         def cost_ns(size: int, steps: int) -> int:
             sending_ns = max(link.transfer_ns(size) for link in self.links)

@@ -1,4 +1,4 @@
-"""Devices for the ops that stay whole."""
+"""Chooses devices for the ops that are not split."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -10,7 +10,7 @@ from streamplan.transforms.sharding.layout import Role, ShardLayout
 
 
 def homes(graph: Graph, layout: ShardLayout, hardware: Hardware, device_ids: Sequence[int]) -> dict[int, int]:
-    """For each whole op, a position in `device_ids`: its group's pin, else the first device with room for the group."""
+    """Give each whole op a position in `device_ids`: its group's pin, else the first device with room for the group."""
     units: dict[Hashable, list[int]] = {}
     for at in graph.order:
         if layout.role[at] is Role.WHOLE:

@@ -1,4 +1,4 @@
-"""What an op's type and work say about cutting it. Ops carry no shapes, so this is all that is known."""
+"""Classifies ops for sharding by their type and work. Ops carry no shapes, so this is all that is known."""
 
 import re
 from enum import Enum, auto
@@ -34,7 +34,7 @@ _SINGLE = re.compile(r"conv(?!ert)|lstm|gru|rnn|rand|multinomial|bernoulli")
 
 
 def kind_of(op: Op, inputs: int) -> ShardingKind:
-    """`inputs` counts the payloads that it reads."""
+    """Classify an op that reads `inputs` payloads."""
     name = re.sub(r"[^a-z0-9]", "", (op.type or "").casefold().rpartition("::")[2])
     name = re.sub(r"v[0-9]$", "", name)
     work = op.work.kind if op.work else None

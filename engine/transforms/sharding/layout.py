@@ -1,4 +1,4 @@
-"""How each op is laid over the devices."""
+"""Decides for each op whether it stays whole, is replicated, or is split by columns or rows over the devices."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -32,7 +32,7 @@ IN_SLICES = (Role.COLUMNS, Role.SLICED)
 
 
 class ShardLayout:
-    """Tables by position in `Graph.ops`."""
+    """The role of each op and the sizes of its tensors, in lists by position in `Graph.ops`."""
 
     def __init__(self, graph: Graph, hardware: Hardware, parts: int, latency_ns: int) -> None:
         self._graph, self._hardware, self._parts, self._latency_ns = graph, hardware, parts, latency_ns
@@ -72,7 +72,7 @@ class ShardLayout:
         return self.role[at] in (Role.SLICED, Role.ROWS) or self.kind[at] is ShardingKind.SHAPE
 
     def _place(self, at: int) -> None:
-        """Once a result has been gathered for one reader, later readers use the whole, which is then free."""
+        """Give an op its role. Once a result has been gathered for one reader, later readers use the whole for free."""
         edges = [self._graph.dependencies[edge] for edge in self.inputs[at]]
         sliced = [edge.source for edge in edges if edge.size_bytes and edge.source in self._only_in_slices]
         by_heads = not self._by_heads.isdisjoint(sliced)
@@ -112,6 +112,6 @@ class ShardLayout:
 
 
 def _unread_bytes(op: Op, inputs: Sequence[int]) -> int:
-    """The size of a result that no edge carries: what its traffic leaves over, else that of its largest input."""
+    """Estimate the size of a result that no edge carries: the rest of the op's traffic, else its largest input."""
     left = op.work.moved_bytes - sum(inputs) - resident_bytes([op]) if op.work else 0
     return left if left > 0 else max(inputs, default=0)

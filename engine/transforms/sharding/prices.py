@@ -1,4 +1,4 @@
-"""What a shard, a copy or a sum costs."""
+"""Estimates the cost of a shard, a replica or a sum of partial results."""
 
 from dataclasses import replace
 
@@ -11,12 +11,12 @@ ELEMENT_BYTES = 2
 
 
 def share(total: int, part: int, parts: int) -> int:
-    """The shares add up to the total, and the first is the largest."""
+    """Return one part's share. The shares add up to the total, and the first is the largest."""
     return (total + parts - 1 - part) // parts
 
 
 def slice_of(op: Op, part: int, parts: int, whole_bytes: int, hardware: Hardware) -> Op:
-    """The op with one share of its work and memory, but for `whole_bytes` of traffic that every shard has.
+    """Return the op with one share of its work and memory, but for `whole_bytes` of traffic that every shard has.
 
     A scaled op drops its `work`: with one, an estimated op would be priced afresh whenever the graph is loaded.
     """
@@ -25,23 +25,23 @@ def slice_of(op: Op, part: int, parts: int, whole_bytes: int, hardware: Hardware
         whole_bytes = min(whole_bytes, work.moved_bytes)
         moved_bytes = whole_bytes + share(work.moved_bytes - whole_bytes, part, parts)
         work = Work(work.kind, share(work.flops, part, parts), moved_bytes)
-        ways = [estimate(work, hardware)]
+        modes = [estimate(work, hardware)]
     else:
         fixed_ns = 0
         if rates and op.timing == "measured":
             fixed_ns = rates.matrix_fixed_ns if rates.matrix_pool in op.demand else rates.vector_fixed_ns
         work = None
-        ways = [
+        modes = [
             replace(
-                way, duration_ns=min(way.duration_ns, fixed_ns) + share(max(0, way.duration_ns - fixed_ns), 0, parts)
+                mode, duration_ns=min(mode.duration_ns, fixed_ns) + share(max(0, mode.duration_ns - fixed_ns), 0, parts)
             )
-            for way in (Mode(op.duration_ns, op.demand), *op.modes)
+            for mode in (Mode(op.duration_ns, op.demand), *op.modes)
         ]
     return replace(
         op,
-        duration_ns=ways[0].duration_ns,
-        demand=ways[0].demand,
-        modes=tuple(ways[1:]),
+        duration_ns=modes[0].duration_ns,
+        demand=modes[0].demand,
+        modes=tuple(modes[1:]),
         work=work,
         timing="estimated",
         weight_bytes=share(op.weight_bytes, part, parts),
@@ -50,12 +50,12 @@ def slice_of(op: Op, part: int, parts: int, whole_bytes: int, hardware: Hardware
 
 
 def copy_of(op: Op) -> Op:
-    """A replica keeps the op's duration."""
+    """Return a replica, which keeps the op's duration."""
     return op if is_priced(op) else replace(op, timing="estimated", work=None)
 
 
 def summing(size_bytes: int, parts: int, hardware: Hardware) -> Op:
-    """A nameless op that adds up that many tensors of that size. Without a roofline it is free."""
+    """Return a nameless op that adds up that many tensors of that size. Without a roofline it is free."""
     if hardware.roofline is None:
         return Op("", 0, timing="estimated")
     work = Work("vector", (parts - 1) * size_bytes // ELEMENT_BYTES, (parts + 1) * size_bytes)

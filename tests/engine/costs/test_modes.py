@@ -19,7 +19,7 @@ from streamplan.costs.modes import was_solved_for, with_estimated_modes
 from streamplan.models.checker import check_plan
 from streamplan.models.costs import Roofline
 from streamplan.models.placement import Placement
-from streamplan.transforms.fusion.prices import Prices
+from streamplan.transforms.fusion.prices import FusionCostModel
 
 CASE = Path(__file__).parents[2] / "cases" / "core-split"
 CHIP = Hardware(resources={"aic": 24, "aiv": 48, "aicpu": 6, "hccl": 1, "hbm": 100})
@@ -177,7 +177,10 @@ def test_a_fused_kernel_runs_all_its_members_under_one_cap():
     chip = replace(CHIP, roofline=Roofline(1, 1, 1, vector_fixed_ns=1500))
     ops = [Op("a", 9500, {"aiv": 48}, type="Add"), Op("b", 5500, {"aiv": 8}, type="Add")]
     graph = with_estimated_modes(Graph(ops, [Edge("a", "b")]))
-    fused = {mode.demand["aiv"]: mode.duration_ns for mode in Prices(graph, chip, streamplan.Request()).fused((0, 1))}
+    fused = {
+        mode.demand["aiv"]: mode.duration_ns
+        for mode in FusionCostModel(graph, chip, streamplan.Request()).fused((0, 1))
+    }
     assert (fused[48], fused[16], fused[4]) == (13_500, 1500 + 24_000 + 4000, 1500 + 96_000 + 8000)
 
 

@@ -19,7 +19,7 @@ from streamplan.models.request import Request
 from streamplan.transforms.fusion.build import fused_graph
 from streamplan.transforms.fusion.chains import Chains
 from streamplan.transforms.fusion.kinds import FusionKind, kind_of
-from streamplan.transforms.fusion.prices import Prices
+from streamplan.transforms.fusion.prices import FusionCostModel
 
 RATES = Roofline(1, 0.001, 1, vector_fixed_ns=10, communication_fixed_ns=30)
 """A byte takes a nanosecond, and so does a FLOP."""
@@ -37,7 +37,7 @@ def graph_of(ops, edges):
 
 def fully_fused(graph, hardware=CHIP):
     chains = Chains(graph)
-    return fused_graph(Prices(graph, hardware, FUSE), chains.runs(range(len(chains.joints))))
+    return fused_graph(FusionCostModel(graph, hardware, FUSE), chains.runs(range(len(chains.joints))))
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_any_choice_of_merges_keeps_every_dependency_and_the_order_of_collective
         graph = random_graph(rng, rng.randint(4, 24))
         chains = Chains(graph)
         chosen = [at for at in range(len(chains.joints)) if seed % 2 or rng.random() < 0.6]
-        fused = fused_graph(Prices(graph, CHIP, FUSE), chains.runs(chosen))
+        fused = fused_graph(FusionCostModel(graph, CHIP, FUSE), chains.runs(chosen))
         members = {one.name: one.meta["members"] if one.meta else [one.name] for one in fused.ops}
         line = [name for at in fused.order for name in members[fused.ops[at].name]]
         home = {name: kernel for kernel, names in members.items() for name in names}

@@ -10,7 +10,7 @@ from streamplan.models.errors import MethodUnavailableError
 from streamplan.models.request import Request
 from streamplan.transforms.fusion.build import fused_graph
 from streamplan.transforms.fusion.chains import Chains
-from streamplan.transforms.fusion.prices import Prices
+from streamplan.transforms.fusion.prices import FusionCostModel
 
 Choice = frozenset[int]
 """The joints that are merged."""
@@ -22,7 +22,7 @@ class Trials:
 
     def __init__(self, board: Scoreboard) -> None:
         self.board = board
-        self.prices, self.chains = Prices(board.graph, board.hardware, board.request), Chains(board.graph)
+        self.prices, self.chains = FusionCostModel(board.graph, board.hardware, board.request), Chains(board.graph)
         self.all: Choice = frozenset(range(len(self.chains.joints)))
         self.values_ns: dict[Choice, int | None] = {}
         """The best simulated value of each choice that was tried; None if it had no plan."""
