@@ -1,7 +1,6 @@
 """The types of the tensors at which a model is cut. A dimension that is open in the model stays open."""
 
 import contextlib
-import importlib
 from collections.abc import Collection, Iterator
 
 from onnx import TypeProto, checker, helper, shape_inference
@@ -79,13 +78,14 @@ def _from_runtime(splitter: Splitter) -> _Found:
     """ONNX Runtime, if it is installed, knows its own ops. It reports an unknown rank as it does a scalar."""
     whole = splitter.extract((), _ends(splitter, splitter.maker), dict(_declared(splitter)))
     try:
-        ort = importlib.import_module("onnxruntime")
+        import onnxruntime as ort
+
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(splitter.folder))
         session = ort.InferenceSession(whole.SerializeToString(), options, ["CPUExecutionProvider"])
-    except Exception:  # Its errors have no base class of their own. The tensor that is left untyped is reported.
+    except Exception:  # noqa: BLE001 (its errors have no base class; a tensor that is left untyped is reported)
         return
     yield from ((value.name, named_type(value.type, value.shape or None)) for value in session.get_outputs())
 

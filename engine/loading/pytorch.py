@@ -4,23 +4,25 @@ import copy
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from streamplan.importers.pytorch.exported import arguments_of, export, program_of
+from streamplan.importers.pytorch.library import require
 from streamplan.importers.pytorch.ops import ProgramSource
-from streamplan.importers.pytorch.program import require
 from streamplan.loading.sources import FilePath, load_graph
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
+
+if TYPE_CHECKING:
+    import torch
 
 STEPS = 6
 """The first is warm-up."""
 
 
 def from_torch(
-    module: Any,
-    example_inputs: Any = (),
+    module: "torch.nn.Module | torch.export.ExportedProgram",
+    example_inputs: object = (),
     *,
     hardware: Hardware | FilePath | None = None,
     profile: FilePath | Sequence[FilePath] | None = None,
@@ -33,10 +35,12 @@ def from_torch(
     Durations come from a `torch.profiler` trace of the module; or with `measure`, from running it here on the device
     that it is on; or else they are estimated, for which the module may be on the meta device.
     """
-    arguments, keywords = arguments_of(example_inputs)
     if measure and profile:
         raise InputError("from_torch was given both a profile and measure=True; give one of them")
-    exported = export(module, arguments, keywords)
+    require("torch")
+    from streamplan.importers.pytorch.exported import arguments_of, export, program_of
+
+    exported = export(module, *arguments_of(example_inputs))
     graph = ProgramSource(program_of(exported), type(module).__name__).build({})
     with tempfile.TemporaryDirectory() as folder:
         if measure:
@@ -44,9 +48,10 @@ def from_torch(
         return load_graph(graph, hardware=hardware, profile=profile, force=force, estimate_modes=estimate_modes)
 
 
-def _trace(exported: Any, path: Path) -> None:
+def _trace(exported: "torch.export.ExportedProgram", path: Path) -> None:
     """Run the exported graph with one thread, as a stream has. Inputs and buffers are left as they were."""
-    torch = require("torch")
+    import torch
+
     arguments, keywords = exported.example_inputs
     devices = {
         value.device.type for node in exported.graph.nodes if isinstance(value := node.meta.get("val"), torch.Tensor)

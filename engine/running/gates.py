@@ -4,9 +4,10 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 MAX_SPINS = 50_000
 """Some tens of milliseconds. Then the thread sleeps, so that Ctrl-C reaches it and a long wait burns no core."""
@@ -44,17 +45,17 @@ class _SpinningGate:
 
 
 @functools.cache
-def _compiled_spin() -> Callable[[Any], None]:
+def _compiled_spin() -> Callable[[NDArray[np.uint8]], None]:
     """Compiled, so that it holds no interpreter lock. It yields to any thread that has work for the same core."""
     import numba
 
     give_way = numba.types.ExternalFunction("sched_yield", numba.int32())
 
-    def watch(flag: Any) -> None:
+    def watch(flag: NDArray[np.uint8]) -> None:
         for _ in range(MAX_SPINS):
             if flag[0]:
                 return
             give_way()
 
-    compiled: Callable[[Any], None] = numba.njit("void(uint8[::1])", nogil=True)(watch)
+    compiled: Callable[[NDArray[np.uint8]], None] = numba.njit("void(uint8[::1])", nogil=True)(watch)
     return compiled

@@ -21,7 +21,7 @@ def open_model(
     model: Any,
     *,
     dims: Mapping[str, int] | None = None,
-    inputs: Any = None,
+    inputs: object = None,
     seed: int = 0,
     optimise: bool = False,
     device: str | None = None,
@@ -56,7 +56,7 @@ def read_inputs(path: str | os.PathLike[str]) -> dict[str, Any] | tuple[Any, ...
     return read_arrays(read_bytes(path), os.fspath(path))
 
 
-def _by_name(path: str | os.PathLike[str], inputs: Any) -> Mapping[str, Any] | None:
+def _by_name(path: str | os.PathLike[str], inputs: object) -> Mapping[str, object] | None:
     if inputs is None or isinstance(inputs, Mapping):
         return inputs
     from streamplan.importers.onnx_model import split
@@ -68,12 +68,14 @@ def _by_name(path: str | os.PathLike[str], inputs: Any) -> Mapping[str, Any] | N
     return dict(zip(names, given, strict=True))
 
 
-def _as_tensors(inputs: Any) -> Any:
-    from streamplan.running.pytorch.backend import torch
+def _as_tensors(inputs: object) -> object:
+    import torch
 
-    def converted(value: Any) -> Any:
+    def converted(value: object) -> object:
+        if not isinstance(value, np.ndarray):
+            return value
         try:
-            return torch.from_numpy(value.copy()) if isinstance(value, np.ndarray) else value
+            return torch.from_numpy(value.copy())
         except (TypeError, ValueError):
             raise InputError(f"PyTorch has no tensors of {value.dtype}; give the inputs as numbers") from None
 
@@ -82,7 +84,7 @@ def _as_tensors(inputs: Any) -> Any:
     return tuple(map(converted, inputs)) if isinstance(inputs, tuple | list) else converted(inputs)
 
 
-def is_onnx(model: Any) -> bool:
+def is_onnx(model: object) -> bool:
     """False for PyTorch. Anything else is refused."""
     if not isinstance(model, str | os.PathLike):
         if any(kind.__module__.partition(".")[0] == "torch" for kind in type(model).__mro__):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamplan.models.errors import quote
 from streamplan.running.backend import Model, Tensors
@@ -69,7 +70,7 @@ def _differs(how: str, error: float = 0.0) -> Agreement:
     return Agreement(identical=False, largest_error=error, mismatch=how)
 
 
-def _compare(got: Any, expected: Any) -> Agreement:
+def _compare(got: object, expected: object) -> Agreement:
     if isinstance(expected, Mapping):
         if not isinstance(got, Mapping) or got.keys() != expected.keys():
             return _differs("it has other keys")
@@ -83,7 +84,7 @@ def _compare(got: Any, expected: Any) -> Agreement:
     return _compare_arrays(np.asarray(got), np.asarray(expected))
 
 
-def _compare_arrays(got: Any, expected: Any) -> Agreement:
+def _compare_arrays(got: NDArray[Any], expected: NDArray[Any]) -> Agreement:
     if got.shape != expected.shape:
         return _differs(f"its shape is {list(got.shape)}, not {list(expected.shape)}")
     is_text = {got.dtype.kind, expected.dtype.kind} <= set("OSU")
@@ -109,7 +110,7 @@ def _compare_arrays(got: Any, expected: Any) -> Agreement:
     return _differs(how, largest)
 
 
-def _errors(got: Any, expected: Any) -> Any:
+def _errors(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
     """The median keeps elements near zero from failing on rounding, and a few huge ones from hiding all else."""
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     with np.errstate(all="ignore"):
@@ -117,7 +118,7 @@ def _errors(got: Any, expected: Any) -> Any:
         sizes = np.abs(expected)
         usual = sizes[np.isfinite(sizes) & (sizes > 0)]
         typical = np.quantile(usual, 0.5, method="lower") if usual.size else 1.0
-        errors = np.abs(got - expected) / (sizes + typical)
+        errors: NDArray[np.float64] = np.abs(got - expected) / (sizes + typical)
     errors[np.isnan(errors)] = np.inf
     errors[(got == expected) | (np.isnan(got) & np.isnan(expected))] = 0
     return errors

@@ -56,7 +56,10 @@ class _Worker:
 
 @contextmanager
 def on_processes(model: Model, wiring: Wiring, step_timings: list[StepTiming] | None = None) -> Iterator[Runner]:
-    """Transfers go straight from process to process. A run lasts until its outputs are back in this one."""
+    """Start a process for each device, and give a runner whose runs last until the outputs are back in this process.
+
+    Transfers go straight from process to process.
+    """
     if os.name != "posix":
         raise InputError("a plan for several devices runs only on Linux and macOS; solve with --devices 1")
     with ExitStack() as stack:
@@ -67,34 +70,38 @@ def on_processes(model: Model, wiring: Wiring, step_timings: list[StepTiming] | 
         names = list(model.output_names())
         failures: list[BaseException] = []
 
-        def gather() -> dict[str, Any]:
-            arrays: dict[str, Any] = {}
-            pending = set(workers)
-            while pending:
-                if not (ready := selector.select(_CHECK_S)):
-                    for worker in workers:
-                        worker.require_alive()
-                for key, _ in ready:
-                    arrays |= key.data.answer()
-                    if step_timings is not None:
-                        step_timings.extend(arrays.pop(STEP_TIMINGS, ()))
-                    pending.discard(key.data)
-            return arrays
-
         def run() -> Tensors:
             if failures:
                 raise failures[0]
             try:
                 for worker in workers:
                     worker.tell([b"."])
-                arrays = gather()
+                arrays = _gather(workers, selector, step_timings)
             except BaseException as error:
                 failures.append(error)
                 raise
             return {name: model.from_array(arrays[name]) for name in names}
 
-        gather()
+        _gather(workers, selector, step_timings)
         yield run
+
+
+def _gather(
+    workers: Sequence[_Worker], selector: selectors.BaseSelector, step_timings: list[StepTiming] | None
+) -> dict[str, Any]:
+    """Wait for one answer from each worker, and merge their outputs."""
+    arrays: dict[str, Any] = {}
+    pending = set(workers)
+    while pending:
+        if not (ready := selector.select(_CHECK_S)):
+            for worker in workers:
+                worker.require_alive()
+        for key, _ in ready:
+            arrays |= key.data.answer()
+            if step_timings is not None:
+                step_timings.extend(arrays.pop(STEP_TIMINGS, ()))
+            pending.discard(key.data)
+    return arrays
 
 
 def _start(model: Model, wiring: Wiring, stack: ExitStack, traced: bool) -> list[_Worker]:

@@ -121,7 +121,7 @@ class ThreadRunner:
             while not self._stopped and start.acquire():
                 self._run(name, steps)
                 done.release()
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001 (the caller's thread raises it)
             self._fail(error)
 
     def _run(self, name: str, steps: Sequence[_BoundStep]) -> None:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from streamplan.models.values import count, settle
 from streamplan.running.backend import RunError, Runner, RunnerFactory, Tensors
 from streamplan.system.collector import collector_relaxed
 
+Observer = Callable[[str, Tensors], None]
 _BLOCK = 10
 _POLL_S, _MAX_POLLS = 0.002, 100
 
@@ -44,7 +46,7 @@ def measure(
     warmups: int = 10,
     repeats: int = 100,
     progress: Callable[[float], None] | None = None,
-    observe: Callable[[str, Tensors], None] | None = None,
+    observe: Observer | None = None,
     on_failure: Callable[[str, Exception], None] | None = None,
 ) -> dict[str, Timing]:
     """Time each runner. They take turns in blocks of up to ten runs, in rotating order, so that drift hits all alike.
@@ -56,59 +58,70 @@ def measure(
     require_counts(warmups, repeats)
     names = list(factories)
     rounds = min(repeats, max(len(names), math.ceil(repeats / _BLOCK)))
-    samples: dict[str, list[int]] = {name: [] for name in names}
-    runners: dict[str, Runner] = {}
+    blocks = [range(turn * repeats // rounds, (turn + 1) * repeats // rounds) for turn in range(rounds)]
+    show = progress or (lambda _share: None)
     done, total = 0, len(names) * (warmups + repeats)
+    with _Runners(on_failure) as runners:
+        for name, open_runner in factories.items():
+            runners.open(name, open_runner)
+        for name in names:
+            runners.warm_up(name, warmups)
+            show((done := done + warmups) / total)
+        for turn, block in enumerate(blocks):
+            observers = [observe if repeat in (0, repeats - 1) else None for repeat in block]
+            for at in range(len(names)):
+                runners.time(names[(turn + at) % len(names)], observers, refill_caches=warmups > 0)
+                show((done := done + len(block)) / total)
+    return {name: Timing(tuple(runners.samples_ns[name])) for name in runners.working}
 
-    def advance(runs: int) -> None:
-        nonlocal done
-        done += runs
-        if progress:
-            progress(done / total)
 
-    @contextmanager
-    def attempt(name: str) -> Iterator[None]:
-        try:
-            yield
-        except (RunError, InputError) as error:
-            if on_failure is None:
-                raise
-            on_failure(name, error)
-            runners.pop(name, None)
-            lives[name].close()
+class _Runners(ExitStack):
+    """The open runners and their samples. One that fails is reported, closed and skipped from then on."""
 
-    def take(name: str, block: range) -> None:
-        run = runners[name]
+    def __init__(self, on_failure: Callable[[str, Exception], None] | None) -> None:
+        super().__init__()
+        self._on_failure = on_failure
+        self._contexts: dict[str, ExitStack] = {}
+        self.working: dict[str, Runner] = {}
+        self.samples_ns: dict[str, list[int]] = defaultdict(list)
+
+    def open(self, name: str, open_runner: RunnerFactory) -> None:
+        self._contexts[name] = self.enter_context(ExitStack())
+        with self._dropped_on_failure(name):
+            self.working[name] = self._contexts[name].enter_context(open_runner())
+
+    def warm_up(self, name: str, runs: int) -> None:
+        with self._dropped_on_failure(name):
+            for _ in range(runs if name in self.working else 0):
+                self.working[name]()
+
+    def time(self, name: str, observers: Sequence[Observer | None], refill_caches: bool) -> None:
+        """Time one run for each item of `observers`, and give that item the run's outputs."""
+        if (run := self.working.get(name)) is None:
+            return
         wait_for_idle_threads()
-        with collector_relaxed():
-            if warmups:
+        with self._dropped_on_failure(name), collector_relaxed():
+            if refill_caches:
                 run()
-            for repeat in block:
+            samples_ns = self.samples_ns[name]
+            for observe in observers:
                 began = time.perf_counter_ns()
                 outputs = run()
-                samples[name].append(time.perf_counter_ns() - began)
-                if observe and repeat in (0, repeats - 1):
+                samples_ns.append(time.perf_counter_ns() - began)
+                if observe:
                     observe(name, outputs)
                 del outputs
 
-    with ExitStack() as stack:
-        lives = {name: stack.enter_context(ExitStack()) for name in names}
-        for name, open_runner in factories.items():
-            with attempt(name):
-                runners[name] = lives[name].enter_context(open_runner())
-        for name in names:
-            with attempt(name):
-                for _ in range(warmups if name in runners else 0):
-                    runners[name]()
-            advance(warmups)
-        for turn in range(rounds):
-            block = range(turn * repeats // rounds, (turn + 1) * repeats // rounds)
-            for at in range(len(names)):
-                if (name := names[(turn + at) % len(names)]) in runners:
-                    with attempt(name):
-                        take(name, block)
-                advance(len(block))
-    return {name: Timing(tuple(samples[name])) for name in runners}
+    @contextmanager
+    def _dropped_on_failure(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (RunError, InputError) as error:
+            if self._on_failure is None:
+                raise
+            self._on_failure(name, error)
+            self.working.pop(name, None)
+            self._contexts[name].close()
 
 
 def require_counts(warmups: int, repeats: int) -> None:

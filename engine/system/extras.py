@@ -2,12 +2,12 @@
 
 import importlib
 import sys
-from typing import Any
+from types import ModuleType
 
 from streamplan.models.errors import InputError
 
 
-def require(module: str, extra: str, purpose: str) -> Any:
+def require(module: str, extra: str, purpose: str) -> ModuleType:
     """Import the module, or raise `InputError`. `purpose` begins its message, as in "running an ONNX model"."""
     try:
         return importlib.import_module(module)

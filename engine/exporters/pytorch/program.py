@@ -17,9 +17,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import fx
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputSpec
 from torch.utils import _pytree as pytree
 
-from streamplan.importers.pytorch.blocks import open_blocks
+from streamplan.importers.pytorch.blocks import attribute_of, open_blocks
 
 _MUTATIONS = ("BUFFER_MUTATION", "PARAMETER_MUTATION", "USER_INPUT_MUTATION")
 
@@ -31,10 +34,12 @@ class PlanError(ValueError):
 class PlannedProgram(torch.nn.Module):
     """Calls like the model. A subclass says how the flat graph is run. For inference: there are no gradients."""
 
-    flat: Any
+    flat: fx.GraphModule
     """The exported graph module with its blocks opened."""
 
-    def __init__(self, exported: Any, plan: Mapping[str, Any], example_inputs: Any = ()) -> None:
+    def __init__(
+        self, exported: torch.nn.Module | ExportedProgram, plan: Mapping[str, Any], example_inputs: object = ()
+    ) -> None:
         super().__init__()
         self.exported, self.plan = _exported(exported, example_inputs), plan
         # Not as a child module: the bodies of its branches are no part of this one's state.
@@ -66,7 +71,7 @@ class PlannedProgram(torch.nn.Module):
     def _run(self, inputs: list[Any]) -> Sequence[Any]:
         raise NotImplementedError
 
-    def _store(self, specs: Sequence[Any]) -> list[str]:
+    def _store(self, specs: Sequence[InputSpec]) -> list[str]:
         """The attribute that holds each weight. They are the model's own tensors, and tied ones stay tied."""
         values, names = {**self.exported.constants, **self.exported.state_dict}, dict[int, str]()
         values[None] = torch.empty(0)  # An effect token has no target, and only orders the calls that take it.
@@ -79,7 +84,7 @@ class PlannedProgram(torch.nn.Module):
                 setattr(self, name, value)
         return [names[id(values[spec.target])] for spec in specs]
 
-    def _refuse_shared_memory(self, inputs: Sequence[Any]) -> None:
+    def _refuse_shared_memory(self, inputs: Sequence[object]) -> None:
         """The plan orders a write only against the readers of that same input."""
         for at in self._written:
             if any(other != at and _overlap(inputs[at], value) for other, value in enumerate(inputs)):
@@ -87,24 +92,24 @@ class PlannedProgram(torch.nn.Module):
                 raise PlanError(f"the model writes input {name!r}, which shares memory with another; pass a clone")
 
 
-def producer_of(node: Any) -> Any:
+def producer_of(node: fx.Node) -> fx.Node:
     """A `getitem` only picks from another call's results, and is no op."""
     while node.target is operator.getitem:
-        node = node.args[0]
+        node = node.all_input_nodes[0]
     return node
 
 
-def _exported(model: Any, example_inputs: Any) -> Any:
-    if isinstance(model, torch.export.ExportedProgram):
+def _exported(model: torch.nn.Module | ExportedProgram, example_inputs: object) -> ExportedProgram:
+    if isinstance(model, ExportedProgram):
         return model
     with torch.no_grad():
         if isinstance(example_inputs, Mapping):
             return torch.export.export(model, (), dict(example_inputs))
-        is_many = isinstance(example_inputs, tuple | list)
-        return torch.export.export(model, tuple(example_inputs) if is_many else (example_inputs,))
+        arguments = tuple(example_inputs) if isinstance(example_inputs, tuple | list) else (example_inputs,)
+        return torch.export.export(model, arguments)
 
 
-def _matched(graph: Any, plan: Mapping[str, Any]) -> list[Any]:
+def _matched(graph: fx.Graph, plan: Mapping[str, Any]) -> list[fx.Node]:
     calls = {n.name: n for n in graph.nodes if n.op == "call_function" and n.target is not operator.getitem}
     ops, resized = plan["ops"], []
     position = {op["node"]: at for at, op in enumerate(ops)}
@@ -134,14 +139,14 @@ def _matched(graph: Any, plan: Mapping[str, Any]) -> list[Any]:
     return [calls[op["node"]] for op in ops]
 
 
-def _written_inputs(module: Any) -> list[int]:
+def _written_inputs(module: fx.GraphModule) -> list[int]:
     """The positions of the inputs that a call writes: itself, through views, or in a branch or a loop."""
     graph = module.graph
     bases = {node: {at} for at, node in enumerate(node for node in graph.nodes if node.op == "placeholder")}
     written = set[int]()
     for node in (node for node in graph.nodes if node.op == "call_function"):
         bases[node] = set(bases.get(node.args[0], ())) if node.target is operator.getitem else set()
-        held = (operator.attrgetter(one.target)(module) for one in node.all_input_nodes if one.op == "get_attr")
+        held = (attribute_of(module, one) for one in node.all_input_nodes if one.op == "get_attr")
         if any(hasattr(body, "graph") and _written_inputs(body) for body in held):
             written.update(*(bases.get(one, ()) for one in node.all_input_nodes))
         for at, argument in enumerate(getattr(getattr(node.target, "_schema", None), "arguments", ())):
@@ -153,15 +158,15 @@ def _written_inputs(module: Any) -> list[int]:
     return sorted(written)
 
 
-def _overlap(first: Any, second: Any) -> bool:
-    if not all(
-        isinstance(one, torch.Tensor) and one.layout == torch.strided and one.numel() for one in (first, second)
-    ):
+def _overlap(first: object, second: object) -> bool:
+    if not isinstance(first, torch.Tensor) or not isinstance(second, torch.Tensor):
+        return False
+    if not all(one.layout == torch.strided and one.numel() for one in (first, second)):
         return False
     (start, end), (other_start, other_end) = _span(first), _span(second)
-    return bool(first.device == second.device) and start < other_end and other_start < end
+    return first.device == second.device and start < other_end and other_start < end
 
 
-def _span(tensor: Any) -> tuple[int, int]:
+def _span(tensor: torch.Tensor) -> tuple[int, int]:
     last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
     return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size()

@@ -6,10 +6,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
+from torch import fx
+from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from streamplan.exporters.pytorch.program import PlanError, PlannedProgram, producer_of
-from streamplan.importers.pytorch.blocks import kernel_of
+from streamplan.importers.pytorch.blocks import attribute_of, kernel_of
 
 
 class _Launch(NamedTuple):
@@ -18,11 +20,11 @@ class _Launch(NamedTuple):
     waits: Sequence[int]
     records: bool
     limit: Sequence[int] | None
-    nodes: Sequence[Any]
+    nodes: Sequence[fx.Node]
     """The call, and then the `getitem`s of its results."""
-    borrows: Sequence[Any]
+    borrows: Sequence[fx.Node]
     """The values of other streams that this one has not used before."""
-    frees: list[Any]
+    frees: list[fx.Node]
 
 
 class PlannedModule(PlannedProgram):
@@ -33,13 +35,18 @@ class PlannedModule(PlannedProgram):
     """
 
     def __init__(
-        self, exported: Any, plan_data: Mapping[str, Any], backend: Any = None, *, example_inputs: Any = ()
+        self,
+        exported: torch.nn.Module | ExportedProgram,
+        plan_data: Mapping[str, Any],
+        backend: Any = None,
+        *,
+        example_inputs: object = (),
     ) -> None:
         super().__init__(exported, plan_data, example_inputs)
-        self.backend, self._side_streams = backend, dict[Any, list[Any]]()
+        self.backend, self._side_streams = backend, dict[torch.device, list[torch.Stream]]()
         nodes = list(self.flat.graph.nodes)
         self._placeholders, self._output = [node for node in nodes if node.op == "placeholder"], nodes[-1]
-        self._bodies = {node: operator.attrgetter(node.target)(self.flat) for node in nodes if node.op == "get_attr"}
+        self._bodies = {node: attribute_of(self.flat, node) for node in nodes if node.op == "get_attr"}
         self._launches = _launches(plan_data["ops"], self.nodes, self._output)
         self._limited = sorted({launch.stream for launch in self._launches if launch.limit})
         aside = {node for launch in self._launches if launch.stream for node in launch.nodes}
@@ -55,9 +62,10 @@ class PlannedModule(PlannedProgram):
         values = {**dict(zip(self._placeholders, inputs, strict=True)), **self._bodies}
         limits = _CoreLimits(backend, [origin, *sides], self._limited)
         with backend.stream(origin):
-            fork = origin.record_event() if sides else None
-            for side in sides:
-                side.wait_event(fork)
+            if sides:
+                fork = origin.record_event()
+                for side in sides:
+                    side.wait_event(fork)
             try:
                 self._launch_all(backend, [origin, *sides], values, limits, device)
             finally:
@@ -65,13 +73,18 @@ class PlannedModule(PlannedProgram):
                     origin.wait_stream(side)
                 limits.restore()
         _keep_alive([values[node] for node in self._handed_over], origin, device)
-        outputs: Sequence[Any] = torch.fx.node.map_arg(self._output.args[0], values.__getitem__)
+        outputs: Sequence[Any] = fx.map_arg(self._output.args[0], values.__getitem__)
         return outputs
 
     def _launch_all(
-        self, backend: Any, streams: Sequence[Any], values: dict[Any, Any], limits: "_CoreLimits", device: Any
+        self,
+        backend: Any,
+        streams: Sequence[torch.Stream],
+        values: dict[fx.Node, Any],
+        limits: "_CoreLimits",
+        device: torch.device,
     ) -> None:
-        current, events = 0, dict[int, Any]()
+        current, events = 0, dict[int, torch.Event]()
         for at, launch in enumerate(self._launches):
             stream = streams[launch.stream]
             if launch.stream != current:
@@ -95,7 +108,7 @@ class PlannedModule(PlannedProgram):
                 del values[node]
 
 
-def _other_streams(backend: Any, device: Any, origin: Any, count: int) -> list[Any]:
+def _other_streams(backend: Any, device: torch.device, origin: torch.Stream, count: int) -> list[torch.Stream]:
     """PyTorch hands out streams in turn from a pool, which the calling stream may be from too."""
     drawn = (backend.Stream(device=device) for _ in range(count + 1))
     streams = list(islice((stream for stream in drawn if stream != origin), count))
@@ -107,7 +120,7 @@ def _other_streams(backend: Any, device: Any, origin: Any, count: int) -> list[A
 class _CoreLimits:
     """A limit belongs to a stream, so it is changed between launches, and put back at the end."""
 
-    def __init__(self, backend: Any, streams: Sequence[Any], limited: Iterable[int]) -> None:
+    def __init__(self, backend: Any, streams: Sequence[torch.Stream], limited: Iterable[int]) -> None:
         found = {at: backend.get_stream_limit(streams[at]) for at in limited}
         self.backend, self.streams = backend, streams
         self.before = {at: (limit["cube_core_num"], limit["vector_core_num"]) for at, limit in found.items()}
@@ -125,10 +138,10 @@ class _CoreLimits:
             self.set(at, None)
 
 
-def _launches(ops: Sequence[Mapping[str, Any]], calls: Sequence[Any], output: Any) -> list[_Launch]:
+def _launches(ops: Sequence[Mapping[str, Any]], calls: Sequence[fx.Node], output: fx.Node) -> list[_Launch]:
     stream_of = {call: op["stream"] for op, call in zip(ops, calls, strict=True)}
     awaited = {earlier for op in ops for earlier in op["waits"]}
-    launches, borrowed, last_use = list[_Launch](), set[tuple[Any, int]](), dict[Any, int]()
+    launches, borrowed, last_use = list[_Launch](), set[tuple[fx.Node, int]](), dict[fx.Node, int]()
     for at, (op, call) in enumerate(zip(ops, calls, strict=True)):
         nodes, stream = [call], op["stream"]
         for node in nodes:
@@ -144,12 +157,12 @@ def _launches(ops: Sequence[Mapping[str, Any]], calls: Sequence[Any], output: An
     return launches
 
 
-def _call(node: Any, values: Mapping[Any, Any]) -> Any:
-    args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+def _call(node: fx.Node, values: Mapping[fx.Node, Any]) -> object:
+    args, kwargs = fx.map_arg((node.args, node.kwargs), values.__getitem__)
     return kernel_of(node)(*args, **kwargs)
 
 
-def _keep_alive(values: Sequence[Any], stream: Any, device: Any) -> None:
+def _keep_alive(values: Sequence[object], stream: torch.Stream, device: torch.device) -> None:
     """The allocator gives freed memory back to the stream that made it, unless it is told of the others.
 
     It is told by storage, so a view's base is covered. Inputs and weights outlive the join, and need nothing.
@@ -159,7 +172,7 @@ def _keep_alive(values: Sequence[Any], stream: Any, device: Any) -> None:
             value.record_stream(stream)
 
 
-def _device_and_backend(values: Iterable[Any], backend: Any) -> tuple[Any, Any]:
+def _device_and_backend(values: Iterable[object], backend: Any) -> tuple[torch.device, Any]:
     devices = {value.device for value in values if isinstance(value, torch.Tensor)} - {torch.device("cpu")}
     if len(devices) > 1:
         raise PlanError(f"the tensors are on {' and '.join(sorted(map(str, devices)))}; move them to one device")
@@ -172,7 +185,14 @@ def _device_and_backend(values: Iterable[Any], backend: Any) -> tuple[Any, Any]:
 class Captured:
     """A device graph. Call it like the model; its outputs are overwritten by the next call, so clone what you keep."""
 
-    def __init__(self, graph: Any, inputs: Any, outputs: Any, written: Sequence[int], module: Any) -> None:
+    def __init__(
+        self,
+        graph: "torch.cuda.CUDAGraph",
+        inputs: object,
+        outputs: Any,
+        written: Sequence[int],
+        module: torch.nn.Module,
+    ) -> None:
         self.graph, self.outputs, self._written = graph, outputs, written
         self.inputs, self._structure = pytree.tree_flatten(inputs)
         self._module = module  # The graph has only the addresses of its weights.
@@ -196,14 +216,14 @@ class Captured:
         return self.outputs
 
 
-def _kind(value: Any) -> Any:
+def _kind(value: object) -> object:
     return (value.shape, value.dtype) if isinstance(value, torch.Tensor) else value
 
 
 def capture(
-    module: Any,
-    args: Sequence[Any] = (),
-    kwargs: Mapping[str, Any] | None = None,
+    module: torch.nn.Module,
+    args: torch.Tensor | Sequence[object] = (),
+    kwargs: Mapping[str, object] | None = None,
     *,
     backend: Any = None,
     warmups: int = 3,

@@ -11,15 +11,17 @@ import copy
 import importlib
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
 import torch
+from torch import fx
+from torch.export import ExportedProgram
 
 from streamplan.exporters.pytorch.program import PlanError, PlannedProgram
 from streamplan.exporters.pytorch.torchair_graph import OP_ATTRIBUTE, STREAM_ATTRIBUTE, apply_order, stream_label
-from streamplan.importers.pytorch.blocks import kernel_of
+from streamplan.importers.pytorch.blocks import attribute_of, kernel_of
 
 _TAG = re.compile(r"planned_op_(\d+)")
 _HOOKS = ("post_grad_custom_pre_pass", "post_grad_custom_post_pass")
@@ -31,7 +33,12 @@ class ScopedModule(PlannedProgram):
     """It compiles at the first call. `config` is a `torchair.CompilerConfig`, and is not changed."""
 
     def __init__(
-        self, exported: Any, plan_data: Mapping[str, Any], config: Any = None, *, example_inputs: Any = ()
+        self,
+        exported: torch.nn.Module | ExportedProgram,
+        plan_data: Mapping[str, Any],
+        config: Any = None,
+        *,
+        example_inputs: object = (),
     ) -> None:
         super().__init__(exported, plan_data, example_inputs)
         torchair = importlib.import_module("torchair")
@@ -65,7 +72,7 @@ class _Backend:
         self._torchair, self._cores = torchair, plan["cores"]
         self._ops: list[Any] = [*plan["ops"], {"stream": 0, "waits": range(len(plan["ops"])), "limit": None}]
         """The last stands for what AOT adds at the end, to write inputs back."""
-        self._writers = dict[Any, tuple[Any, Any]]()
+        self._writers = dict[fx.Node, tuple[fx.Node, fx.Node]]()
         """For each write to an input: the two ends of the scope of the op that made it."""
         self._ge_graph: Any = None
         self.applied = False
@@ -73,7 +80,7 @@ class _Backend:
         config.post_grad_custom_pre_pass, config.post_grad_custom_post_pass = self._pre_pass, self._post_pass
         self._compile = torchair.get_npu_backend(compiler_config=config)
 
-    def __call__(self, module: Any, example_inputs: Sequence[Any]) -> Any:
+    def __call__(self, module: fx.GraphModule, example_inputs: Sequence[object]) -> Any:
         """torchair has built the GE graph when it returns, and hands it to GE at the first run."""
         self._ge_graph = None
         compiled = self._compile(module, example_inputs)
@@ -83,7 +90,7 @@ class _Backend:
         self.applied = True
         return compiled
 
-    def _pre_pass(self, module: Any, example_inputs: Any, config: Any) -> None:
+    def _pre_pass(self, module: fx.GraphModule, example_inputs: object, config: object) -> None:
         graph = module.graph
         for node in [node for node in graph.nodes if _is_check(node)]:
             graph.erase_node(node)
@@ -95,7 +102,8 @@ class _Backend:
             with graph.inserting_after(run[-1]):
                 scopes[at] = start, graph.call_function(torch.ops.air.scope_exit.default)
         writes = (node for node in owner if node.target is torch.ops.aten.copy_.default)
-        self._writers = {node: scopes[owner[node.args[1]]] for node in writes if node.args[1] in owner}
+        values = {node: value for node in writes if isinstance(value := node.args[1], fx.Node) and value in owner}
+        self._writers = {node: scopes[owner[value]] for node, value in values.items()}
         module.recompile()
         if self._users_pre_pass is not None:
             self._users_pre_pass(module, example_inputs, config)
@@ -108,7 +116,7 @@ class _Backend:
             attributes |= {"_op_aicore_num": cube, "_op_vectorcore_num": vector}
         return attributes
 
-    def _post_pass(self, module: Any, example_inputs: Any, config: Any) -> None:
+    def _post_pass(self, module: fx.GraphModule, example_inputs: object, config: object) -> None:
         if self._users_post_pass is not None:
             self._users_post_pass(module, example_inputs, config)
         self._keep_copies(module.graph)
@@ -124,7 +132,7 @@ class _Backend:
         with module.graph.inserting_before(module.graph.output_node()):
             module.graph.call_function(note_ge_graph)
 
-    def _keep_copies(self, graph: Any) -> None:
+    def _keep_copies(self, graph: fx.Graph) -> None:
         """Put back the copy in `buffer.copy_(value)`, which torchair takes for needless.
 
         torchair lets the node that makes an input's new value write into that input. The plan keeps the readers of the
@@ -137,42 +145,42 @@ class _Backend:
                     write.update_arg(1, graph.call_function(torch.ops.aten._to_copy.default, (write.args[1],)))
 
 
-def _is_check(node: Any) -> bool:
-    return getattr(node.target, "namespace", None) == "aten" and node.target._opname in _CHECKS
+def _is_check(node: fx.Node) -> bool:
+    return getattr(node.target, "namespace", None) == "aten" and getattr(node.target, "_opname", None) in _CHECKS
 
 
 class _PlannedOp(torch.nn.Module):
-    def __init__(self, target: Any) -> None:
+    def __init__(self, target: Callable[..., object]) -> None:
         super().__init__()
         self.target = target
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
+    def forward(self, *args: object, **kwargs: object) -> object:
         return self.target(*args, **kwargs)
 
 
-def _tagged(module: Any, calls: Sequence[Any]) -> Any:
+def _tagged(module: fx.GraphModule, calls: Sequence[fx.Node]) -> fx.GraphModule:
     """The flat graph in the order of launch. AOT keeps that order, and the plan's edges make it a legal one."""
-    graph, copies, parts = torch.fx.Graph(), dict[Any, Any](), dict[str, Any]()
+    graph, copies, parts = fx.Graph(), dict[fx.Node, fx.Node](), dict[str, Any]()
     for node in module.graph.nodes:
         if node.op == "placeholder":
             copies[node] = graph.placeholder(f"input_{len(copies)}")
         elif node.op == "get_attr":
-            parts[node.target] = operator.attrgetter(node.target)(module)
+            parts[node.target] = attribute_of(module, node)
             copies[node] = graph.get_attr(node.target)
     for at, call in enumerate(calls):
         parts[f"planned_op_{at}"] = _PlannedOp(kernel_of(call))
-        args, kwargs = torch.fx.node.map_arg((call.args, call.kwargs), copies.__getitem__)
+        args, kwargs = fx.map_arg((call.args, call.kwargs), copies.__getitem__)
         copies[call] = graph.call_module(f"planned_op_{at}", args, dict(kwargs))
         for pick in call.users:
             if pick.target is operator.getitem:
                 copies[pick] = graph.call_function(operator.getitem, (copies[call], pick.args[1]))
-    graph.output(torch.fx.node.map_arg(list(module.graph.nodes)[-1].args[0], copies.__getitem__))
-    return torch.fx.GraphModule(parts, graph)
+    graph.output(fx.map_arg(list(module.graph.nodes)[-1].args[0], copies.__getitem__))
+    return fx.GraphModule(parts, graph)
 
 
-def _owners(graph: Any, count: int) -> dict[Any, int]:
+def _owners(graph: fx.Graph, count: int) -> dict[fx.Node, int]:
     """The op that each call came of. What AOT adds at the end, to write inputs back, has the position `count`."""
-    owner, last = dict[Any, int](), -1
+    owner, last = dict[fx.Node, int](), -1
     for node in (node for node in graph.nodes if node.op == "call_function"):
         tag = _TAG.search(" ".join(str(path) for path, _ in (node.meta.get("nn_module_stack") or {}).values()))
         if node.target is operator.getitem:

@@ -72,6 +72,13 @@ def _shapes(node: NodeProto, shapes: Sequence[Shape]) -> list[Shape] | None:
             return [(*first[:-1], given.get("qkv_hidden_sizes", [shapes[1][-1] // 3])[-1])]
         case "MultiHeadAttention" if len(first) == 3:
             return [(*first[:-1], shapes[2][-1]) if len(shapes) > 2 and len(shapes[2]) == 3 else first]
+    return _blocked_layout_shapes(node, first)
+
+
+def _blocked_layout_shapes(node: NodeProto, first: Shape) -> list[Shape] | None:
+    """Find the output shapes of the ops of ONNX Runtime's NCHWc layout, which keeps channels in blocks."""
+    given = attributes(node)
+    match node.op_type:
         case "ReorderInput":
             batch, channels, *rest = (first[0], first[-1], *first[1:-1]) if given.get("channels_last") else first
             return [(batch, -(-channels // _CHANNEL_BLOCK) * _CHANNEL_BLOCK, *rest)]

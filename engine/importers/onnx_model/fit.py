@@ -27,13 +27,6 @@ def contradiction(node: NodeProto, tensors: Mapping[str, Tensor], values: Mappin
             if left[-1] != right[-2:][0]:
                 return f"{list(left)} cannot be multiplied by {list(right)}"
             return _not_broadcast(shapes[2:3], result.shape) if result else None
-        case "Conv" | "FusedConv" if second and first[1] != (channels := second[1] * given.get("group", 1)):
-            return f"its weights are for {channels} channels, and {list(first)} has {first[1]}"
-        case "ConvTranspose" | "BatchNormalization" | "InstanceNormalization" if second and len(first) > 1:
-            if first[1] != second[0]:
-                return f"its weights are for {second[0]} channels, and {list(first)} has {first[1]}"
-        case "Conv" | "FusedConv" | "MaxPool" | "AveragePool" if result and 0 in result.shape and 0 not in first:
-            return f"{list(first)} is smaller than its kernel"
         case "LayerNormalization" | "RMSNormalization" | "PRelu":
             return _not_broadcast(shapes[1:3], first)
         case "LSTM" | "GRU" | "RNN" if second:
@@ -42,6 +35,20 @@ def contradiction(node: NodeProto, tensors: Mapping[str, Tensor], values: Mappin
             size = first[given.get("axis", 0)]
             if picks.max() >= size or picks.min() < -size:
                 return f"its indices, from {picks.min()} to {picks.max()}, lie outside {list(first)}"
+    return _channel_or_kernel_mismatch(node, first, second, result)
+
+
+def _channel_or_kernel_mismatch(
+    node: NodeProto, first: Shape, second: Shape | None, result: Tensor | None
+) -> str | None:
+    match node.op_type:
+        case "Conv" | "FusedConv" if second and first[1] != (channels := second[1] * attributes(node).get("group", 1)):
+            return f"its weights are for {channels} channels, and {list(first)} has {first[1]}"
+        case "ConvTranspose" | "BatchNormalization" | "InstanceNormalization" if second and len(first) > 1:
+            if first[1] != second[0]:
+                return f"its weights are for {second[0]} channels, and {list(first)} has {first[1]}"
+        case "Conv" | "FusedConv" | "MaxPool" | "AveragePool" if result and 0 in result.shape and 0 not in first:
+            return f"{list(first)} is smaller than its kernel"
     return None
 
 

@@ -80,5 +80,5 @@ def evaluate(
         with warnings.catch_warnings(action="ignore"):
             evaluator = ReferenceEvaluator(graph, opsets={"": opsets[""]})
             return [np.asarray(value) for value in evaluator.run(None, {n: values[n] for n in node.input if n})]
-    except Exception:  # The reference ops raise what they like. A shape that needs this value is reported instead.
+    except Exception:  # noqa: BLE001 (reference ops raise any type; a shape that needs this value is reported)
         return ()

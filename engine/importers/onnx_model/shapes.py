@@ -82,20 +82,7 @@ class Shapes:
     def visit(self, node: NodeProto, label: str, seen: Outputs = ()) -> Work | None:
         """Record the node's outputs, and return its work if its inputs are known. `seen` is from a profile."""
         ready = all(name in self.tensors for name in node.input if name)
-        outputs: Outputs | None = ()
-        work, refusal = None, None
-        try:
-            if protos.is_standard(node) and node.op_type in ("If", "Loop", "Scan"):
-                outputs, work = self._control_flow(node, label) if ready else ((), None)
-                outputs = seen or outputs
-            elif ready:
-                outputs = infer_outputs(node, self.tensors, self.values, self.opsets)
-            for output in filter(None, outputs or ()):
-                check_shape(output.shape)
-        except _MALFORMED as error:
-            outputs, reason = (), " ".join(str(error).split())[:200]
-            self.doubts.misfits.update(dict.fromkeys(node.output, reason))
-            refusal = reason if self.dims and "[ShapeInferenceError]" in reason else None
+        outputs, work, refusal = self._infer(node, label, seen) if ready else ((), None, None)
         # After a guess, later nodes may refuse their inputs through no fault of the model's.
         guess = outputs is None or (ready and not outputs and bool(self.doubts.unknown_ops))
         if outputs is None:
@@ -109,12 +96,7 @@ class Shapes:
             if name:
                 self._record(name, label, next(filter(None, found), None), like_input)
         if ready and is_certain:
-            with suppress(*_MALFORMED):
-                refusal = refusal or contradiction(node, self.tensors, self.values)
-            if refusal:
-                self.doubts.contradictions.append(
-                    (f"node {quote(node.name or label)} ({quote(node.op_type)})", refusal)
-                )
+            self._note_contradiction(node, label, refusal)
         results = [self.tensors.get(name) for name in node.output]
         if not ready or not any(results):
             return work
@@ -127,6 +109,30 @@ class Shapes:
             raise InputError(
                 f"node {quote(label)} is no well-formed {quote(node.op_type)}; export the model again"
             ) from None
+
+    def _infer(self, node: NodeProto, label: str, seen: Outputs) -> tuple[Outputs | None, Work | None, str | None]:
+        """Return the outputs (None for an unknown op), the work of a branch or a loop, and why onnx refused it."""
+        outputs: Outputs | None
+        work = None
+        try:
+            if protos.is_standard(node) and node.op_type in ("If", "Loop", "Scan"):
+                outputs, work = self._control_flow(node, label)
+                outputs = seen or outputs
+            else:
+                outputs = infer_outputs(node, self.tensors, self.values, self.opsets)
+            for output in filter(None, outputs or ()):
+                check_shape(output.shape)
+        except _MALFORMED as error:
+            reason = " ".join(str(error).split())[:200]
+            self.doubts.misfits.update(dict.fromkeys(node.output, reason))
+            return (), work, reason if self.dims and "[ShapeInferenceError]" in reason else None
+        return outputs, work, None
+
+    def _note_contradiction(self, node: NodeProto, label: str, refusal: str | None) -> None:
+        with suppress(*_MALFORMED):
+            refusal = refusal or contradiction(node, self.tensors, self.values)
+        if refusal:
+            self.doubts.contradictions.append((f"node {quote(node.name or label)} ({quote(node.op_type)})", refusal))
 
     def _record(self, name: str, label: str, found: Tensor | None, guess: Tensor | None) -> None:
         """Give a tensor the shape that was found, or else the declared one, or else the guess."""

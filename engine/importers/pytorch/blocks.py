@@ -7,7 +7,11 @@ remembers the autocast settings that it runs under. Gradient modes are dropped, 
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import torch
+    from torch import fx
 
 BLOCKS = frozenset(
     {
@@ -24,7 +28,7 @@ BLOCK_MARKS = frozenset(
 )
 """The calls that begin and end a block which torch.export has not wrapped."""
 
-Autocast = tuple[tuple[str, Any, bool], ...]
+Autocast = tuple[tuple[str, "torch.dtype", bool], ...]
 """The device type, dtype and switch of each enclosing autocast, from the outermost."""
 
 
@@ -39,7 +43,7 @@ class UniqueNames:
         return name if self._uses[name] == 1 else self.take(f"{name}__{self._uses[name]}")
 
 
-def open_blocks(module: Any) -> Any:
+def open_blocks(module: "fx.GraphModule") -> "fx.GraphModule":
     """Copy a graph module with its blocks opened. Run each call of the copy through `kernel_of`."""
     if not any(_special_name(node) in BLOCKS | BLOCK_MARKS for node in module.graph.nodes):
         return module
@@ -51,20 +55,33 @@ def open_blocks(module: Any) -> Any:
     return torch.fx.GraphModule(opener.attributes, opener.graph)
 
 
-def autocast_of(node: Any) -> Autocast:
+def attribute_of(module: "fx.GraphModule", node: "fx.Node") -> Any:
+    """Fetch what a `get_attr` node stands for: a tensor, or the body of a branch or a loop."""
+    return operator.attrgetter(str(node.target))(module)
+
+
+def picked_by(getitem: "fx.Node") -> tuple["fx.Node", Any]:
+    """Return the call whose results a `getitem` picks from, and the index that it picks."""
+    return getitem.all_input_nodes[0], getitem.args[1]
+
+
+def autocast_of(node: "fx.Node") -> Autocast:
     settings: Autocast = node.meta.get("autocast", ())
     return settings
 
 
-def kernel_of(node: Any, function: Callable[..., Any] | None = None) -> Callable[..., Any]:
+def kernel_of(node: "fx.Node", function: Callable[..., Any] | None = None) -> Callable[..., Any]:
     """The node's operator, or a function in its place, at the precision of the blocks that the node was in."""
-    kernel: Callable[..., Any] = node.target if function is None else function
+    kernel = node.target if function is None else function
+    assert callable(kernel)
     for setting in reversed(autocast_of(node)):
         kernel = _with_autocast(kernel, *setting)
     return kernel
 
 
-def _with_autocast(kernel: Callable[..., Any], device_type: str, dtype: Any, enabled: bool) -> Callable[..., Any]:
+def _with_autocast(
+    kernel: Callable[..., Any], device_type: str, dtype: "torch.dtype", enabled: bool
+) -> Callable[..., Any]:
     import torch
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -75,19 +92,19 @@ def _with_autocast(kernel: Callable[..., Any], device_type: str, dtype: Any, ena
     return call
 
 
-def _special_name(node: Any) -> str:
+def _special_name(node: "fx.Node") -> str:
     """The name of what a node calls, unless that is an ordinary operator."""
     is_special = node.op == "call_function" and getattr(node.target, "namespace", "higher_order") == "higher_order"
-    return str(node.target.__name__) if is_special else ""
+    return node.target.__name__ if is_special and callable(node.target) else ""
 
 
 class _Opener:
-    def __init__(self, graph: Any) -> None:
+    def __init__(self, graph: "fx.Graph") -> None:
         self.graph, self.attributes = graph, dict[str, Any]()
         self._names = UniqueNames()
-        self._autocasts: dict[Any, tuple[str, Any, bool]] = {}
+        self._autocasts: dict[fx.Node, tuple[Any, ...]] = {}
 
-    def inline(self, module: Any, operands: Sequence[Any]) -> Any:
+    def inline(self, module: "fx.GraphModule", operands: Sequence[Any]) -> Any:
         """Add the module's calls to the graph, and return what stands for its results."""
         import torch
 
@@ -96,30 +113,30 @@ class _Opener:
         for node in nodes:
             if node.op == "get_attr":
                 name = f"attribute_{len(self.attributes)}"
-                self.attributes[name] = operator.attrgetter(node.target)(module)
+                self.attributes[name] = attribute_of(module, node)
                 copies[node] = self.graph.create_node("get_attr", name)
             elif node.op == "call_function":
                 copies[node] = self._call(node, copies)
         return torch.fx.map_arg(nodes[-1].args[0], copies.__getitem__)
 
-    def copy(self, node: Any, copies: dict[Any, Any]) -> Any:
+    def copy(self, node: "fx.Node", copies: dict["fx.Node", Any]) -> Any:
         copy = self.graph.node_copy(node, copies.__getitem__)
         copy.name = self._names.take(node.name)
         if node.op == "call_function":
             copy.meta["autocast"] = tuple(self._autocasts.values())
         return copy
 
-    def _call(self, node: Any, copies: dict[Any, Any]) -> Any:
+    def _call(self, node: "fx.Node", copies: dict["fx.Node", Any]) -> Any:
         import torch
 
-        kind, given = _special_name(node), list[Any]()
+        kind, given = _special_name(node), list["fx.Node"]()
         torch.fx.map_arg((node.args, node.kwargs), given.append)
-        if kind == "getitem" and isinstance(results := copies[node.args[0]], tuple | list):
-            return results[node.args[1]]
+        if kind == "getitem" and isinstance(results := copies[given[0]], tuple | list):
+            return results[picked_by(node)[1]]
         if kind in ("wrap_with_autocast", "_enter_autocast"):
             self._autocasts[node] = node.args[:3]
         elif kind == "_exit_autocast":
-            self._autocasts.pop(node.args[0], None)
+            self._autocasts.pop(given[0], None)
         if kind in BLOCK_MARKS:
             return None
         if kind in BLOCKS:

@@ -2,9 +2,13 @@
 
 import re
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from streamplan.importers.pytorch.program import Call, require
+from streamplan.importers.pytorch.library import require
+from streamplan.importers.pytorch.program import Call
+
+if TYPE_CHECKING:
+    from torch._ops import OpOverload
 
 # These may return their input, or write their statistics, though their schemas do not say so.
 _MAY_RETURN_INPUT = re.compile(
@@ -69,16 +73,21 @@ def _declared(target: str) -> Effects | None:
     """Look the name up among the operators that are registered by now. Nothing is imported."""
     if not is_operator(target):
         return None
+    require("torch")
+    import torch
+
     namespace, name, overload = target.split(".")
     try:
-        return _of_schema(getattr(getattr(getattr(require("torch").ops, namespace), name), overload))
+        return _of_schema(getattr(getattr(getattr(torch.ops, namespace), name), overload))
     except (AttributeError, RuntimeError, TypeError):
         return None
 
 
 @cache
-def _of_schema(operator: Any) -> Effects:
-    schema, torch = operator._schema, require("torch")
+def _of_schema(operator: "OpOverload") -> Effects:
+    import torch
+
+    schema = operator._schema
     aliased = tuple(argument.name for argument in schema.arguments if argument.alias_info)
     writes = tuple(one.name for one in schema.arguments if one.alias_info and one.alias_info.is_write)
     # Older custom operators, and those of c10d, write in place without a mark in their schemas.

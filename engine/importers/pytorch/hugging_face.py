@@ -3,17 +3,19 @@
 import re
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamplan.formats.json_text import parse_json
-from streamplan.importers.pytorch.exported import export, program_of
+from streamplan.importers.pytorch.library import cause, require
 from streamplan.importers.pytorch.ops import ProgramSource
-from streamplan.importers.pytorch.program import require
 from streamplan.importers.source import WholeSource
 from streamplan.models.errors import InputError, quote, suggestion
 from streamplan.models.graph import Graph
 from streamplan.models.limits import check_nesting
 from streamplan.models.values import count
+
+if TYPE_CHECKING:
+    import torch
 
 DIMS = {"batch": 1, "sequence": 128}
 _ALIASES = {"batch_size": "batch", "seq": "sequence", "sequence_length": "sequence"}
@@ -56,12 +58,17 @@ class ConfigSource(WholeSource):
             )
         with warnings.catch_warnings(action="ignore"):
             model, inputs = self.example(sizes["batch"], sizes["sequence"])
+            from streamplan.importers.pytorch.exported import export, program_of
+
             exported = export(model, (), inputs)
         return ProgramSource(program_of(exported), self.name).build({})
 
-    def example(self, batch: int, sequence: int) -> tuple[Any, dict[str, Any]]:
+    def example(self, batch: int, sequence: int) -> tuple["torch.nn.Module", dict[str, "torch.Tensor"]]:
         """The model, and its inputs by name."""
-        torch, transformers = require("torch"), require("transformers")
+        require("torch")
+        import torch
+
+        transformers = require("transformers")
         if self.name not in transformers.CONFIG_MAPPING:
             raise InputError(f"transformers has no model type {quote(self.name)}; load it yourself, and use from_torch")
         try:
@@ -77,13 +84,14 @@ class ConfigSource(WholeSource):
             return model.to(torch.float16).eval(), _inputs(model, batch, sequence)
         except InputError:
             raise
-        except Exception as error:  # transformers and torch raise what they like at a value that they cannot use.
-            cause = f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0][:200]}"
-            raise InputError(f"transformers cannot build this model ({cause}); check the file") from None
+        except Exception as error:  # noqa: BLE001 (transformers and torch raise any type of error at a bad value)
+            raise InputError(f"transformers cannot build this model ({cause(error)}); check the file") from None
 
 
-def _inputs(model: Any, batch: int, sequence: int) -> dict[str, Any]:
-    torch, config = require("torch"), model.config
+def _inputs(model: Any, batch: int, sequence: int) -> dict[str, "torch.Tensor"]:
+    import torch
+
+    config = model.config
     if model.main_input_name == "input_ids":
         names = ["input_ids", *["decoder_input_ids"] * bool(config.is_encoder_decoder)]
         return {name: torch.zeros(batch, sequence, dtype=torch.long, device="meta") for name in names}

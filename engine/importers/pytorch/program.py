@@ -3,13 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
-
-from streamplan.system import extras
-
-
-def require(module: str) -> Any:
-    return extras.require(module, "torch", "a PyTorch model")
 
 
 @dataclass(frozen=True, slots=True)

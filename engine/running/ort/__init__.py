@@ -1,1 +1,1 @@
-"""The ONNX Runtime back end."""
+"""Runs ONNX models with ONNX Runtime."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from onnx import ModelProto, helper
@@ -27,6 +27,9 @@ from streamplan.running.ort.segments import SegmentSessions
 from streamplan.running.scratch import full_disk_reported
 from streamplan.system.outputs import Outputs, Ownership
 
+if TYPE_CHECKING:
+    from onnxruntime import SessionOptions
+
 
 class OnnxModel(Model):
     """A model file with its inputs. Those that `inputs` leaves out are seeded, at the sizes in `dims`.
@@ -42,11 +45,11 @@ class OnnxModel(Model):
         path: str | os.PathLike[str],
         *,
         dims: Mapping[str, int] | None = None,
-        inputs: Mapping[str, Any] | None = None,
+        inputs: Mapping[str, object] | None = None,
         seed: int = 0,
         optimise: bool = False,
     ) -> None:
-        sessions.runtime()
+        sessions.require_runtime()
         plain = open_splitter(path)
         self.name = Path(path).name.removesuffix(".gz").removesuffix(".onnx")
         self._path, self._where = Path(path).absolute(), os.fspath(path)
@@ -60,7 +63,7 @@ class OnnxModel(Model):
         planned = self._optimised(plain) if optimise else plain
         self._segments = SegmentSessions(planned, self._inputs, "ENABLE_BASIC" if optimise else "ENABLE_ALL")
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """A copy reads the optimised external weights of the original, which must outlive it."""
         return {**vars(self), "_scratch": None}
 
@@ -88,7 +91,7 @@ class OnnxModel(Model):
         return sessions.run_once(session, self._inputs, plain.outputs)
 
     def baselines(self, cores: int) -> Mapping[str, RunnerFactory]:
-        settings: dict[str, Callable[[], Any]] = {SEQUENTIAL: sessions.options}
+        settings: dict[str, Callable[[], SessionOptions]] = {SEQUENTIAL: sessions.options}
         if cores > 1:
             settings["intra-op"] = partial(sessions.options, threads=cores)
             settings["parallel"] = partial(sessions.parallel_options, cores)
@@ -113,7 +116,7 @@ class OnnxModel(Model):
         outputs.write(files | {os.fspath(path): model.SerializeToString()})
 
     @contextmanager
-    def _whole(self, options: Callable[[], Any]) -> Iterator[Runner]:
+    def _whole(self, options: Callable[[], "SessionOptions"]) -> Iterator[Runner]:
         plain = open_splitter(self._path)
         session = sessions.open_session(self._specialised(plain), plain.folder, options(), self._where)
         outputs, tensors = plain.outputs, list(self._inputs.values())
@@ -129,7 +132,7 @@ class OnnxModel(Model):
         model.graph.input.extend(plain.source.inputs)
         for value in model.graph.input:
             if value.type.HasField("tensor_type"):
-                shape = np.shape(self._inputs[value.name])
+                shape = np.asarray(self._inputs[value.name]).shape
                 value.type.CopyFrom(helper.make_tensor_type_proto(value.type.tensor_type.elem_type, shape))
         return model
 

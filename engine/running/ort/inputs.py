@@ -18,8 +18,8 @@ _GIVE = "give a value for it with --inputs FILE.npz"
 
 
 def example_inputs(
-    source: OnnxSource, dims: Mapping[str, int], given: Mapping[str, Any], seed: int
-) -> tuple[dict[str, Any], dict[str, int]]:
+    source: OnnxSource, dims: Mapping[str, int], given: Mapping[str, object], seed: int
+) -> tuple[dict[str, object], dict[str, int]]:
     """A value for each input, seeded unless it is given, and the sizes of the open dimensions."""
     declared = {value.name: value for value in source.inputs}
     sizes = bind_dims(source.inputs, dims, {})
@@ -53,7 +53,7 @@ def _dtype(value: ValueInfoProto) -> np.dtype[Any]:
         raise InputError(f"input {quote(value.name)} has no known element type; export the model again") from None
 
 
-def _checked(value: ValueInfoProto, tensor: Any, sizes: dict[str, int]) -> Any:
+def _checked(value: ValueInfoProto, tensor: object, sizes: dict[str, int]) -> object:
     """The tensor in the input's own type. Its shape closes open dimensions in `sizes`."""
     if not value.type.HasField("tensor_type"):
         return tensor
@@ -75,7 +75,7 @@ def _checked(value: ValueInfoProto, tensor: Any, sizes: dict[str, int]) -> Any:
 
 def _seeded(
     name: str, shape: tuple[int, ...], rows: Mapping[str, int], random: np.random.Generator, dtype: np.dtype[Any]
-) -> Any:
+) -> np.ndarray:
     words = set(re.findall("[a-z]+", name.lower()))
     if "mask" in words:
         return np.ones(shape, dtype)

@@ -6,7 +6,7 @@ plan. So no weight crosses a cut, and ONNX Runtime can pack it as it would in th
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from onnx import ModelProto, TensorProto, TypeProto, numpy_helper
@@ -15,6 +15,9 @@ from streamplan.importers.onnx_model.protos import is_random, is_standard, named
 from streamplan.importers.onnx_model.split import Boundary, Splitter
 from streamplan.running.backend import Kernel, Signature, Tensors
 from streamplan.running.ort import sessions
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession, SessionOptions
 
 _IN_NUMPY = {
     f"tensor({element})"
@@ -46,7 +49,7 @@ class SegmentSessions:
         nodes = self._running(range(len(self.splitter.names)))
         return self.splitter.extract(nodes, Boundary(tuple(self._inputs), self.splitter.outputs), *self._probed)
 
-    def open(self, part: ModelProto, options: Any) -> Any:
+    def open(self, part: ModelProto, options: "SessionOptions") -> "InferenceSession":
         return sessions.open_session(part, self.splitter.folder, options, self.splitter.where)
 
     def _running(self, positions: Iterable[int]) -> list[int]:

@@ -1,16 +1,19 @@
 """ONNX Runtime sessions on the CPU, and the cheapest call into one."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from onnx import ModelProto
 
 from streamplan.models.errors import InputError, quote
-from streamplan.running.backend import RunError
+from streamplan.running.backend import Kernel, RunError, Tensors
 from streamplan.system import extras
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession, SessionOptions
 
 Level = Literal["DISABLE_ALL", "ENABLE_BASIC", "ENABLE_ALL"]
 _FATAL_ONLY = 4
@@ -18,13 +21,14 @@ _FAILED_NODE = re.compile(r"while running (\w+) node\. Name:'(.*?)' Status Messa
 _NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+\.(?:cc|h):\d+ (?:[^()]*\(.*?\)(?: const)? )?")
 
 
-def runtime() -> Any:
-    return extras.require("onnxruntime", "run", "running an ONNX model")
+def require_runtime() -> None:
+    extras.require("onnxruntime", "run", "running an ONNX model")
 
 
-def options(level: Level = "ENABLE_ALL", threads: int = 1) -> Any:
+def options(level: Level = "ENABLE_ALL", threads: int = 1) -> "SessionOptions":
     """Workers spin between runs, as they do by default. To stop them would slow the baselines of a small model."""
-    ort = runtime()
+    import onnxruntime as ort
+
     chosen = ort.SessionOptions()
     chosen.graph_optimization_level = getattr(ort.GraphOptimizationLevel, f"ORT_{level}")
     chosen.intra_op_num_threads = threads
@@ -33,14 +37,16 @@ def options(level: Level = "ENABLE_ALL", threads: int = 1) -> Any:
     return chosen
 
 
-def parallel_options(threads: int) -> Any:
+def parallel_options(threads: int) -> "SessionOptions":
+    import onnxruntime as ort
+
     chosen = options()
-    chosen.execution_mode = runtime().ExecutionMode.ORT_PARALLEL
+    chosen.execution_mode = ort.ExecutionMode.ORT_PARALLEL
     chosen.inter_op_num_threads = threads
     return chosen
 
 
-def segment_options(level: Level) -> Any:
+def segment_options(level: Level) -> "SessionOptions":
     """Segments share one arena, so that each writes to memory that is still in the cache, as one session would."""
     _register_arena()
     chosen = options(level)
@@ -48,35 +54,38 @@ def segment_options(level: Level) -> Any:
     return chosen
 
 
-def open_session(model: ModelProto, folder: Path, chosen: Any, where: str) -> Any:
+def open_session(model: ModelProto, folder: Path, chosen: "SessionOptions", where: str) -> "InferenceSession":
+    import onnxruntime as ort
+
     chosen.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     providers = ["CPUExecutionProvider"]
     try:
-        return runtime().InferenceSession(model.SerializeToString(), chosen, providers, enable_fallback=False)
-    except Exception as error:  # Its errors have no base class of their own.
+        return ort.InferenceSession(model.SerializeToString(), chosen, providers, enable_fallback=False)
+    except Exception as error:  # noqa: BLE001 (its errors have no base class of their own)
         raise InputError(f"{where}: ONNX Runtime cannot load it: {_one_line(str(error))}") from None
 
 
-def caller(session: Any, inputs: Sequence[str], outputs: Sequence[str]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+def caller(session: "InferenceSession", inputs: Sequence[str], outputs: Sequence[str]) -> Kernel:
     """It skips the checks that the Python wrapper repeats on each run. The GIL is released while the model runs."""
     run, wanted = getattr(session, "_sess", session).run, list(outputs)
 
     def call(tensors: Sequence[Any]) -> Sequence[Any]:
         try:
-            return run(wanted, dict(zip(inputs, tensors, strict=True)), None)  # type: ignore[no-any-return]
-        except Exception as error:
+            return run(wanted, dict(zip(inputs, tensors, strict=True)), None)
+        except Exception as error:  # noqa: BLE001 (its errors have no base class of their own)
             raise _failure(str(error)) from None
 
     return call
 
 
-def run_once(session: Any, inputs: Mapping[str, Any], outputs: Sequence[str]) -> dict[str, Any]:
+def run_once(session: "InferenceSession", inputs: Tensors, outputs: Sequence[str]) -> Tensors:
     return dict(zip(outputs, caller(session, list(inputs), outputs)(list(inputs.values())), strict=True))
 
 
 @cache
 def _register_arena() -> None:
-    ort = runtime()
+    import onnxruntime as ort
+
     memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
     try:
         ort.create_and_register_allocator(memory, None)

@@ -1,1 +1,5 @@
-"""The PyTorch back end."""
+"""Runs PyTorch models. Importing this package loads torch, or raises `InputError` if that is missing."""
+
+from streamplan.importers.pytorch.library import require
+
+require("torch")

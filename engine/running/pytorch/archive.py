@@ -4,6 +4,7 @@
 switch against that, so PyTorch is given a copy of the archive that holds nothing of the kind.
 """
 
+import contextlib
 import io
 import json
 import pickle
@@ -11,11 +12,14 @@ import re
 import zipfile
 from typing import Any
 
-from streamplan.importers.pytorch.program import require
-from streamplan.models.errors import InputError, quote
-from streamplan.running.pytorch.errors import cause
+import torch
+from torch.export import ExportedProgram
+from torch.export.pt2_archive._package import load_pt2
+from torch.utils import _pytree as pytree
 
-torch = require("torch")
+from streamplan.importers.pytorch.exported import Arguments
+from streamplan.importers.pytorch.library import cause
+from streamplan.models.errors import InputError, quote
 
 _KEPT = re.compile(r"archive_\w+|byteorder|\.data/\w+|data/(weights|constants)/(weight|tensor)_\d+")
 _GRAPH = re.compile(r"models/[^/]+\.json")
@@ -30,7 +34,7 @@ _SIZE = re.compile(
 _INSTEAD = "load it yourself if you trust it, and pass the program to streamplan's Python API"
 
 
-def load(data: bytes) -> tuple[Any, Any]:
+def load(data: bytes) -> tuple[ExportedProgram, bytes | None]:
     """The program on the CPU, and the example inputs that were saved with it. It takes and returns flat tuples."""
     plain, examples = io.BytesIO(), None
     try:
@@ -46,25 +50,23 @@ def load(data: bytes) -> tuple[Any, Any]:
                     examples = examples or archive.read(name)
                     copy.writestr(name, b"")
         plain.seek(0)
-        programs = require("torch.export.pt2_archive._package").load_pt2(plain).exported_programs
+        programs = load_pt2(plain).exported_programs
         return programs[min(programs)], examples
     except InputError:
         raise
-    except Exception as error:  # The loader asserts, and raises whatever its parts raise.
+    except Exception as error:  # noqa: BLE001 (the loader asserts, and passes on whatever its parts raise)
         raise InputError(f"PyTorch cannot load it ({cause(error)}); export it again with this version") from None
 
 
-def example_inputs(saved: bytes | None, required: bool) -> Any:
-    """Arguments and keywords; or None, if they cannot be had and are not required."""
-    problem = "it holds no example inputs; give the inputs, or save a program that has them"
-    if saved:
-        try:
-            return torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError):
-            problem = f"its example inputs are not plain tensors; give the inputs, or {_INSTEAD}"
-    if required:
-        raise InputError(problem)
-    return None
+def example_inputs(saved: bytes | None) -> Arguments:
+    """Read the example inputs that were saved with a program. Raises `InputError` unless they are plain data."""
+    if not saved:
+        raise InputError("it holds no example inputs; give the inputs, or save a program that has them")
+    with contextlib.suppress(pickle.UnpicklingError, RuntimeError, EOFError):
+        match torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True):
+            case ([*arguments], dict(keywords)):
+                return tuple(arguments), keywords
+    raise InputError(f"its example inputs are not plain tensors; give the inputs, or {_INSTEAD}")
 
 
 def _plain(item: dict[str, Any]) -> dict[str, Any]:
@@ -83,11 +85,11 @@ def _plain(item: dict[str, Any]) -> dict[str, Any]:
         item["guards_code"] = []
     if "module_call_graph" in item and "graph" in item:
         # The nesting of inputs and outputs names classes, which may be of a library that is not installed here.
-        signature, tree = item["signature"], require("torch.utils._pytree")
+        signature = item["signature"]
         taken = sum(bool(spec.keys() & {"user_input", "constant_input"}) for spec in signature["input_specs"])
         given = sum("user_output" in spec for spec in signature["output_specs"])
-        flat: dict[str, Any] = {"in_spec": ((0,) * taken, {}), "out_spec": (0,) * given}
-        specs = {name: tree.treespec_dumps(tree.tree_structure(value)) for name, value in flat.items()}
+        flat: dict[str, object] = {"in_spec": ((0,) * taken, {}), "out_spec": (0,) * given}
+        specs = {name: pytree.treespec_dumps(pytree.tree_structure(value)) for name, value in flat.items()}
         item["module_call_graph"] = [{"fqn": "", "signature": {"inputs": [], "outputs": [], **specs}}]
     return item
 
@@ -96,7 +98,7 @@ def _require_operator(target: str) -> None:
     if not _TARGET.fullmatch(target):
         raise InputError(f"it calls {quote(target)}, which is no operator; {_INSTEAD}")
     if target.startswith("torch.ops."):
-        found = torch.ops
+        found: object = torch.ops
         for part in target.split(".")[2:]:
             if (found := getattr(found, part, None)) is None:
                 advice = "import the library that defines it, and use streamplan's Python API"

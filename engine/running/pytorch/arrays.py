@@ -3,26 +3,26 @@
 from typing import Any
 
 import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
 
-from streamplan.importers.pytorch.program import require
-
-torch = require("torch")
+from streamplan.importers.pytorch.library import require
 
 _RECEIVED = "streamplan_received"
 _SAME_SIZE = {1: "uint8", 2: "int16"}
 
 
-def to_array(tensor: Any) -> Any:
+def to_array(tensor: object) -> NDArray[Any]:
     if not isinstance(tensor, torch.Tensor):
         return np.asarray(tensor)
     tensor = tensor.detach().to_dense().cpu().resolve_conj().resolve_neg()
     if (name := str(tensor.dtype).removeprefix("torch.")).startswith(("bfloat", "float8")):
         bits = tensor.view(getattr(torch, _SAME_SIZE[tensor.element_size()]))
-        return bits.numpy().view(getattr(require("ml_dtypes"), name))
+        return np.asarray(bits.numpy().view(getattr(require("ml_dtypes"), name)))
     return tensor.numpy()
 
 
-def from_array(array: Any) -> Any:
+def from_array(array: ArrayLike) -> torch.Tensor:
     """It owns its memory, which an in-place op may write."""
     array = np.array(array, order="C")
     if (name := array.dtype.name).startswith(("bfloat", "float8")):
@@ -33,16 +33,16 @@ def from_array(array: Any) -> Any:
     return tensor
 
 
-def is_changed_by_transfer(example: Any) -> bool:
+def is_changed_by_transfer(example: object) -> bool:
     """A number arrives as a tensor, and every tensor arrives contiguous."""
     if isinstance(example, torch.Tensor):
         return example.layout == torch.strided and _is_static(example) and not example.is_contiguous()
     return example is not None
 
 
-def as_sent(value: Any, example: Any) -> Any:
+def as_sent(value: object, example: object) -> object:
     """A received value in the form that the graph was traced with, since a `view` depends on strides."""
-    if not hasattr(value, _RECEIVED):
+    if not isinstance(value, torch.Tensor) or not hasattr(value, _RECEIVED):
         return value
     if not isinstance(example, torch.Tensor):
         return value.item()
@@ -55,5 +55,5 @@ def as_sent(value: Any, example: Any) -> Any:
     return restored
 
 
-def _is_static(example: Any) -> bool:
+def _is_static(example: torch.Tensor) -> bool:
     return all(isinstance(size, int) for size in (*example.shape, *example.stride()))

@@ -10,7 +10,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from streamplan.importers.pytorch.program import require
+import torch
+
 from streamplan.loading.sources import FilePath, load_graph
 from streamplan.models.errors import InputError, StreamplanWarning, listing
 from streamplan.models.graph import Graph
@@ -23,12 +24,10 @@ from streamplan.running.pytorch import device_costs as torch_device_costs
 from streamplan.running.pytorch import memory as torch_memory
 from streamplan.running.pytorch.eager import Eager
 from streamplan.running.pytorch.kernels import SegmentKernel
-from streamplan.running.pytorch.loading import opened, saved
+from streamplan.running.pytorch.loading import ModelSource, opened, saved
 from streamplan.running.pytorch.program import RunnableProgram
 from streamplan.running.pytorch.threads import set_thread_count, thread_count_restored, threads
 from streamplan.system.outputs import write_file
-
-torch = require("torch")
 
 WARM_UPS = 3
 
@@ -40,7 +39,7 @@ class TorchModel(Model):
     the one that the model is on, and for a file to an accelerator if there is one. `seed` is for random ops.
     """
 
-    def __init__(self, model: Any, inputs: Any = None, *, device: str | None = None, seed: int = 0) -> None:
+    def __init__(self, model: ModelSource, inputs: object = None, *, device: str | None = None, seed: int = 0) -> None:
         torch.get_num_threads()  # The first call fixes this thread's count, before a stream can change the default.
         found = opened(model, inputs, device)
         self.name, self.device, self.seed = found.name, found.device.type, seed
@@ -111,7 +110,7 @@ class TorchModel(Model):
             factories |= {"intra-op": partial(self._compiled, cores), "eager intra-op": partial(self._eagerly, cores)}
         return factories
 
-    def _whole(self, timed: bool = False) -> tuple[SegmentKernel, list[Any]]:
+    def _whole(self, timed: bool = False) -> tuple[SegmentKernel, list[object]]:
         ops = list(self._runnable.calls)
         signature = replace(self._runnable.signature(ops), outputs=tuple(self.output_names()))
         return SegmentKernel(self._runnable, ops, signature, timed), [self.inputs()[name] for name in signature.inputs]
@@ -161,8 +160,5 @@ class TorchModel(Model):
             raise InputError(f"{self.name} is on the CPU, which has no device streams; choose the device cuda or npu")
         return torch_device_costs.measured_hardware(self._place)
 
-    def to_array(self, tensor: Any) -> Any:
-        return torch_arrays.to_array(tensor)
-
-    def from_array(self, array: Any) -> Any:
-        return torch_arrays.from_array(array)
+    to_array = staticmethod(torch_arrays.to_array)
+    from_array = staticmethod(torch_arrays.from_array)

@@ -3,19 +3,19 @@
 import contextlib
 import importlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from types import ModuleType
 
-from streamplan.importers.pytorch.program import require
+import torch
+
 from streamplan.models.errors import InputError, quote
-
-torch = require("torch")
 
 _NEEDS = {"cuda": "a CUDA build of PyTorch and a visible GPU", "npu": "torch_npu and a visible Ascend device"}
 
 
-def backend(device: Any) -> Any:
-    """`torch.cuda` or `torch.npu`."""
-    return getattr(torch, device.type)
+def backend(device: torch.device) -> ModuleType:
+    """Return `torch.cuda` or `torch.npu`."""
+    module: ModuleType = getattr(torch, device.type)
+    return module
 
 
 def _count(kind: str) -> int:
@@ -26,7 +26,7 @@ def _count(kind: str) -> int:
     return module.device_count() if module and module.is_available() else 0
 
 
-def present(name: str) -> Any:
+def present(name: str) -> torch.device:
     """`cpu`, `cuda`, `npu:1` and so on, as a `torch.device`."""
     kind, colon, index = str(name).partition(":")
     if kind not in ("cpu", *_NEEDS) or (colon and not index.isdecimal()):
@@ -38,12 +38,12 @@ def present(name: str) -> Any:
     return torch.device(kind, int(index) if index else getattr(torch, kind).current_device())
 
 
-def best() -> Any:
+def best() -> torch.device:
     return present(next((kind for kind in _NEEDS if _count(kind)), "cpu"))
 
 
 @contextlib.contextmanager
-def seeded(device: Any, seed: int) -> Iterator[None]:
+def seeded(device: torch.device, seed: int) -> Iterator[None]:
     """The caller's random numbers go on afterwards as if nothing had been drawn."""
     with torch.random.fork_rng(devices=[], device_type="cpu"), contextlib.ExitStack() as stack:
         torch.default_generator.manual_seed(seed)
@@ -55,7 +55,7 @@ def seeded(device: Any, seed: int) -> Iterator[None]:
         yield
 
 
-def graph_of(device: Any, work: Callable[[], object]) -> Any:
+def graph_of(device: torch.device, work: Callable[[], object]) -> torch.cuda.CUDAGraph:
     """`work` as a device graph. It first runs a few times, so that libraries set themselves up outside the capture."""
     module = backend(device)
     stream = module.Stream(device=device)
@@ -64,7 +64,7 @@ def graph_of(device: Any, work: Callable[[], object]) -> Any:
         for _ in range(3):
             work()
     module.synchronize(device)
-    graph = module.NPUGraph() if hasattr(module, "NPUGraph") else module.CUDAGraph()
+    graph: torch.cuda.CUDAGraph = module.NPUGraph() if hasattr(module, "NPUGraph") else module.CUDAGraph()
     with module.graph(graph, stream=stream):
         work()
     return graph

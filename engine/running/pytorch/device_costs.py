@@ -5,26 +5,26 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+
+import torch
+from torch import fx
+from torch.utils import _pytree as pytree
 
 from streamplan.catalog.presets import preset
 from streamplan.importers.pytorch.blocks import kernel_of
-from streamplan.importers.pytorch.program import require
+from streamplan.importers.pytorch.library import cause
 from streamplan.loading.measured import chip_preset
 from streamplan.models.errors import StreamplanWarning, quote
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware, Source
 from streamplan.running.backend import RunError
 from streamplan.running.pytorch import device as torch_device
-from streamplan.running.pytorch.errors import cause, failure
 from streamplan.running.pytorch.program import RunnableProgram
-
-torch = require("torch")
 
 HOPS, COPIES, REPLAYS = 100, 10, 20
 
 
-def chip(device: Any) -> Hardware:
+def chip(device: torch.device) -> Hardware:
     module = torch_device.backend(device)
     if found := chip_preset(name := module.get_device_name(device)):
         return found
@@ -34,7 +34,7 @@ def chip(device: Any) -> Hardware:
     return nearest
 
 
-def _replay_ns(device: Any, work: Callable[[], object], replays: int = REPLAYS) -> float:
+def _replay_ns(device: torch.device, work: Callable[[], object], replays: int = REPLAYS) -> float:
     """The median, by the device's clock."""
     module, samples = torch_device.backend(device), []
     with module.device(device):
@@ -49,7 +49,7 @@ def _replay_ns(device: Any, work: Callable[[], object], replays: int = REPLAYS) 
     return float(statistics.median(samples[1:]))
 
 
-def measured_hardware(device: Any) -> Hardware:
+def measured_hardware(device: torch.device) -> Hardware:
     """A chain of tiny kernels, once on one stream and once changing stream at each; and a chain of forks and joins.
 
     A captured wait has no cost apart from its event's, so all of that is put down as latency.
@@ -92,25 +92,23 @@ def measured_hardware(device: Any) -> Hardware:
     )
 
 
-def profile(runnable: RunnableProgram, graph: Graph, device: Any, repeats: int) -> Graph:
+def profile(runnable: RunnableProgram, graph: Graph, device: torch.device, repeats: int) -> Graph:
     """Each op is captured several times in a row, on its real inputs, and replayed. Demands stay as estimated."""
     durations_ns: dict[str, int] = {}
     has_work = {op.name for op in graph.ops if not op.work or op.work.kind != "none"}
 
-    class Timing(torch.fx.Interpreter):  # type: ignore[misc,name-defined]
-        def run_node(self, node: Any) -> Any:
+    class TimingInterpreter(fx.Interpreter):
+        def run_node(self, node: fx.Node) -> object:
             op = runnable.op_of.get(node)
-            if op in has_work and runnable.calls[op] is node:
-                given = require("torch.utils._pytree").tree_map_only(
-                    torch.Tensor, torch.clone, self.fetch_args_kwargs_from_env(node)
-                )
+            if op and op in has_work and runnable.calls[op] is node:
+                given = pytree.tree_map_only(torch.Tensor, torch.clone, self.fetch_args_kwargs_from_env(node))
                 try:
                     durations_ns[op] = _each_ns(device, partial(kernel_of(node), *given[0], **given[1]), repeats)
                 except RuntimeError as error:
-                    raise failure(op, error) from error
+                    raise RunError(f"op {quote(op)} failed ({cause(error)})") from error
             return kernel_of(node, super().run_node)(node)
 
-    interpreter = Timing(runnable.flat)
+    interpreter = TimingInterpreter(runnable.flat)
     interpreter.extra_traceback = False
     with torch.no_grad(), torch_device.seeded(device, runnable.state.seed):
         interpreter.run(*(runnable.placeholders | runnable.state.fresh()).values())
@@ -118,7 +116,7 @@ def profile(runnable: RunnableProgram, graph: Graph, device: Any, repeats: int) 
     return replace(graph, ops=tuple(ops), measured_on=torch_device.backend(device).get_device_name(device))
 
 
-def _each_ns(device: Any, call: Callable[[], object], repeats: int) -> int:
+def _each_ns(device: torch.device, call: Callable[[], object], repeats: int) -> int:
     """The difference of two lengths, which is free of the cost of launching a graph."""
 
     def repeated(times: int) -> None:

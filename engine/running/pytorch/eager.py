@@ -3,26 +3,25 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from itertools import compress
-from typing import Any
 
-from streamplan.importers.pytorch.program import require
+import torch
+from torch.utils import _pytree as pytree
+
+from streamplan.importers.pytorch.library import cause
 from streamplan.running.backend import RunError, Tensors
 from streamplan.running.pytorch import device as torch_device
-from streamplan.running.pytorch.errors import cause
 from streamplan.running.pytorch.program import RunnableProgram
-
-torch = require("torch")
 
 
 class Eager:
     """`call` runs the user's module. Without one, the program is run call by call."""
 
-    def __init__(self, runnable: RunnableProgram, call: Callable[[], Any] | None, device: Any) -> None:
-        self._runnable, self._device, self._leaves = runnable, device, require("torch.utils._pytree").tree_leaves
+    def __init__(self, runnable: RunnableProgram, call: Callable[[], object] | None, device: torch.device) -> None:
+        self._runnable, self._device = runnable, device
         self._call = call or self._program
         self._returned = [spec.kind.name == "USER_OUTPUT" for spec in runnable.exported.graph_signature.output_specs]
 
-    def _program(self) -> list[Any]:
+    def _program(self) -> list[object]:
         results = self._runnable.exported.graph_module(*self._runnable.placeholders.values())
         return list(compress(results, self._returned))
 
@@ -33,7 +32,7 @@ class Eager:
         seeded = torch_device.seeded(self._device, state.seed) if self._runnable.random else nullcontext()
         try:
             with torch.no_grad(), seeded:
-                outputs = self._runnable.named(self._leaves(self._call()))
+                outputs = self._runnable.named(pytree.tree_leaves(self._call()))
             if before:
                 outputs = {name: one.clone() if torch.is_tensor(one) else one for name, one in outputs.items()}
             if self._device.type != "cpu":

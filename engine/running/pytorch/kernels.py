@@ -1,29 +1,29 @@
 """Some ops of a program as one call."""
 
 import itertools
-import operator
 import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from streamplan.importers.pytorch.blocks import autocast_of, kernel_of
+import torch
+from torch import fx
+
+from streamplan.importers.pytorch.blocks import attribute_of, autocast_of, kernel_of, picked_by
 from streamplan.importers.pytorch.exported import parts
-from streamplan.importers.pytorch.program import require
-from streamplan.running.backend import Signature
+from streamplan.importers.pytorch.library import cause
+from streamplan.models.errors import quote
+from streamplan.running.backend import RunError, Signature
 from streamplan.running.pytorch.arrays import as_sent, is_changed_by_transfer
-from streamplan.running.pytorch.errors import failure
 from streamplan.running.pytorch.program import RunnableProgram
 from streamplan.running.pytorch.script import UnscriptableError, failed_call, script
 from streamplan.running.pytorch.threads import keep_one_thread, set_thread_count, threads, will_be_restored
-
-torch = require("torch")
 
 
 class Piece:
     """Calls that TorchScript makes, or one that only Python can."""
 
-    def __init__(self, runnable: RunnableProgram, calls: Sequence[Any], timed: bool, scripted: bool) -> None:
+    def __init__(self, runnable: RunnableProgram, calls: Sequence[fx.Node], timed: bool, scripted: bool) -> None:
         self.calls, self.timed, self.scripted, self._op_of = calls, timed, scripted, runnable.op_of
         self._taken, self._given = runnable.border(calls)
         self.inputs, self.outputs = [node.name for node in self._taken], [node.name for node in self._given]
@@ -38,30 +38,30 @@ class Piece:
             script(calls, self._taken, returned, timed) if scripted else self._in_python
         )
 
-    def _in_python(self, *values: Any) -> list[Any]:
+    def _in_python(self, *values: Any) -> list[object]:
         (call,), start_ns = self.calls, time.perf_counter_ns()
-        arguments, keywords = torch.fx.map_arg(
-            (call.args, call.kwargs), dict(zip(self._taken, values, strict=True)).get
-        )
+        arguments, keywords = fx.map_arg((call.args, call.kwargs), dict(zip(self._taken, values, strict=True)).get)
         with torch.no_grad():
             made = {call: kernel_of(call)(*arguments, **keywords)}
         for part in parts(call):
-            made[part] = made[part.args[0]][part.args[1]]
+            source, index = picked_by(part)
+            made[part] = made[source][index]
         return [*(made[node] for node in self._given), [start_ns, time.perf_counter_ns()]]
 
-    def __call__(self, values: Sequence[Any]) -> Any:
+    def __call__(self, values: Sequence[object]) -> Any:
         # The switch is per thread. `torch.jit.optimized_execution` does the same at several times the cost.
         before = torch._C._get_graph_executor_optimize(False)
         try:
             return self._function(*values)
         except Exception as error:
-            raise failure(self._op_of[failed_call(self.calls, self.timed, error)], error) from error
+            op = self._op_of[failed_call(self.calls, self.timed, error)]
+            raise RunError(f"op {quote(op)} failed ({cause(error)})") from error
         finally:
             torch._C._set_graph_executor_optimize(before)
 
 
-def _pieces(runnable: RunnableProgram, calls: Sequence[Any], timed: bool) -> list[Piece]:
-    def attempt(some: Sequence[Any]) -> Piece | None:
+def _pieces(runnable: RunnableProgram, calls: Sequence[fx.Node], timed: bool) -> list[Piece]:
+    def attempt(some: Sequence[fx.Node]) -> Piece | None:
         try:
             return Piece(runnable, some, timed, scripted=True)
         except UnscriptableError:
@@ -92,9 +92,7 @@ class SegmentKernel:
         held = [node for node in runnable.border(calls)[0] if node.name not in signature.inputs]
         self._changed = [node.name for node in held if node.name in self._state.originals]
         self._held = {
-            node.name: operator.attrgetter(node.target)(runnable.flat)
-            if node.op == "get_attr"
-            else runnable.placeholders[node.name]
+            node.name: attribute_of(runnable.flat, node) if node.op == "get_attr" else runnable.placeholders[node.name]
             for node in held
         }
         examples = {name: runnable.nodes[name].meta.get("val") for name in signature.inputs}
@@ -103,7 +101,7 @@ class SegmentKernel:
             not self._ops.isdisjoint(end) for end in (runnable.random[:1], runnable.random[-1:])
         )
 
-    def __call__(self, inputs: Sequence[Any]) -> Sequence[Any]:
+    def __call__(self, inputs: Sequence[object]) -> Sequence[object]:
         if torch.get_num_threads() != 1:
             if will_be_restored():
                 set_thread_count(1)
@@ -114,7 +112,7 @@ class SegmentKernel:
                 keep_one_thread()
         return self.run(inputs)
 
-    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
+    def run(self, inputs: Sequence[object]) -> Sequence[object]:
         """With as many threads as the caller has."""
         values = self._held.copy()
         values.update(zip(self._signature.inputs, inputs, strict=True))

@@ -1,41 +1,44 @@
 """From a file, a module or a program to a program on its device, with its inputs; and back to a file."""
 
+import contextlib
 import copy
 import io
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.passes import move_to_device_pass
+from torch.utils import _pytree as pytree
 
 from streamplan.formats.content import read_bytes
 from streamplan.formats.documents import stem
 from streamplan.importers.pytorch import archive
-from streamplan.importers.pytorch.exported import arguments_of, export
-from streamplan.importers.pytorch.program import require
+from streamplan.importers.pytorch.exported import Arguments, arguments_of, export
+from streamplan.importers.pytorch.library import cause
 from streamplan.models.errors import InputError, listing
 from streamplan.running.pytorch import archive as torch_archive
 from streamplan.running.pytorch import device as torch_device
-from streamplan.running.pytorch.errors import cause
 
-torch = require("torch")
-tree = require("torch.utils._pytree")
+ModelSource = str | os.PathLike[str] | io.BytesIO | torch.nn.Module | ExportedProgram
 
 
 @dataclass(frozen=True, slots=True)
 class OpenedProgram:
     name: str
     where: str
-    exported: Any
-    flat_inputs: Sequence[Any]
-    device: Any
-    call: Callable[[], Any] | None = None
+    exported: ExportedProgram
+    flat_inputs: Sequence[object]
+    device: torch.device
+    call: Callable[[], object] | None = None
     """Runs the user's own module on those very tensors."""
     data: bytes | None = None
     """The file, if it is run on its own inputs."""
 
 
-def opened(model: Any, inputs: Any, device: str | None) -> OpenedProgram:
+def opened(model: ModelSource, inputs: object, device: str | None) -> OpenedProgram:
     place = None if device is None else torch_device.present(device)
     given = None if inputs is None else arguments_of(inputs)
     if isinstance(model, str | os.PathLike | io.BytesIO):
@@ -44,30 +47,33 @@ def opened(model: Any, inputs: Any, device: str | None) -> OpenedProgram:
         try:
             archive.read(data, where)  # It names the cause if the file is damaged or is no model.
             exported, stored = torch_archive.load(data)
-            examples = torch_archive.example_inputs(stored, required=given is None)
+            given, examples = given or torch_archive.example_inputs(stored), None
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
-        found = _placed(stem(where), where, exported, given or examples, place or torch_device.best(), examples)
+        with contextlib.suppress(InputError):  # Beside given inputs, the examples only say in what order keywords go.
+            examples = given if inputs is None else torch_archive.example_inputs(stored)
+        found = _placed(stem(where), where, exported, given, place or torch_device.best(), examples)
         return replace(found, data=data if inputs is None else None)
     name = type(model).__name__
-    if isinstance(model, torch.export.ExportedProgram):
+    if isinstance(model, ExportedProgram):
         if not (given := given or model.example_inputs):
             raise InputError("the program holds no example inputs; give the inputs")
         return _placed(name, name, model, given, place or _device_of(model), model.example_inputs)
     if not isinstance(model, torch.nn.Module):
         raise InputError(f"a {name} is no PyTorch model; give a .pt2 file, a module or an ExportedProgram")
-    arguments, keywords = given = tree.tree_map_only(torch.Tensor, _own, given or ((), {}))
+    arguments, keywords = given = pytree.tree_map_only(torch.Tensor, _own, given or ((), {}))
     exported = export(model, arguments, keywords)
-    if (own := _device_of(exported)) != (place or own):
+    own = _device_of(exported)
+    if place is not None and place != own:
         return _placed(name, name, exported, given, place, given)
-    return OpenedProgram(name, name, exported, tree.tree_leaves(given), own, partial(model, *arguments, **keywords))
+    return OpenedProgram(name, name, exported, pytree.tree_leaves(given), own, partial(model, *arguments, **keywords))
 
 
-def _own(tensor: Any) -> Any:
+def _own(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().clone()
 
 
-def _device_of(exported: Any) -> Any:
+def _device_of(exported: ExportedProgram) -> torch.device:
     examples = (node.meta.get("val") for node in exported.graph.nodes)
     devices = {str(example.device) for example in examples if isinstance(example, torch.Tensor)} - {"cpu"}
     if "meta" in devices:
@@ -77,30 +83,32 @@ def _device_of(exported: Any) -> Any:
     return torch_device.present(min(devices, default="cpu"))
 
 
-def _placed(name: str, where: str, exported: Any, given: Any, place: Any, examples: Any) -> OpenedProgram:
+def _placed(
+    name: str, where: str, exported: ExportedProgram, given: Arguments, place: torch.device, examples: Arguments | None
+) -> OpenedProgram:
     if _device_of(exported) != place:
-        exported = require("torch.export.passes").move_to_device_pass(copy.deepcopy(exported), place)
+        exported = move_to_device_pass(copy.deepcopy(exported), place)
     flat = [_own(one).to(place) if torch.is_tensor(one) else one for one in _in_order(where, exported, given, examples)]
     return OpenedProgram(name, where, exported, flat, place)
 
 
-def _in_order(where: str, exported: Any, given: Any, examples: Any) -> list[Any]:
+def _in_order(where: str, exported: ExportedProgram, given: Arguments, examples: Arguments | None) -> list[object]:
     """Keywords may come in any order. They are those of the examples, or the names of the program's inputs."""
     arguments, keywords = given
     names = [spec.arg.name for spec in exported.graph_signature.input_specs if spec.kind.name == "USER_INPUT"]
-    flat: list[Any] = tree.tree_leaves(tuple(arguments))
+    flat: list[object] = pytree.tree_leaves(tuple(arguments))
     for order in list(examples[1]) if examples else [], names[len(flat) :]:
         if set(order) == set(keywords):
-            return [*flat, *tree.tree_leaves([keywords[name] for name in order])]
+            return [*flat, *pytree.tree_leaves([keywords[name] for name in order])]
     if keywords:
         raise InputError(f"{where}: its inputs are {listing(names)}, not {listing(list(keywords))}; give those")
     return flat
 
 
-def saved(exported: Any, flat_inputs: Sequence[Any]) -> bytes:
+def saved(exported: ExportedProgram, flat_inputs: Sequence[object]) -> bytes:
     own, data = copy.copy(exported), io.BytesIO()
     try:
-        own.example_inputs = tree.tree_unflatten(list(flat_inputs), exported.call_spec.in_spec)
+        own.example_inputs = pytree.tree_unflatten(list(flat_inputs), exported.call_spec.in_spec)
         torch.export.save(own, data)
     except Exception as error:
         raise InputError(f"torch.export cannot save the model ({cause(error)}); run it in one process") from error

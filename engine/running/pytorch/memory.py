@@ -37,12 +37,7 @@ def require_separable(
     program: TorchProgram, names: Sequence[str], device_of: Mapping[str, int], outputs: Sequence[str]
 ) -> None:
     """A tensor that is sent is a copy. Refuse the split if some op, or an output, would miss a write because of it."""
-    random = [name for name, call in zip(names, program.calls, strict=True) if effects_of(call).is_random]
-    if other := next((name for name in random if device_of[name] != device_of[random[0]]), None):
-        raise InputError(
-            f"ops {quote(random[0])} and {quote(other)} draw from one random generator, but are on different devices;"
-            " give them one group, or export the model in eval mode"
-        )
+    _require_one_generator(program, names, device_of)
     # A copy is a storage and the route by which it reached a device. It has the writes made before it was sent.
     copies: dict[str, set[tuple[str, str]]] = {}
     home: dict[str, int] = {}
@@ -77,3 +72,12 @@ def require_separable(
             when_made.update(((value, storage), len(writers[storage])) for storage, _ in copies[value])
     for value in outputs:
         read(value, home[value], f"the output {quote(value)}")
+
+
+def _require_one_generator(program: TorchProgram, names: Sequence[str], device_of: Mapping[str, int]) -> None:
+    random = [name for name, call in zip(names, program.calls, strict=True) if effects_of(call).is_random]
+    if other := next((name for name in random if device_of[name] != device_of[random[0]]), None):
+        raise InputError(
+            f"ops {quote(random[0])} and {quote(other)} draw from one random generator, but are on different devices;"
+            " give them one group, or export the model in eval mode"
+        )

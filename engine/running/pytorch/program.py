@@ -4,21 +4,23 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+from torch import fx
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
+
 from streamplan.importers.pytorch.blocks import open_blocks
 from streamplan.importers.pytorch.effects import effects_of
 from streamplan.importers.pytorch.exported import parts, program_of
 from streamplan.importers.pytorch.ops import ProgramSource
-from streamplan.importers.pytorch.program import require
 from streamplan.models.errors import InputError, quote, suggestion
 from streamplan.running.backend import Signature
 from streamplan.running.pytorch.memory import written
 from streamplan.running.pytorch.state import MutableState
 
-torch = require("torch")
-
 
 class RunnableProgram:
-    def __init__(self, exported: Any, name: str, flat_inputs: Sequence[Any], seed: int) -> None:
+    def __init__(self, exported: ExportedProgram, name: str, flat_inputs: Sequence[object], seed: int) -> None:
         self.exported, self.program = exported, program_of(exported)
         self.graph = ProgramSource(self.program, name).build({})
         self.flat = open_blocks(exported.graph_module)
@@ -36,13 +38,14 @@ class RunnableProgram:
             for name in self.user_inputs
             if isinstance(value := self.placeholders[name], torch.Tensor) and name not in self.state.originals
         }
-        specs = zip(exported.graph_signature.output_specs, self.flat.graph.output_node().args[0], strict=True)
+        returned = pytree.tree_leaves(self.flat.graph.output_node().args)
+        specs = zip(exported.graph_signature.output_specs, returned, strict=True)
         results = [node for spec, node in specs if spec.kind.name == "USER_OUTPUT"]
         self._places = {node.name: at for at, node in enumerate(results) if node in self.op_of}
         self.outputs = list(self._places)
         """An input that is only passed through is no op's work, and is left out."""
 
-    def _placeholders(self, flat_inputs: Sequence[Any]) -> dict[str, Any]:
+    def _placeholders(self, flat_inputs: Sequence[object]) -> dict[str, Any]:
         specs, stored = self.exported.graph_signature.input_specs, self.exported.constants | self.exported.state_dict
         names = [node.name for node in self.exported.graph.find_nodes(op="placeholder")]
         self.user_inputs = [n for n, spec in zip(names, specs, strict=True) if spec.kind.name == "USER_INPUT"]
@@ -61,13 +64,13 @@ class RunnableProgram:
         """From all that the model returns, flattened."""
         return {name: results[at] for name, at in self._places.items()}
 
-    def nodes_of(self, ops: Sequence[str]) -> list[Any]:
+    def nodes_of(self, ops: Sequence[str]) -> list[fx.Node]:
         if (unknown := next((op for op in ops if op not in self.calls), None)) is not None:
             advice = suggestion(unknown, self.calls, "solve this model's graph")
             raise InputError(f"the model has no op {quote(unknown)}; {advice}")
         return [self.calls[op] for op in ops]
 
-    def border(self, calls: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    def border(self, calls: Sequence[fx.Node]) -> tuple[list[fx.Node], list[fx.Node]]:
         """The nodes that these calls read from outside, and their own that are read outside."""
         own = dict.fromkeys(one for call in calls for one in (call, *parts(call)))
         read = dict.fromkeys(itertools.chain.from_iterable(call.all_input_nodes for call in calls))
@@ -80,7 +83,7 @@ class RunnableProgram:
         return Signature(tuple(passed), tuple(node.name for node in given))
 
 
-def _require_like(name: str, value: Any, example: Any) -> None:
+def _require_like(name: str, value: object, example: object) -> None:
     if not isinstance(example, torch.Tensor):
         return
     sizes = [size if isinstance(size, int) else None for size in example.shape]

@@ -10,11 +10,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from streamplan.importers.pytorch.blocks import kernel_of
-from streamplan.importers.pytorch.exported import parts
-from streamplan.importers.pytorch.program import require
+import torch
+from torch import fx
 
-torch = require("torch")
+from streamplan.importers.pytorch.blocks import kernel_of, picked_by
+from streamplan.importers.pytorch.exported import parts
 
 _NUMBERS = ((bool | torch.SymBool, "bool"), (int | torch.SymInt, "int"), (float | torch.SymFloat, "float"))
 _SYMBOLS = {operator.add: "+", operator.sub: "-", operator.mul: "*", operator.floordiv: "//", operator.mod: "%"}
@@ -33,13 +33,17 @@ class UnscriptableError(Exception):
     """TorchScript cannot make this call."""
 
 
-def script(calls: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any], timed: bool) -> Callable[..., Any]:
+def script(
+    calls: Sequence[fx.Node], inputs: Sequence[fx.Node], outputs: Sequence[fx.Node], timed: bool
+) -> Callable[..., Any]:
     """Compile calls of one precision. If `timed`, the last result is the clock in ns before each and at the end."""
     names = {node: f"v{at}" for at, node in enumerate([*inputs, *(one for c in calls for one in (c, *parts(c)))])}
     lines = [f"def segment({', '.join(f'{names[node]}: {_type(node)}' for node in inputs)}):"]
     for at, call in enumerate(calls):
         steps = [*[f"t{at} = {_NOW}"] * timed, f"{names[call]} = {_call(call, names)}"]
-        steps += [f"{names[part]} = {names[part.args[0]]}[{int(part.args[1])}]" for part in parts(call)]
+        for part in parts(call):
+            source, index = picked_by(part)
+            steps.append(f"{names[part]} = {names[source]}[{int(index)}]")
         lines += [f"  {step}" for step in steps]
     # What nobody reads is returned too, or the compiler would drop the op.
     unread = [node for node in names if not node.users]
@@ -55,7 +59,7 @@ def script(calls: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any], 
     return kernel_of(calls[0], function)
 
 
-def failed_call(calls: Sequence[Any], timed: bool, error: BaseException) -> Any:
+def failed_call(calls: Sequence[fx.Node], timed: bool, error: BaseException) -> fx.Node:
     """The call that the interpreter's traceback points at."""
     line = int(found[1]) - 2 if (found := re.search(r'File "<string>", line (\d+)', str(error))) else 0
     for call in calls:
@@ -64,14 +68,14 @@ def failed_call(calls: Sequence[Any], timed: bool, error: BaseException) -> Any:
     return calls[-1]
 
 
-def _type(node: Any) -> str:
+def _type(node: fx.Node) -> str:
     example = node.meta.get("val")
     if name := next((name for kind, name in ((torch.Tensor, "Tensor"), *_NUMBERS) if isinstance(example, kind)), None):
         return name
     raise UnscriptableError(node.name)
 
 
-def _call(node: Any, names: dict[Any, str]) -> str:
+def _call(node: fx.Node, names: dict[fx.Node, str]) -> str:
     if node.target in _SYMBOLS:
         return f" {_SYMBOLS[node.target]} ".join(_literal(value, names) for value in node.args)
     if not isinstance(node.target, torch._ops.OpOverload) or node.target.namespace != "aten":
@@ -85,8 +89,8 @@ def _call(node: Any, names: dict[Any, str]) -> str:
     return f"torch.ops.{schema.name.replace('::', '.')}({', '.join(given)})"
 
 
-def _literal(value: Any, names: dict[Any, str], declared: str = "") -> str:
-    if isinstance(value, torch.fx.Node):
+def _literal(value: object, names: dict[fx.Node, str], declared: str = "") -> str:
+    if isinstance(value, fx.Node):
         return names[value]
     if isinstance(value, list | tuple):
         items = f"[{', '.join(_literal(item, names, declared) for item in value)}]"

@@ -3,24 +3,21 @@
 import copy
 import threading
 from collections.abc import Collection, Mapping
-from typing import Any
 
-from streamplan.importers.pytorch.program import require
-
-torch = require("torch")
+import torch
 
 
 class MutableState:
     """Kernels write to copies. A run has begun when an op asks for them that has had them before."""
 
-    def __init__(self, originals: Mapping[str, Any], seed: int) -> None:
+    def __init__(self, originals: Mapping[str, torch.Tensor], seed: int) -> None:
         self.originals, self.seed = originals, seed
-        self._copies: dict[str, Any] = {}
+        self._copies: dict[str, torch.Tensor] = {}
         self._served = set[str]()
         self._lock = threading.Lock()
-        self._callers_generator = None
+        self._callers_generator: torch.Tensor | None = None
 
-    def fresh(self) -> dict[str, Any]:
+    def fresh(self) -> dict[str, torch.Tensor]:
         """Copy the originals. Tied tensors stay tied, and views of one storage stay views of one."""
         distinct = {_place(tensor): tensor for tensor in self.originals.values()}
         if len({tensor.untyped_storage().data_ptr() for tensor in distinct.values()}) < len(distinct):
@@ -29,7 +26,7 @@ class MutableState:
             copies = {place: tensor.clone() for place, tensor in distinct.items()}
         return {name: copies[_place(tensor)] for name, tensor in self.originals.items()}
 
-    def copies_for(self, ops: Collection[str]) -> Mapping[str, Any]:
+    def copies_for(self, ops: Collection[str]) -> Mapping[str, torch.Tensor]:
         with self._lock:
             if not self._copies or not self._served.isdisjoint(ops):
                 self._copies, self._served = self.fresh(), set()
@@ -47,5 +44,5 @@ class MutableState:
         self._callers_generator = None
 
 
-def _place(tensor: Any) -> tuple[object, ...]:
+def _place(tensor: torch.Tensor) -> tuple[object, ...]:
     return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype

@@ -8,9 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from streamplan.importers.pytorch.program import require
-
-torch = require("torch")
+import torch
 
 _SETTING = threading.Lock()
 

@@ -1,5 +1,7 @@
 import io
 import json
+import subprocess
+import sys
 import zipfile
 from fractions import Fraction
 from functools import cache
@@ -34,16 +36,18 @@ def swap(old, new):
     return change
 
 
-def an_object(_):
-    torch.save(((Fraction(1, 2),), {}), data := io.BytesIO())
-    return data.getvalue()
+def pickled(value):
+    torch.save(value, data := io.BytesIO())
+    return lambda _: data.getvalue()
 
 
 @pytest.mark.parametrize(
     ("ending", "change", "message"),
     [
         ("weights_config.json", swap(b'"use_pickle": false', b'"use_pickle": true'), '"weight_0" is a pickle'),
-        ("model.pt", an_object, "example inputs are not plain tensors"),
+        ("model.pt", pickled(((Fraction(1, 2),), {})), "example inputs are not plain tensors"),
+        ("model.pt", pickled(None), "example inputs are not plain tensors"),
+        ("model.pt", pickled(torch.ones(1, 4, 6, 6)), "example inputs are not plain tensors"),
         ("model.pt", lambda _: b"", "holds no example inputs"),
         ("model.json", swap(b"torch.ops.aten.cat.default", b"torch.save"), '"torch.save", which is no operator'),
         ("model.json", swap(b"aten.cat.default", b"mine.fused.default"), "import the library that defines it"),
@@ -85,6 +89,35 @@ def test_guards_classes_and_the_saved_device_are_left_behind(tmp_path):
 def test_wrong_inputs_and_absent_devices_are_named(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         TorchModel(edited(tmp_path, "nothing", None), **options)
+
+
+def test_given_inputs_stand_in_for_examples_that_cannot_be_read(tmp_path):
+    module, inputs = seeded(Branches)
+    model = TorchModel(edited(tmp_path, "model.pt", pickled(torch.ones(1))), inputs, device="cpu")
+    torch.testing.assert_close(model.reference(), {"mean": module(*inputs)})
+
+
+def test_without_torch_each_entrance_names_the_extra(tmp_path):
+    (config := tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    code = """
+import sys
+sys.modules["torch"] = None
+import streamplan
+from streamplan.exporters.registry import exporter
+from streamplan.running.opening import open_model
+
+exporter("torch"), exporter("torchair")
+model, config = sys.argv[1:]
+from_torch, load_graph = streamplan.from_torch, streamplan.load_graph
+for call, source in (from_torch, None), (load_graph, model), (load_graph, config), (open_model, model):
+    try:
+        call(source)
+    except streamplan.InputError as error:
+        print(error)
+"""
+    command = [sys.executable, "-c", code, edited(tmp_path, "nothing", None), config]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert ['needs torch, which is not installed; install the "torch" extra' in line for line in lines] == [True] * 4
 
 
 def test_named_inputs_may_come_in_any_order(tmp_path):

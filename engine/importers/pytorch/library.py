@@ -1,7 +1,13 @@
-"""PyTorch's errors, which run to many lines, as one."""
+"""Imports the packages of the `torch` extra, and shortens their errors to one line."""
 
-from streamplan.models.errors import quote
-from streamplan.running.backend import RunError
+from types import ModuleType
+
+from streamplan.system import extras
+
+
+def require(module: str) -> ModuleType:
+    """Import the module, or say how to install it. For torch, follow this with `import torch`, which mypy can check."""
+    return extras.require(module, "torch", "a PyTorch model")
 
 
 def cause(error: BaseException) -> str:
@@ -11,7 +17,3 @@ def cause(error: BaseException) -> str:
         text = text.rpartition("<--- HERE")[2]
         return next((line for line in text.splitlines() if line[:1].strip()), "")[:300]
     return f"{type(error).__name__}: {(text.splitlines() or [''])[0][:300]}"
-
-
-def failure(op: str, error: BaseException) -> RunError:
-    return RunError(f"op {quote(op)} failed ({cause(error)})")
