@@ -29,7 +29,8 @@ def python(code, *words):
 def test_the_measured_winner_is_kept_though_another_was_simulated_faster(cli):
     """The command counts the streams in the export itself, and is fastest with two."""
     code = "import json,sys; k=len(json.load(open(sys.argv[1]))['streams']); print('log'); print({2:.1}.get(k,.2),'ms')"
-    ran = cli("tune", TOWERS, "--measure", python(code, "{export}"), *QUICK, "--rounds", 1, "-o", "a b", "--json")
+    Path("three.json").write_text(json.dumps({"ops": [{"name": name, "duration_us": 100} for name in "abc"]}))
+    ran = cli("tune", "three.json", "--measure", python(code, "{export}"), *QUICK, "--rounds", 1, "-o", "a b", "--json")
     found = json.loads(ran.stdout)
     trials = {trial["name"]: trial for trial in found["trials"]}
     assert trials["3 streams"]["predicted_us"] < trials["2 streams"]["predicted_us"]
