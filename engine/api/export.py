@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamplan.api.check import require_runnable
-from streamplan.exporters.job import Job, Simplified
 from streamplan.exporters.registry import exporter, require_exporter
+from streamplan.exporters.request import ExportRequest, Simplified
 from streamplan.exporters.target_support import require_obeyed, require_original
 from streamplan.formats.json_text import dump_json
 from streamplan.formats.plan_json import plan_to_json
@@ -97,7 +97,7 @@ def export_plan(
     if verdict.queued_ns and plan.request and plan.request.capacity != "queue":
         message = f"the plan was solved for --capacity {plan.request.capacity}, but here its ops queue for cores"
         warnings.warn(message, StreamplanWarning, stacklevel=2)
-    exported = exporter(target)(Job(loaded, hardware, plan, verdict, Path(output), model, force, max_changes))
+    exported = exporter(target)(ExportRequest(loaded, hardware, plan, verdict, Path(output), model, force, max_changes))
     if isinstance(exported, Simplified):
         files = {output: exported.data}
         if plan_output is not None:

@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from streamplan.analysis.playback import Playback
-from streamplan.exporters.job import Job
+from streamplan.exporters.request import ExportRequest
 from streamplan.importers.attributes import op_attributes
 from streamplan.models.errors import StreamplanWarning, listing
 from streamplan.models.values import show_bytes, show_us
@@ -20,12 +20,12 @@ _UNSPELLABLE = re.compile(r'(?<!\\)(\\\\)*\\("|\n|\Z)|^\\n\Z')
 """DOT has no escape for a backslash, so an odd run of them cannot stand before a quote, a line break or the end."""
 
 
-def export(job: Job) -> bytes:
-    playback = Playback(job.graph, job.hardware, job.plan)
-    ids = _ids([op.name for op in job.graph.ops])
-    title = _label(f"{shown(job.graph.name, 60)}: {summary(playback)}", _KEY)
+def export(request: ExportRequest) -> bytes:
+    playback = Playback(request.graph, request.hardware, request.plan)
+    ids = _ids([op.name for op in request.graph.ops])
+    title = _label(f"{shown(request.graph.name, 60)}: {summary(playback)}", _KEY)
     lines = [
-        f"digraph {_quoted(job.graph.name)} {{",
+        f"digraph {_quoted(request.graph.name)} {{",
         f'graph [label={title}, labelloc=t, fontname="sans-serif", newrank=true];',
         'node [shape=box, style="filled,rounded", fontname="sans-serif", fontsize=11, color="#4a5158"];',
         f'edge [fontname="sans-serif", fontsize=9, color="{TRANSFER}"];',

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamplan.exporters.job import Exported, Job
 from streamplan.exporters.launches import EventRecord, EventWait, Launch, Receive, StreamProgram, StreamStep, programs
+from streamplan.exporters.request import Exported, ExportRequest
 from streamplan.formats.json_text import dump_json
 from streamplan.formats.tables import dump_csv
 from streamplan.models.graph import Graph
@@ -27,20 +27,24 @@ COLUMNS = (
 )
 
 
-def export(job: Job) -> Exported:
-    streams, transfers = programs(job.graph, job.plan), list(_transfers(job.graph, job.plan))
-    if job.output.name.lower().endswith((".csv", ".csv.gz")):
-        rows = (row for program in streams for row in _rows(job.graph, program, transfers))
+def export(request: ExportRequest) -> Exported:
+    streams, transfers = programs(request.graph, request.plan), list(_transfers(request.graph, request.plan))
+    if request.output.name.lower().endswith((".csv", ".csv.gz")):
+        rows = (row for program in streams for row in _rows(request.graph, program, transfers))
         return dump_csv(COLUMNS, rows).encode()
     return dump_json(
         {
             "format": "streamplan.launch-list/1",
-            "graph": job.graph.name,
-            "graph_hash": job.graph.digest,
-            "hardware": job.hardware.name,
-            "simulated_makespan_us": to_us(job.verdict.makespan_ns),
+            "graph": request.graph.name,
+            "graph_hash": request.graph.digest,
+            "hardware": request.hardware.name,
+            "simulated_makespan_us": to_us(request.verdict.makespan_ns),
             "streams": [
-                {"device": one.device, "stream": one.stream, "steps": [_step(job.graph, step) for step in one.steps]}
+                {
+                    "device": one.device,
+                    "stream": one.stream,
+                    "steps": [_step(request.graph, step) for step in one.steps],
+                }
                 for one in streams
             ],
             "transfers": transfers,

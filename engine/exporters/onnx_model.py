@@ -10,9 +10,9 @@ from typing import Any
 
 from onnx import ModelProto, NodeProto, TypeProto, helper
 
-from streamplan.exporters.job import Exported, Job
 from streamplan.exporters.onnx_stages import stages_of
 from streamplan.exporters.onnx_types import cut_types
+from streamplan.exporters.request import Exported, ExportRequest
 from streamplan.importers.onnx_model.external import external_tensors, gather_weights, locate, take_in
 from streamplan.importers.onnx_model.protos import element_name
 from streamplan.importers.onnx_model.split import Boundary, Splitter, open_splitter
@@ -27,24 +27,24 @@ MAX_FILE_BYTES = 2**31 - 2**24
 _Notes = Mapping[str, Mapping[str, Any]]
 
 
-def export(job: Job) -> Exported:
-    if job.source is None:
+def export(request: ExportRequest) -> Exported:
+    if request.source is None:
         raise InputError("--to onnx needs the model itself; give the .onnx file as the graph")
-    splitter = open_splitter(job.source)
-    job = replace(job, plan=plan_for_nodes(job.graph, job.plan))
-    notes = _notes(job.plan)
-    if len({stream.device for stream in job.plan.streams if stream.ops}) > 1:
-        return _staged(job, splitter, notes)
+    splitter = open_splitter(request.source)
+    request = replace(request, plan=plan_for_nodes(request.graph, request.plan))
+    notes = _notes(request.plan)
+    if len({stream.device for stream in request.plan.streams if stream.ops}) > 1:
+        return _staged(request, splitter, notes)
     splitter.require_whole(set(splitter.positions(notes)))
     model = _written_out(splitter)
-    _annotate(model, job, notes)
+    _annotate(model, request, notes)
     weights = external_tensors(model)
-    if not weights or os.path.realpath(job.output.absolute().parent) == os.path.realpath(splitter.folder):
+    if not weights or os.path.realpath(request.output.absolute().parent) == os.path.realpath(splitter.folder):
         return model.SerializeToString()
     if model.ByteSize() + sum(locate(weight, splitter.folder)[2] for weight in weights) > MAX_FILE_BYTES:
-        if job.output.suffix:
+        if request.output.suffix:
             raise InputError(
-                f"{job.output}: with its weights the model is over 2 GB, too large for one file; "
+                f"{request.output}: with its weights the model is over 2 GB, too large for one file; "
                 f"write it beside {splitter.where}, or name a folder, with no suffix"
             )
         return _files(model, "model.onnx", splitter.folder)
@@ -79,11 +79,11 @@ def _written_out(splitter: Splitter) -> ModelProto:
     return model
 
 
-def _annotate(model: ModelProto, job: Job, notes: _Notes) -> None:
+def _annotate(model: ModelProto, request: ExportRequest, notes: _Notes) -> None:
     for node in model.graph.node:
         _replace_notes(node, notes.get(node.name, {}))
-    events = [{"record": event.record, "wait": event.wait, "id": event.id} for event in job.plan.events]
-    _replace_notes(model, {"graph_digest": job.graph.digest, "hardware": job.hardware.name, "events": events})
+    events = [{"record": event.record, "wait": event.wait, "id": event.id} for event in request.plan.events]
+    _replace_notes(model, {"graph_digest": request.graph.digest, "hardware": request.hardware.name, "events": events})
 
 
 def _replace_notes(holder: ModelProto | NodeProto, notes: Mapping[str, Any]) -> None:
@@ -94,8 +94,8 @@ def _replace_notes(holder: ModelProto | NodeProto, notes: Mapping[str, Any]) -> 
         holder.metadata_props.add(key=PREFIX + key, value=json.dumps(value))
 
 
-def _staged(job: Job, splitter: Splitter, notes: _Notes) -> dict[str, bytes]:
-    stages = stages_of(splitter, job.plan)
+def _staged(request: ExportRequest, splitter: Splitter, notes: _Notes) -> dict[str, bytes]:
+    stages = stages_of(splitter, request.plan)
     boundaries = [
         # A model must have an output, even if nothing reads it.
         Boundary(inputs, outputs or splitter.source.nodes[stage.nodes[-1]].outputs)
@@ -109,7 +109,7 @@ def _staged(job: Job, splitter: Splitter, notes: _Notes) -> dict[str, bytes]:
     for number, (stage, boundary) in enumerate(zip(stages, boundaries, strict=True)):
         model, name = splitter.extract(stage.nodes, boundary, types), f"stage-{number}.onnx"
         model.metadata_props.extend(splitter.source.proto.metadata_props)
-        _annotate(model, job, notes)
+        _annotate(model, request, notes)
         files |= _files(model, name, splitter.folder)
         entries.append(
             {
@@ -123,11 +123,11 @@ def _staged(job: Job, splitter: Splitter, notes: _Notes) -> dict[str, bytes]:
             }
         )
         makers |= {tensor: number for tensor in boundary.outputs if tensor in splitter.maker}
-    return files | {MANIFEST: _manifest(job, fed, splitter.outputs, entries)}
+    return files | {MANIFEST: _manifest(request, fed, splitter.outputs, entries)}
 
 
-def _manifest(job: Job, inputs: Sequence[str], outputs: Sequence[str], stages: Sequence[object]) -> bytes:
-    head = {"format": "streamplan.onnx-stages", "version": 1, "graph_digest": job.graph.digest}
+def _manifest(request: ExportRequest, inputs: Sequence[str], outputs: Sequence[str], stages: Sequence[object]) -> bytes:
+    head = {"format": "streamplan.onnx-stages", "version": 1, "graph_digest": request.graph.digest}
     return (json.dumps(head | {"inputs": inputs, "outputs": outputs, "stages": stages}, indent=2) + "\n").encode()
 
 

@@ -1,4 +1,4 @@
-"""The exporters by name. Each is a module with `export(job) -> Exported`, imported on use.
+"""The exporters by name. Each is a module with `export(request) -> Exported`, imported on use.
 
 One that has the name of a target in `models/targets.py` gets only plans that the target obeys. Any other, such as a
 viewer's, gets every valid plan.
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from streamplan.models.errors import InputError, listing, quote, suggestion
 
 if TYPE_CHECKING:
-    from streamplan.exporters.job import Exported, Job
+    from streamplan.exporters.request import Exported, ExportRequest
 
 EXPORTERS = {
     "ge-pass": "streamplan.exporters.ge_pass",
@@ -35,7 +35,7 @@ def require_exporter(name: str) -> None:
         raise InputError(f"--to {quote(name)} is unknown; {advice}")
 
 
-def exporter(name: str) -> Callable[["Job"], "Exported"]:
+def exporter(name: str) -> Callable[["ExportRequest"], "Exported"]:
     require_exporter(name)
-    export: Callable[[Job], Exported] = importlib.import_module(EXPORTERS[name]).export
+    export: Callable[[ExportRequest], Exported] = importlib.import_module(EXPORTERS[name]).export
     return export

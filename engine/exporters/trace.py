@@ -11,7 +11,7 @@ from typing import Any
 
 from streamplan.analysis.playback import Playback
 from streamplan.costs.describe import describe_durations
-from streamplan.exporters.job import Job
+from streamplan.exporters.request import ExportRequest
 from streamplan.models.values import to_us
 from streamplan.reporting.drawing import shown, summary
 
@@ -21,11 +21,15 @@ _MAX_SLICE_DEPTH = 100
 """Slices of no length at one instant stack up, and Perfetto drops those that lie too deep."""
 
 
-def export(job: Job) -> bytes:
-    playback = Playback(job.graph, job.hardware, job.plan)
+def export(request: ExportRequest) -> bytes:
+    playback = Playback(request.graph, request.hardware, request.plan)
     threads, homes, names = _threads(playback)
     records = [*names, *_tasks(playback, threads, homes), *_counters(playback)]
-    about = {"graph": shown(job.graph.name), "times": summary(playback), "durations": describe_durations(job.graph)}
+    about = {
+        "graph": shown(request.graph.name),
+        "times": summary(playback),
+        "durations": describe_durations(request.graph),
+    }
     lines = ",\n".join(json.dumps(record, separators=(",", ":")) for record in records)
     return f'{{"displayTimeUnit":"ns","traceEvents":[\n{lines}\n],"otherData":{json.dumps(about)}}}\n'.encode()
 

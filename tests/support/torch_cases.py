@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 import streamplan
-from streamplan.exporters.job import Job
+from streamplan.exporters.request import ExportRequest
 from streamplan.models.plan import Event, Plan, Stream
 
 
@@ -110,7 +110,7 @@ def scattered(graph, seed, streams=3):
 def source_of(exporter, graph, plan):
     verdict = streamplan.check(graph, plan)
     assert verdict.valid
-    return exporter.export(Job(graph, graph.hardware, plan, verdict, Path("planned.py")))
+    return exporter.export(ExportRequest(graph, graph.hardware, plan, verdict, Path("planned.py")))
 
 
 def generated(exporter, graph, plan):

@@ -1,7 +1,7 @@
 """The `torch` export: one Python file that runs the model on the streams of `torch.cuda` or `torch.npu`."""
 
-from streamplan.exporters.job import Exported, Job
 from streamplan.exporters.pytorch.data import generated, plan_data
+from streamplan.exporters.request import Exported, ExportRequest
 
 _USAGE = '''"""A stream plan for one PyTorch model, written by streamplan. It needs only torch.
 
@@ -18,5 +18,5 @@ _ENTRY = '''def load(model: Any, example_inputs: Any = (), backend: Any = None) 
 '''
 
 
-def export(job: Job) -> Exported:
-    return generated(_USAGE, ["program", "streams"], plan_data(job.graph, job.plan), _ENTRY)
+def export(request: ExportRequest) -> Exported:
+    return generated(_USAGE, ["program", "streams"], plan_data(request.graph, request.plan), _ENTRY)

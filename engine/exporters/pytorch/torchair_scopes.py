@@ -1,7 +1,7 @@
 """The `torchair` export: one Python file that compiles the model under stream and core-limit scopes."""
 
-from streamplan.exporters.job import Exported, Job
 from streamplan.exporters.pytorch.data import generated, plan_data
+from streamplan.exporters.request import Exported, ExportRequest
 
 _USAGE = '''"""A stream plan for one PyTorch model, written by streamplan. It needs only torch and torchair.
 
@@ -17,7 +17,7 @@ _ENTRY = '''def load(model: Any, example_inputs: Any = (), config: Any = None) -
 '''
 
 
-def export(job: Job) -> Exported:
-    pools = job.hardware.resources_on(next((stream.device for stream in job.plan.streams if stream.ops), 0))
-    data = plan_data(job.graph, job.plan) | {"cores": [pools.get("aic", 0), pools.get("aiv", 0)]}
+def export(request: ExportRequest) -> Exported:
+    pools = request.hardware.resources_on(next((stream.device for stream in request.plan.streams if stream.ops), 0))
+    data = plan_data(request.graph, request.plan) | {"cores": [pools.get("aic", 0), pools.get("aiv", 0)]}
     return generated(_USAGE, ["program", "torchair_graph", "torchair_pass"], data, _ENTRY)

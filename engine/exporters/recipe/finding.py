@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from streamplan.exporters.job import Job
 from streamplan.exporters.recipe.candidates import Candidates
 from streamplan.exporters.recipe.changes import CORE_POOLS, Source
 from streamplan.exporters.recipe.outline import Outline
 from streamplan.exporters.recipe.search import Search, Stage
+from streamplan.exporters.request import ExportRequest
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.models.checker import Verdict, check_plan
@@ -28,7 +28,7 @@ class Recipe:
     max_changes: int
 
 
-def find_recipe(job: Job) -> Recipe:
+def find_recipe(job: ExportRequest) -> Recipe:
     """It uses no more streams than the job's plan. A plan that gains nothing gets no changes."""
     graph, request = job.graph, _request(job)
     device = next((stream.device for stream in job.plan.streams if stream.ops), 0)
@@ -61,7 +61,7 @@ def find_recipe(job: Job) -> Recipe:
     return Recipe(outline, Search(start, candidates, judged_with_memory).best(max_changes), max_changes)
 
 
-def _request(job: Job) -> Request:
+def _request(job: ExportRequest) -> Request:
     """The rules of the recipe's plans. Ops may queue for cores: to prevent that would take many waits."""
     given = job.plan.request or Request()
     return Request(
@@ -77,7 +77,7 @@ def _excess_bytes(verdict: Verdict) -> int:
     return sum(use.excess_bytes for use in verdict.usage)
 
 
-def _as_schedule(job: Job, problem: Problem) -> Schedule:
+def _as_schedule(job: ExportRequest, problem: Problem) -> Schedule:
     placement, timeline = Placement(job.graph, job.hardware, job.plan), job.verdict.timeline
     assert timeline is not None
     places = job.graph.order

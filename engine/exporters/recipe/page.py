@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from streamplan.exporters.job import Job
 from streamplan.exporters.recipe.calls import Calls
 from streamplan.exporters.recipe.changes import Change, Edit
 from streamplan.exporters.recipe.finding import Recipe
 from streamplan.exporters.recipe.names import describe, describe_all, describe_blocks, describe_family, in_words, span
 from streamplan.exporters.recipe.outline import Outline
 from streamplan.exporters.recipe.search import MIN_WORTH, Stage
+from streamplan.exporters.request import ExportRequest
 from streamplan.models.targets import ASCEND_POOLS
 from streamplan.models.values import show_us
 
@@ -18,7 +18,7 @@ MAX_LISTED_WAITS = 4
 MAX_LISTED_LABELS = 8
 
 
-def page(job: Job, recipe: Recipe) -> str:
+def page(job: ExportRequest, recipe: Recipe) -> str:
     stages, calls = recipe.stages, _calls(job)
     paragraphs = [f"# Stream recipe for {span(job.graph.name)}"]
     if len(stages) == 1:
@@ -31,13 +31,13 @@ def page(job: Job, recipe: Recipe) -> str:
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _calls(job: Job) -> Calls:
+def _calls(job: ExportRequest) -> Calls:
     if ASCEND_POOLS.isdisjoint(job.hardware.resources):
         return Calls("cuda")
     return Calls("npu" if job.plan.request and job.plan.request.target == "torch" else "torchair")
 
 
-def _no_change(job: Job, start: Stage) -> str:
+def _no_change(job: ExportRequest, start: Stage) -> str:
     advice = "Keep one stream." if start.verdict.streams == 1 else "Keep the streams that the model has."
     times = f"The model takes {show_us(start.time_ns)} as it is, and {show_us(job.verdict.makespan_ns)} under the plan"
     if job.verdict.makespan_ns >= start.time_ns:
@@ -48,7 +48,7 @@ def _no_change(job: Job, start: Stage) -> str:
     )
 
 
-def _summary(job: Job, recipe: Recipe) -> Iterator[str]:
+def _summary(job: ExportRequest, recipe: Recipe) -> Iterator[str]:
     start, end, changes = recipe.stages[0], recipe.stages[-1], len(recipe.stages) - 1
     saved_ns, possible_ns = start.time_ns - end.time_ns, start.time_ns - job.verdict.makespan_ns
     rest = "."
@@ -81,7 +81,7 @@ def _count(streams: int) -> str:
     return "one stream" if streams == 1 else f"{streams} streams"
 
 
-def _ground_rules(job: Job, recipe: Recipe, calls: Calls) -> Iterator[str]:
+def _ground_rules(job: ExportRequest, recipe: Recipe, calls: Calls) -> Iterator[str]:
     yield "## Once for the model"
     rule = "What no change names stays on stream 0, the main one, and every stream keeps the order of the source."
     stream = recipe.stages[0].source.stream
@@ -171,7 +171,7 @@ def _data_waits(stage: Stage, outline: Outline) -> str:
     return "\n".join([f"The waits that this brings{example}:", "", *lines])
 
 
-def _basis(job: Job) -> str:
+def _basis(job: ExportRequest) -> str:
     shares = Counter[str]()
     for op in job.graph.ops:
         shares[op.timing] += op.duration_ns
@@ -179,7 +179,7 @@ def _basis(job: Job) -> str:
     return f"The simulation is for {span(job.hardware.name)}, with {in_words(kinds)} durations of the ops."
 
 
-def _cautions(job: Job, end: Stage, calls: Calls) -> Iterator[str]:
+def _cautions(job: ExportRequest, end: Stage, calls: Calls) -> Iterator[str]:
     yield f"{_basis(job)} Measure each change on your device, against the same model on one stream."
     if end.verdict.queued_ns:
         yield f"The times include queueing for cores: {show_us(end.verdict.queued_ns)}, summed over all ops."

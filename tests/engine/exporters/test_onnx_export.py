@@ -12,7 +12,7 @@ from onnx_models import towers
 from streamplan.api.export import export
 from streamplan.catalog.presets import preset
 from streamplan.exporters import onnx_model
-from streamplan.exporters.job import Job
+from streamplan.exporters.request import ExportRequest
 from streamplan.loading.sources import load_graph
 from streamplan.models.checker import Verdict
 from streamplan.models.errors import InputError
@@ -22,7 +22,7 @@ from streamplan.running.ort.backend import OnnxModel
 
 def written(source, graph, plan, output):
     output.parent.mkdir(exist_ok=True)
-    exported = onnx_model.export(Job(graph, preset("cpu"), plan, Verdict(valid=True), output, source))
+    exported = onnx_model.export(ExportRequest(graph, preset("cpu"), plan, Verdict(valid=True), output, source))
     if isinstance(exported, bytes):
         output.write_bytes(exported)
     else:

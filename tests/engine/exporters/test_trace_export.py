@@ -9,13 +9,13 @@ from playbacks import AWKWARD, CHIP, chain_of, random_playbacks, two_devices
 
 from streamplan import save
 from streamplan.analysis.playback import Playback
-from streamplan.exporters.job import Job
+from streamplan.exporters.request import ExportRequest
 from streamplan.exporters.trace import export
 
 
 def records(playback):
-    job = Job(playback.graph, playback.hardware, playback.plan, playback.verdict, Path("trace.json"))
-    return json.loads(export(job))["traceEvents"]
+    request = ExportRequest(playback.graph, playback.hardware, playback.plan, playback.verdict, Path("trace.json"))
+    return json.loads(export(request))["traceEvents"]
 
 
 def slices(trace, category):

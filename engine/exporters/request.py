@@ -11,7 +11,7 @@ from streamplan.models.plan import Plan
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class ExportRequest:
     graph: Graph
     hardware: Hardware
     plan: Plan
@@ -28,7 +28,7 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class Simplified:
-    """One file that describes a simpler plan than the job's, with that plan and its verdict."""
+    """One file that describes a simpler plan than the request's, with that plan and its verdict."""
 
     data: bytes
     plan: Plan
