@@ -17,7 +17,7 @@ from streamplan.models.values import MAX_DURATION_NS, units
 
 FIXED_NS = 1500
 """The part of a kernel's duration that more cores do not shorten: about the shortest kernel in public traces."""
-MAX_MODES = 500_000
+MAX_MODES = 150_000
 """A graph that would get more than this has its cores divided in coarser steps."""
 _STEPS = (384, 48, 24, 12, 4)
 """Into how many steps an op's cores may be divided. Each count keeps the half and the quarter."""
