@@ -122,7 +122,13 @@ class SavedTable:
         return totals_among(suspects, times)
 
     def _mark(self, row: TableRow, cell: str | None) -> str | None:
-        column = row.cells.index(cell) if cell in row.cells else None
+        """Find a cell's decimal mark. It is in doubt if the same text stands in columns with different marks."""
+        marks = {self._column_mark(at) for at, text in enumerate(row.cells) if text == cell} or {
+            self._column_mark(None)
+        }
+        return marks.pop() if len(marks) == 1 else None
+
+    def _column_mark(self, column: int | None) -> str | None:
         if column not in self._marks:
             body = [row for row in self.rows if row.line >= self.header.line]
             everything = (cell for row in body for cell in row.cells)

@@ -255,3 +255,13 @@ def test_a_total_may_have_a_unit_beside_it(written):
 def test_a_name_alone_under_the_header_is_no_unit(written):
     with pytest.raises(InputError, match='line 2: "" is not a number'):
         durations(written("name,duration_us\ns\n"), {"s"})
+
+
+def test_a_cell_never_takes_the_decimal_mark_of_another_column_with_the_same_text(tmp_path):
+    table = "name;weight_bytes;duration_us;predecessors\na;2.000.000;0.5;\nb;{};1.250;a\n"
+    (tmp_path / "t.csv").write_text(table.format("1.251"))
+    op = streamplan.load_graph(tmp_path / "t.csv").ops[1]
+    assert (op.weight_bytes, op.duration_ns) == (1251, 1250)
+    (tmp_path / "t.csv").write_text(table.format("1.250"))
+    with pytest.raises(InputError, match=r"line 3: .* may have a decimal mark or a thousands separator"):
+        streamplan.load_graph(tmp_path / "t.csv")
