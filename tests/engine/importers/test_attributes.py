@@ -20,6 +20,7 @@ NODES = {
         "duration_us": 12.5,
         "demand": {"aic": 24, "Dma-0": 1},
         "modes": [{"duration_us": 24, "demand": {"aic": 12}, "estimated": True}],
+        "limit_rule": "cap",
         "stream": "Main",
         "device": 1,
         "group": "x",
