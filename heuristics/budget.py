@@ -1,4 +1,4 @@
-"""How long a planner may go on: until a time, or for an amount of work."""
+"""Limits how long a planner may go on: until a time, or for an amount of work."""
 
 import threading
 import time

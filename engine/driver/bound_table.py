@@ -1,4 +1,4 @@
-"""The bounds that are claimed for the cells of a sweep. That of a cell holds for every cell that it covers."""
+"""Stores the lower bounds of a sweep. The bound of a cell holds for every cell with smaller caps."""
 
 from bisect import insort
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Many methods on one graph, scored by one simulator against one bound."""
+"""Runs several methods on one graph, and scores them by one simulator against one bound."""
 
 import time
 import warnings
@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from streamplan.costs.describe import describe_durations
+from streamplan.costs.modes import was_solved_for
 from streamplan.driver.errors import NoPlanError
 from streamplan.driver.execution.start_up import load_mappers, load_planners
 from streamplan.driver.methods import AUTO, MAPPERS, METHODS, TENSOR_PARALLEL, is_baseline, require_known
@@ -78,7 +79,7 @@ class Comparison:
 
 
 def default_methods(request: Request) -> list[str]:
-    """The baselines, the article's method, then ours."""
+    """List the methods to compare: the baselines, the article's method, then ours."""
     if request.devices[-1] > 1:
         return [*sorted([*MAPPERS, TENSOR_PARALLEL], key=lambda name: not is_baseline(name)), AUTO]
     listed = [name for name, method in METHODS.items() if method.compared]
@@ -133,7 +134,7 @@ def compare_methods(
 
 
 def _plain_bound_ns(graph: Graph, hardware: Hardware, asked: Request) -> int:
-    """What a solve proves with next to no work."""
+    """The lower bound that a solve proves with almost no work."""
     try:
         with warnings.catch_warnings(action="ignore", category=StreamplanWarning):
             result = solve_graph(
@@ -172,11 +173,11 @@ def _solved_row(graph: Graph, hardware: Hardware, request: Request, progress: Ca
 
 
 def _given_row(graph: Graph, hardware: Hardware, name: str, plan: Plan, asked: Request) -> MethodRow:
-    """A user's plan may queue, as the peers' do."""
+    """Score a user's own plan, whose ops may queue as the baselines' do."""
     verdict = check_plan(graph, hardware, plan, objective=asked.objective, with_usage=True)
     if not verdict:
         return MethodRow(method=name, status="invalid", reason=verdict.reason)
-    reason = None if plan.graph_digest in (None, graph.digest) else "it was solved for another graph"
+    reason = None if was_solved_for(plan, graph) else "it was solved for another graph"
     return _scored_row(name, plan, verdict, reason)
 
 

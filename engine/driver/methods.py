@@ -169,7 +169,7 @@ def is_users(name: str) -> bool:
 
 
 def is_anytime(name: str) -> bool:
-    """Whether it starts from greedy's plan, and uses what budget it gets."""
+    """Whether the method starts from greedy's plan, and improves it for as long as its budget lasts."""
     method = METHODS.get(name) or MAPPERS.get(name)
     return name == AUTO or (method is not None and method.kind != "direct")
 
@@ -206,6 +206,6 @@ def adapted(request: Request, op_count: int) -> Request:
 
 
 def with_own_cap(request: Request) -> Request:
-    """For a request that named no caps on streams: a method that picks its own number is left to."""
+    """Lift the default cap on streams for a method that picks its own number of them."""
     method = METHODS.get(request.method)
     return replace(request, streams=(MAX_CAP,)) if method and method.picks_streams else request

@@ -1,4 +1,4 @@
-"""Why there is no plan, and why one stream is the answer."""
+"""Explains why there is no plan, or why one stream is the answer."""
 
 from streamplan.driver.scoreboard import Cell, Scoreboard
 from streamplan.heuristics.bounds.plain import resource_bound_ns
@@ -24,7 +24,7 @@ def claim_obstacles(board: Scoreboard, problem: Problem) -> None:
 
 
 def _fewest_events(problem: Problem) -> int:
-    """Labels that edges connect must be connected by events too, so these span a forest over the labels."""
+    """Count the events that the labels need: a spanning forest over the labels that edges connect."""
     if problem.label_count < 2:
         return 0
     import networkx as nx

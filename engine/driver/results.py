@@ -1,4 +1,4 @@
-"""The result of a solve, read off its scoreboard."""
+"""Builds the result of a solve from its scoreboard."""
 
 from dataclasses import fields, replace
 

@@ -1,4 +1,4 @@
-"""The spread of a plan's value under noise, and the choice of the plan that holds up best."""
+"""Simulates plans under noisy durations: to report a plan's spread, and to choose the most robust plan."""
 
 from streamplan.driver.scoreboard import Entry, Scoreboard
 from streamplan.heuristics.budget import Budget

@@ -1,4 +1,4 @@
-"""The best checked plans and the best bounds so far. Nothing reaches a user except through here."""
+"""Keeps the best checked plans and the best bounds of a solve. Every plan that a user sees has passed through here."""
 
 import itertools
 import threading
@@ -83,7 +83,7 @@ class Scoreboard:
 
     @cached_property
     def single_stream_ns(self) -> int:
-        """All ops in their quickest ways on one stream of the fastest device, whatever its memory and their labels."""
+        """The time of all ops in their quickest modes on one stream of the fastest device, labels and memory aside."""
         ops, limits = self.graph.ops, self.request.core_limits
         least = (min(ns for ns, _ in op.modes_on({})) if limits and op.modes else op.duration_ns for op in ops)
         fastest = max(self.hardware.distinct_devices(1), key=self.hardware.speed_of)

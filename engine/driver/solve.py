@@ -1,4 +1,4 @@
-"""One solve, from a graph and a request to a checked plan with its result."""
+"""Runs one solve, from a graph and a request to a checked plan with its result."""
 
 import warnings
 from collections.abc import Callable

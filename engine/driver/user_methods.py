@@ -1,4 +1,4 @@
-"""Methods that users register from Python."""
+"""Adapts the methods that users register from Python to the planner signature."""
 
 from collections.abc import Callable, Iterable
 
@@ -16,7 +16,7 @@ UserPlanner = Callable[[Graph, Hardware, int], Plan | Iterable[Iterable[str]]]
 
 
 def as_planner(name: str, function: UserPlanner, graph: Graph) -> Planner:
-    """The events that the user's streams lack are added: for their data, and for the capacity that was asked."""
+    """Wrap a user's function. The events that its streams lack are added, for their data and for the capacity rule."""
 
     def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
         from streamplan.heuristics.streams.event_placer import place_events

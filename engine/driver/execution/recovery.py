@@ -1,4 +1,4 @@
-"""How a solve takes part in recovering from the death of its process. It imports nothing heavy."""
+"""The argument that connects a solve to its process's supervisor. This module imports nothing heavy."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -13,7 +13,7 @@ from streamplan.models.values import count
 
 
 def with_durations(graph: Graph, hardware: Hardware, plan: Plan, measured_ns: Mapping[str, int], origin: str) -> Graph:
-    """Each was seen on the op's device and under its core limit. The op's other ways change in proportion."""
+    """Set durations that were seen on each op's device and under its core limit. Its other modes scale alike."""
     device_of = {name: stream.device for stream in plan.streams for name in stream.ops}
     ops = list(graph.ops)
     for name, seen_ns in measured_ns.items():

@@ -1,4 +1,4 @@
-"""The whole plans that a changed mapping can become."""
+"""Builds and checks the full plans for a changed mapping."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Whether a running plan is out of balance under fresh durations, and a better one that is cheap to move to."""
+"""Decides whether a running plan is out of balance, and finds a better one that is cheap to move to."""
 
 import math
 import warnings
@@ -34,7 +34,7 @@ class Move:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rebalancing:
-    """All times are simulated with the fresh durations. If it is declined, `plan` is the running one."""
+    """The advice for a running plan, simulated with the fresh durations. If it is to stay, `plan` is that plan."""
 
     plan: Plan
     graph: Graph
@@ -64,14 +64,14 @@ class Rebalancing:
 
     @property
     def payback_items(self) -> int | None:
-        """After so many items, the time saved covers the time of moving."""
+        """The number of items after which the time saved covers the time of moving."""
         return -(-self.moving_ns // (self.before_ns - self.after_ns)) if self.proposed else None
 
 
 def rebalance_plan(
     graph: Graph, hardware: Hardware, plan: Plan, request: Request, threshold: float, cap_bytes: int | None
 ) -> Rebalancing:
-    """`request` has the running plan's promises, and the limits of this search."""
+    """Search for a better mapping. `request` has the running plan's rules, and the limits of this search."""
     if not 1 <= threshold < math.inf:
         raise InputError(f"--threshold is {threshold}; give a ratio of 1 or more, such as 1.5")
     cap_bytes = None if cap_bytes is None else count(cap_bytes, "--max-moved-bytes")
@@ -155,7 +155,7 @@ def _place(problem: MappingProblem, plan: Plan) -> list[int]:
 
 
 def _changes(graph: Graph, hardware: Hardware, plan: Plan, request: Request, start_ns: Sequence[int]) -> MigrationCosts:
-    """Ops keep the order in which they start now, unless the graph order is promised."""
+    """Set up the costs of moving ops. They keep the order of their starts, unless the graph order is promised."""
     if request.group_layers:
         from streamplan.transforms.layers import group_layers
 

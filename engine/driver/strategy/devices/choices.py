@@ -1,4 +1,4 @@
-"""Which of the hardware's devices to try for a given number of them."""
+"""Chooses which sets of the hardware's devices to try for a given number of them."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, permutations

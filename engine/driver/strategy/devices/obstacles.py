@@ -1,4 +1,4 @@
-"""What rules a number of devices out, whatever the mapping."""
+"""Finds simple proofs that no mapping fits a number of devices: from pins, labels and memory."""
 
 from collections import defaultdict
 from itertools import accumulate

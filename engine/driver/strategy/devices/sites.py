@@ -1,4 +1,4 @@
-"""The graphs and device sets to map for each number of devices, with what is plain about each number."""
+"""Lists the graphs and device sets to map for each number of devices, and claims its simple bounds."""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What was merged and what was declined, with the figures."""
+"""Lists the merges that a plan made and those that it declined, with their simulated figures."""
 
 from streamplan.driver.scoreboard import Entry
 from streamplan.driver.strategy.fusion.trials import NONE, Trials

@@ -1,4 +1,4 @@
-"""Bounds and obstacles that hold for every choice of merges."""
+"""Claims the bounds and proofs of infeasibility that hold for every choice of merges."""
 
 from streamplan.driver.execution.start_up import load_planners
 from streamplan.driver.methods import AUTO
@@ -14,7 +14,7 @@ from streamplan.transforms.fusion.build import relaxed_graph
 
 
 def claim_relaxed(trials: Trials, budget: Budget | None) -> None:
-    """Bounds of a graph whose ops have every saving, and stay apart; the plain ones without a budget.
+    """Claim the bounds of a relaxation whose ops have every saving but stay apart. With no budget, only simple ones.
 
     Each holds for any schedule, idle or not, so also for a fused plan with its kernels spelled out. None covers shards.
     """
@@ -49,7 +49,7 @@ def _claim_energetic(board: Scoreboard, problem: Problem, budget: Budget) -> Non
 
 
 def claim_proved(trials: Trials) -> None:
-    """If every choice was tried, the least of their bounds. And merges lift no obstacle but a lack of events."""
+    """Claim the least bound of all choices, if each was tried, and the obstacles that no merge can lift."""
     board, plain = trials.board, trials.plain
     if len(trials.bounds_ns) == 2 ** len(trials.all):
         for cell, *bounds in zip(board.cells, *trials.bounds_ns.values(), strict=False):

@@ -1,4 +1,4 @@
-"""Which choices of merges are tried, and how the budget is shared between them and the unfused graph."""
+"""Chooses which merges to try, and shares the budget between them and the unfused graph."""
 
 from collections import deque
 from collections.abc import Generator
@@ -74,7 +74,7 @@ def _try_two(trials: Trials, budget: Budget, least_ms: float) -> Strategy:
 
 
 def _choose(trials: Trials, budget: Budget, least_ms: float) -> Generator[Round, None, Choice]:
-    """From the best of all, those in line and none, flip blocks of joints: those alike, then halves, down to one."""
+    """Pick the merges by local search: flip groups of joints between like op types, then their halves, down to one."""
     request, ops = _quick(trials), trials.board.graph.ops
     each = max(2 * least_ms, budget.left / (2 * len(trials.all) + 2))
 
@@ -104,7 +104,7 @@ def _choose(trials: Trials, budget: Budget, least_ms: float) -> Generator[Round,
 
 
 def _quick(trials: Trials) -> Request:
-    """The widest row alone, by a method that does not search."""
+    """The request for a quick trial: only the widest row, by a method that does not search."""
     request, widest = trials.board.request, trials.board.cells[-1]
     method = "greedy" if is_anytime(request.method) else request.method
     return replace(request, method=method, streams=(widest.streams,), devices=(widest.devices,), min_devices=False)

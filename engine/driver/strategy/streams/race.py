@@ -20,7 +20,7 @@ WIDENINGS = 4
 
 
 class Race:
-    """Every cap gets a short search, and the most promising go on for longer."""
+    """Gives every cap a short search, and the most promising caps longer ones."""
 
     def __init__(self, search: StreamSearch, budget: Budget, method: str, caps: Sequence[int]) -> None:
         self.search, self.budget, self.caps, self.top = search, budget, caps, caps[-1]
