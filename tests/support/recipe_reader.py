@@ -114,7 +114,11 @@ class _Reader:
             return {pool: demand.get(pool, 0) for pool in most}
 
         gets = {pool: min(units, most[pool]) for pool, units in cores(op.demand).items()}
-        if op.duration_ns and gets != cores(op.demand):
+        if not op.duration_ns or gets == cores(op.demand) or op.limit_rule == "ignore":
+            return
+        if op.limit_rule == "cap":
+            self.limits[op.name] = {pool: units for pool, units in most.items() if units}
+        else:
             self.limits[op.name] = next(mode.demand for mode in op.modes if cores(mode.demand) == gets)
 
     def plan(self):

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, product, zip_longest
 
-from streamplan.exporters.recipe.changes import Change, Cores, Edit, Source, cores_of, mode_under
+from streamplan.exporters.recipe.changes import Change, Edit, Source
 from streamplan.exporters.recipe.estimate import Stretches
+from streamplan.exporters.recipe.limits import Cores
 from streamplan.exporters.recipe.outline import Outline, Part
 from streamplan.heuristics.structure.blocks import cut_ops
 from streamplan.heuristics.structure.problem import Problem
@@ -17,17 +18,14 @@ MAX_PARTS = 6
 MAX_SEEDS = 1000
 """The parts, and the pieces of the plan's streams, that branches are grown from."""
 MAX_GROWTH = 200
-MAX_LIMITS = 4
-"""Tried for one branch."""
 MAX_SMALL_EDITS = 100
 """Of each kind, at one step: waits, hoists, and limits alone."""
 
 
 class Candidates:
-    def __init__(self, problem: Problem, outline: Outline, given: Schedule, streams: int, all_cores: Cores) -> None:
+    def __init__(self, problem: Problem, outline: Outline, given: Schedule, streams: int) -> None:
         """`given` is the user's plan, with its ops in the order of their starts."""
         self._problem, self._outline, self._given, self._streams = problem, outline, given, streams
-        self._all_cores = all_cores
         self._has_modes = any(len(modes) > 1 for modes in problem.modes)
         self._seeds = self._heaviest([part] for part in outline.root.walk() if part.path)
         pieces = self._heaviest(map(outline.cover, self._pieces_of_plan()))
@@ -109,35 +107,15 @@ class Candidates:
 
     def _splits(self, source: Source, ops: Sequence[int], beside: Sequence[int]) -> Iterator[tuple[Edit, ...]]:
         """Limits on a branch: alone, and with the rest of the cores as the limit on what runs beside it."""
-        theirs = self._limits_for(beside)
-        for cores in self._limits_for(ops)[:MAX_LIMITS]:
+        for cores in source.limits.worth_trying(ops):
             if own := self._limit(source, ops, cores):
                 yield (own,)
-                rest = tuple(every - taken or every for every, taken in zip(self._all_cores, cores, strict=True))
-                fitting = (limit for limit in theirs if all(map(int.__le__, limit, rest)))
-                if other := self._limit(source, beside, max(fitting, key=sum, default=rest)):
+                if other := self._limit(source, beside, source.limits.rest(cores, beside)):
                     yield own, other
-
-    def _limits_for(self, ops: Sequence[int]) -> list[Cores]:
-        """The limits that these ops have durations for: first the plan's, then by the work that they apply to."""
-        votes: dict[Cores, int] = defaultdict(int)
-        for op in ops if self._has_modes else ():
-            own = cores_of(self._problem, op)
-            for mode in range(1, len(self._problem.modes[op])):
-                triples = zip(cores_of(self._problem, op, mode), own, self._all_cores, strict=True)
-                limit = tuple(less if 0 < less < usual else every for less, usual, every in triples)
-                votes[limit] += self._problem.least_ns[op] * (4 if mode == self._given.mode[op] else 1)
-        votes.pop(self._all_cores, None)
-        cube, vector = ([limit for limit in votes if limit[1 - pool] == self._all_cores[1 - pool]] for pool in range(2))
-        for one in cube if vector else ():  # With the same share of the vector cores, or the nearest.
-            share = one[0] / self._all_cores[0] * self._all_cores[1]
-            other = min(vector, key=lambda limit: abs(limit[1] - share))
-            votes.setdefault((one[0], other[1]), min(votes[one], votes[other]))
-        return sorted(votes, key=votes.__getitem__, reverse=True)
 
     def _limit(self, source: Source, ops: Sequence[int], cores: Cores) -> Edit | None:
         """The edit that limits those of these ops that have a duration for it."""
-        modes = {op: mode_under(self._problem, op, cores) for op in ops if op not in source.limited}
+        modes = {op: source.limits.mode_under(op, cores) for op in ops if op not in source.limited}
         known = {op for op, mode in modes.items() if mode is not None}
         for op in list(known):  # Views take no time, and must not split a module.
             siblings = (self._outline.leaves[op].parent or self._outline.root).ops
@@ -150,15 +128,16 @@ class Candidates:
     def _deals(self, source: Source) -> Iterator[tuple[Edit, ...]]:
         for family in self._families:
             ops = _ops(family)
-            limits = [self._limit(source, ops, cores) for cores in self._limits_for(ops)[:MAX_LIMITS]]
             for streams in range(2, min(self._streams, len(family)) + 1) if len(family) > 2 else ():
                 deal = Edit("deal", tuple(family), streams)
                 yield (deal,)
+                options = dict.fromkeys([source.limits.share(ops, 1, streams), *source.limits.worth_trying(ops)])
+                limits = (self._limit(source, ops, cores) for cores in options)
                 yield from ((deal, limit) for limit in limits if limit)
 
     def _lone_limits(self, source: Source) -> Iterator[tuple[Edit, ...]]:
         for ops in map(_ops, self._seeds if self._has_modes else ()):
-            edits = (self._limit(source, ops, cores) for cores in self._limits_for(ops)[:MAX_LIMITS])
+            edits = (self._limit(source, ops, cores) for cores in source.limits.worth_trying(ops))
             yield from ((edit,) for edit in edits if edit)
 
     def _waits(self, source: Source) -> Iterator[tuple[Edit, ...]]:

@@ -1,17 +1,15 @@
 """The edits that a person can make to a model's source, and the plan that the edited source amounts to."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import copy
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from streamplan.exporters.recipe.limits import Cores, Limits
 from streamplan.exporters.recipe.outline import Part
 from streamplan.heuristics.structure.events import fixed_order_events
 from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.heuristics.structure.schedule import Schedule
-
-CORE_POOLS = ("aic", "aiv")
-Cores = tuple[int, ...]
-"""A count for each of `CORE_POOLS`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +73,8 @@ class Source:
     No op is moved twice or limited twice, so that no change overrides another.
     """
 
-    def __init__(self, problem: Problem, stream: Sequence[int], fixed: frozenset[int]) -> None:
-        self.problem, self.fixed = problem, fixed
+    def __init__(self, problem: Problem, limits: Limits, stream: Sequence[int], fixed: frozenset[int]) -> None:
+        self.problem, self.limits, self.fixed = problem, limits, fixed
         """`fixed` are the ops that must stay on their streams."""
         self.order, self.position = list(range(problem.size)), list(range(problem.size))
         self.stream, self.mode = list(stream), [0] * problem.size
@@ -84,17 +82,17 @@ class Source:
         self.limited: set[int] = set()
 
     @classmethod
-    def unedited(cls, problem: Problem, streams: int, collectives: Iterable[int]) -> "Source":
+    def unedited(cls, problem: Problem, limits: Limits, streams: int, collectives: Iterable[int]) -> "Source":
         """All is on stream 0, but for the user's labels. The first shares that stream only if there is no other."""
         first = int(problem.label_count < streams and NO_LABEL in problem.labels)
         labelled = [op for op, label in enumerate(problem.labels) if label != NO_LABEL]
         stream = [0 if label == NO_LABEL else label + first for label in problem.labels]
-        return cls(problem, stream, frozenset([*labelled, *collectives]))
+        return cls(problem, limits, stream, frozenset([*labelled, *collectives]))
 
     def edited(self, edits: Iterable[Edit]) -> "Source | None":
         """A copy with these edits, or None if one of them cannot be made."""
-        new = object.__new__(Source)
-        new.problem, new.fixed, new.limited = self.problem, self.fixed, set(self.limited)
+        new = copy.copy(self)
+        new.limited = set(self.limited)
         new.order, new.position, new.before = self.order[:], self.position[:], self.before[:]
         new.stream, new.mode = self.stream[:], self.mode[:]
         return new if all(map(new._make, edits)) else None
@@ -127,7 +125,7 @@ class Source:
         return True
 
     def _limit(self, op: int, cores: Cores) -> bool:
-        if op in self.limited or (mode := mode_under(self.problem, op, cores)) is None:
+        if op in self.limited or (mode := self.limits.mode_under(op, cores)) is None:
             return False
         self.mode[op] = mode
         self.limited.add(op)
@@ -148,14 +146,3 @@ class Source:
         for at in range(start, end):
             position[self.order[at]] = at
         return True
-
-
-def cores_of(problem: Problem, op: int, mode: int = 0) -> Cores:
-    demand: Mapping[str, int] = dict(zip(problem.pools, problem.modes[op][mode].demand, strict=True))
-    return tuple(demand.get(pool, 0) for pool in CORE_POOLS)
-
-
-def mode_under(problem: Problem, op: int, limit: Cores) -> int | None:
-    """The mode that an op runs in under a limit, or None if the graph has no duration for the cores that it gets."""
-    gets = tuple(map(min, cores_of(problem, op), limit))
-    return next((mode for mode in range(len(problem.modes[op])) if cores_of(problem, op, mode) == gets), None)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from streamplan.exporters.recipe.candidates import Candidates
-from streamplan.exporters.recipe.changes import CORE_POOLS, Source
+from streamplan.exporters.recipe.changes import Source
+from streamplan.exporters.recipe.limits import Limits
 from streamplan.exporters.recipe.outline import Outline
 from streamplan.exporters.recipe.search import Search, Stage
 from streamplan.exporters.request import ExportRequest
@@ -45,8 +46,10 @@ def find_recipe(job: ExportRequest) -> Recipe:
         is_too_large = not request.ignore_activations and _excess_bytes(verdict) > _excess_bytes(start.verdict)
         return plan, Verdict(valid=False, reason="its activations do not fit") if is_too_large else verdict
 
-    collectives = (op for op, at in enumerate(graph.order) if graph.ops[at].collective)
-    unedited = Source.unedited(problem, request.streams[-1], collectives)
+    ops, given = [graph.ops[at] for at in graph.order], _as_schedule(job, problem)
+    limits = Limits(problem, ops, job.hardware.resources_on(device), given.mode)
+    collectives = (at for at, op in enumerate(ops) if op.collective)
+    unedited = Source.unedited(problem, limits, request.streams[-1], collectives)
     start = Stage((), unedited, *judged(unedited))
     if not start.verdict:
         raise InputError(
@@ -56,8 +59,7 @@ def find_recipe(job: ExportRequest) -> Recipe:
     outline, max_changes = Outline(graph, problem), job.max_changes or DEFAULT_CHANGES
     if job.verdict.makespan_ns >= start.time_ns:
         return Recipe(outline, [start], max_changes)
-    all_cores = tuple(job.hardware.resources_on(device).get(pool, 0) for pool in CORE_POOLS)
-    candidates = Candidates(problem, outline, _as_schedule(job, problem), request.streams[-1], all_cores)
+    candidates = Candidates(problem, outline, given, request.streams[-1])
     return Recipe(outline, Search(start, candidates, judged_with_memory).best(max_changes), max_changes)
 
 

@@ -16,6 +16,7 @@ import streamplan
 from streamplan.exporters.recipe.changes import Source
 from streamplan.exporters.recipe.estimate import Estimator
 from streamplan.heuristics.structure.problem import Problem
+from streamplan.models.core_limits import with_exact_limits
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.op import Mode, Op
@@ -46,7 +47,7 @@ def recipe(tmp_path):
             assert set(step.listed_waits) <= set(step.plan.events)
         assert all(step.saves_ns > 0 for step in steps[1:])
         assert steps[0].time_ns - sum(step.saves_ns for step in steps) == steps[-1].time_ns == done.verdict.makespan_ns
-        kept, last = streamplan.load_plan(saved), steps[-1].plan
+        kept, last = streamplan.load_plan(saved), with_exact_limits(graph, graph.hardware, steps[-1].plan)
         assert (kept.streams, set(kept.events), kept.core_limits) == (last.streams, set(last.events), last.core_limits)
         assert streamplan.check(graph, saved).makespan_ns == steps[-1].time_ns
         assert len(kept.streams) <= len(plan.streams)
@@ -142,6 +143,17 @@ def test_limits_that_pay_only_together_are_one_change(recipe):
     assert "limit_core_num(16, 48)" in page and "limit_core_num(8, 48)" in page
 
 
+def test_a_limit_passes_over_a_kernel_that_ignores_it(recipe):
+    slower = [Mode(20000 + 100 * (24 - cores), {"aic": cores}) for cores in range(1, 24)]
+    ops = [Op(f"{side}/capped", 20000, CUBE, slower, limit_rule="cap") for side in "ab"]
+    ops += [Op(f"{side}/deaf", 1000, CUBE, limit_rule="ignore") for side in "ab"]
+    graph = Graph(ops, [Edge(f"{side}/capped", f"{side}/deaf") for side in "ab"], hardware=CHIP)
+    streams = [Stream([f"{side}/capped", f"{side}/deaf"]) for side in "ab"]
+    page, steps = recipe(graph, Plan(streams, core_limits={"a/capped": {"aic": 12}, "b/capped": {"aic": 12}}))
+    assert "Limit scope `a/` to" in page and set(steps[-1].plan.core_limits) == {"a/capped", "b/capped"}
+    assert steps[-1].time_ns <= 24200
+
+
 def test_a_wait_without_data_is_listed_where_it_pays(recipe):
     """Left alone, `filler` takes the vector cores just before the long chain needs them."""
     ops = [Op("start", 1000, stream="a"), Op("short", 2000, VECTOR, stream="a"), Op("long", 30000, CUBE, stream="a")]
@@ -229,7 +241,7 @@ def test_the_calls_are_those_of_the_plans_runtime(recipe, pools, target, call):
 def test_the_screening_agrees_with_the_simulator(seed):
     graph, hardware = random_case(seed, 25, free_events=seed % 3 == 0)
     problem, rng = Problem.of(graph, hardware, Request()), random.Random(seed)
-    source = Source(problem, [rng.randrange(4) for _ in graph.ops], frozenset())
+    source = Source(problem, None, [rng.randrange(4) for _ in graph.ops], frozenset())
     source.mode = [rng.randrange(len(modes)) for modes in problem.modes]
     plan = source.schedule().to_plan(problem)
     assert Estimator().total_ns(source) == streamplan.check(graph, plan, hardware).makespan_ns

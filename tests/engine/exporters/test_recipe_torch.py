@@ -15,6 +15,7 @@ import streamplan
 from streamplan.exporters.recipe.calls import Calls
 from streamplan.exporters.recipe.changes import Change, Edit
 from streamplan.exporters.recipe.outline import Part, Piece
+from streamplan.models.core_limits import with_exact_limits
 
 
 @cache
@@ -62,7 +63,7 @@ def wrappers(code):
 def test_the_pages_code_gives_ge_the_plans_streams_and_limits(page, child):
     setup, *changes = re.findall(r"^```python\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)
     nodes = child.submit(compile_edited, setup, [one for code in changes for one in wrappers(code)]).result()
-    plan = follow(graph(), page)[-1].plan
+    plan = with_exact_limits(graph(), graph().hardware, follow(graph(), page)[-1].plan)
     planned = [(op, at) for at, stream in enumerate(plan.streams) for op in stream.ops if "/linear" in op]
     planned.sort(key=lambda pair: graph().index[pair[0]])
     products = [node.attributes for node in nodes.values() if node.type.startswith("MatMul")]
