@@ -1,4 +1,4 @@
-"""The graph for Graphviz, coloured by the plan. The ops' fields are attributes, so the file reads back as a graph."""
+"""Exports the graph for Graphviz, coloured by the plan. Ops' fields are attributes, so it reads back as a graph."""
 
 import json
 import re
@@ -37,7 +37,7 @@ def export(request: ExportRequest) -> bytes:
 
 
 def _spelled(text: str) -> str:
-    """The text itself, if a DOT string can hold it; else with escapes that stay in it."""
+    """Return the text itself if a DOT string can hold it, or else with escapes that a reader will keep."""
     if not re.sub("[\n\t]", "", text).isprintable():
         text = shown(text, 10 * len(text))
     return text.replace("\\", "\\\\") if _UNSPELLABLE.search(text) else text
@@ -48,7 +48,7 @@ def _quoted(text: str) -> str:
 
 
 def _label(*lines: str) -> str:
-    """In a label, Graphviz acts on backslashes and on HTML's entities."""
+    """Quote lines as a label, in which Graphviz would act on backslashes and on HTML's entities."""
     return _quoted("\\n".join(line.replace("\\", "\\\\").replace("&", "&amp;") for line in lines))
 
 
@@ -77,7 +77,7 @@ def _attributes(drawn: Mapping[str, str], fields: Iterable[tuple[str, Any]]) -> 
 
 
 def _nodes(playback: Playback, ids: Sequence[str]) -> Iterator[str]:
-    """In the graph's order. An arrow for an event that has no edge would be read as one, so that goes in the label."""
+    """Yield a node for each op. An event with no edge goes in the label, since an arrow would read back as an edge."""
     graph, timeline, colours = playback.graph, playback.timeline, fills(playback)
     on_path = {step.task for step in playback.critical_path}
     edges = {(graph.index[edge.source], graph.index[edge.target]) for edge in graph.edges}

@@ -1,4 +1,4 @@
-"""`launch-list`: each stream's steps, for a runtime of the user's own. CSV if the output ends in `.csv`, else JSON."""
+"""Exports each stream's steps for a runtime of the user's own: as CSV if the output ends in `.csv`, else as JSON."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""A valid plan as what each stream does, step by step."""
+"""Turns a valid plan into the steps of each stream: launches, events and transfers."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -70,7 +70,7 @@ class StreamProgram:
 
 
 def programs(graph: Graph, plan: Plan) -> tuple[StreamProgram, ...]:
-    """One for each stream that has ops."""
+    """List the steps of each stream that has ops."""
     place = {op: (number, at) for number, stream in enumerate(plan.streams) for at, op in enumerate(stream.ops)}
     before: dict[str, list[StreamStep]] = defaultdict(list)
     after: dict[str, list[StreamStep]] = defaultdict(list)
@@ -99,7 +99,7 @@ def programs(graph: Graph, plan: Plan) -> tuple[StreamProgram, ...]:
 
 
 def real_limits(graph: Graph, plan: Plan) -> dict[str, Mapping[str, int]]:
-    """The plan's core limits, without those that only repeat what the op takes anyway."""
+    """Return the plan's core limits, without those that only repeat what the op takes anyway."""
     return {
         name: limit
         for name, limit in plan.core_limits.items()
@@ -108,7 +108,7 @@ def real_limits(graph: Graph, plan: Plan) -> dict[str, Mapping[str, int]]:
 
 
 def numbered_events(plan: Plan) -> tuple[Event, ...]:
-    """Each event once, with the plan's own ids if all have one and no reuse can go wrong, else with new ones."""
+    """List each event once, with the plan's own ids if all have one and their reuse is safe, else with new ones."""
     distinct: dict[tuple[str, str], Event] = {}
     for event in plan.events:
         distinct.setdefault((event.record, event.wait), event)

@@ -1,4 +1,4 @@
-"""The model with the plan written on its nodes; for several devices, a model for each stage and a manifest."""
+"""Exports the ONNX model with the plan on its nodes; for several devices, a model for each stage and a manifest."""
 
 import json
 import os
@@ -36,7 +36,7 @@ def export(request: ExportRequest) -> Exported:
     if len({stream.device for stream in request.plan.streams if stream.ops}) > 1:
         return _staged(request, splitter, notes)
     splitter.require_whole(set(splitter.positions(notes)))
-    model = _written_out(splitter)
+    model = _inlined(splitter)
     _annotate(model, request, notes)
     weights = external_tensors(model)
     if not weights or os.path.realpath(request.output.absolute().parent) == os.path.realpath(splitter.folder):
@@ -54,7 +54,7 @@ def export(request: ExportRequest) -> Exported:
 
 
 def _notes(plan: Plan) -> _Notes:
-    """An event is known by its position in the plan, since a runtime's ids may be used again."""
+    """Collect each op's metadata. An event is known by its position in the plan, since a runtime's ids are reused."""
     notes: dict[str, dict[str, Any]] = defaultdict(dict)
     for number, stream in enumerate(plan.streams):
         for position, op in enumerate(stream.ops):
@@ -67,8 +67,8 @@ def _notes(plan: Plan) -> _Notes:
     return dict(notes)
 
 
-def _written_out(splitter: Splitter) -> ModelProto:
-    """The model with a node for each op: its functions are written out, and its nodes named as their ops."""
+def _inlined(splitter: Splitter) -> ModelProto:
+    """Copy the model with a node for each op: its functions are inlined, and its nodes named as their ops."""
     source, model = splitter.source, ModelProto()
     model.CopyFrom(source.proto)
     del model.graph.node[:], model.functions[:], model.opset_import[:]
@@ -145,6 +145,6 @@ def _described(name: str, types: Mapping[str, TypeProto]) -> dict[str, Any]:
 
 
 def _files(model: ModelProto, name: str, folder: Path) -> dict[str, bytes]:
-    """The model, and beside it a file of those weights that were external."""
+    """Serialise the model, and beside it a file of those weights that were external."""
     weights = b"".join(gather_weights(model, folder, f"{name}.data"))
     return {name: model.SerializeToString(), **({f"{name}.data": weights} if weights else {})}

@@ -1,4 +1,4 @@
-"""The stages of a plan over several devices: parts that each need all their inputs before they start."""
+"""Cuts a plan over several devices into stages: sub-models that each need all their inputs before they start."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -13,16 +13,16 @@ from streamplan.models.plan import Plan
 _Edges = list[tuple[int, int]]
 
 
-class Stage(NamedTuple):
+class OnnxStage(NamedTuple):
     device: int
     nodes: list[int]
 
 
-def stages_of(splitter: Splitter, plan: Plan) -> list[Stage]:
-    """In an order in which they can run. A device has one, unless data that leaves it comes back."""
+def stages_of(splitter: Splitter, plan: Plan) -> list[OnnxStage]:
+    """List the stages in an order that can run. A device has one, unless data that leaves it comes back."""
     devices = {at: stream.device for stream in plan.streams for at in splitter.positions(stream.ops)}
     splitter.require_whole(devices)
-    beside = _measuring_nodes(splitter, devices)
+    beside = _shape_nodes(splitter, devices)
     flow = nx.DiGraph(_data_edges(splitter, devices))
     flow.add_nodes_from(devices)
     ordered = flow.copy()
@@ -32,22 +32,22 @@ def stages_of(splitter: Splitter, plan: Plan) -> list[Stage]:
         flow = ordered
     traffic = nx.DiGraph([(devices[first], devices[second]) for first, second in flow.edges])
     traffic.add_nodes_from(devices.values())
-    rings = nx.condensation(traffic)
-    ranks = {ring: rank for rank, ring in enumerate(nx.topological_sort(rings))}
-    rank = {device: ranks[ring] for device, ring in rings.graph["mapping"].items()}
+    components = nx.condensation(traffic)
+    ranks = {component: rank for rank, component in enumerate(nx.topological_sort(components))}
+    rank = {device: ranks[component] for device, component in components.graph["mapping"].items()}
     crossings: dict[int, int] = {}
     for at in nx.topological_sort(flow):
-        in_ring = (other for other in flow.predecessors(at) if rank[devices[other]] == rank[devices[at]])
-        crossings[at] = max((crossings[other] + (devices[other] != devices[at]) for other in in_ring), default=0)
+        in_component = (other for other in flow.predecessors(at) if rank[devices[other]] == rank[devices[at]])
+        crossings[at] = max((crossings[other] + (devices[other] != devices[at]) for other in in_component), default=0)
     members: dict[tuple[int, int, int], list[int]] = defaultdict(list)
     for at in sorted((*devices, *beside)):
         op = beside.get(at, at)
         members[rank[devices[op]], crossings[op], devices[op]].append(at)
-    return [Stage(key[-1], members[key]) for key in sorted(members)]
+    return [OnnxStage(key[-1], members[key]) for key in sorted(members)]
 
 
-def _measuring_nodes(splitter: Splitter, devices: Mapping[int, int]) -> dict[int, int]:
-    """A Shape or Size that is no op runs beside the op that makes its tensor, so that only the result is sent."""
+def _shape_nodes(splitter: Splitter, devices: Mapping[int, int]) -> dict[int, int]:
+    """Place each Shape or Size that is no op beside the op that makes its tensor, so that only the result is sent."""
     beside = {}
     for at, node in enumerate(splitter.source.nodes):
         if at not in devices and node.type in ("Shape", "Size") and node.inputs:
@@ -58,7 +58,7 @@ def _measuring_nodes(splitter: Splitter, devices: Mapping[int, int]) -> dict[int
 
 
 def _data_edges(splitter: Splitter, devices: Mapping[int, int]) -> _Edges:
-    """Between ops, also by way of nodes that are no ops."""
+    """List the data edges between ops, also those through folded nodes."""
     edges: _Edges = []
     behind: list[Iterable[int]] = []
     for at, node in enumerate(splitter.source.nodes):

@@ -1,4 +1,4 @@
-"""The types of the tensors at which a model is cut. A dimension that is open in the model stays open."""
+"""Finds the types of the tensors at which a model is cut. A dimension that is open in the model stays open."""
 
 import contextlib
 from collections.abc import Collection, Iterator
@@ -17,9 +17,9 @@ _TRIAL_SIZE = 2
 
 
 def cut_types(splitter: Splitter, names: Collection[str]) -> dict[str, TypeProto]:
-    """Each from the first source that knows its rank, or else from one that knows its elements."""
+    """Take each type from the first source that knows its rank, or else from one that knows its element type."""
     types: dict[str, TypeProto] = {}
-    for source in (_declared, _inferred, _followed, _from_runtime):
+    for source in (_declared, _inferred, _propagated, _from_runtime):
         lacking = {name for name in names if _detail(types.get(name)) < 2}
         for name, found in source(splitter) if lacking else ():
             if name in lacking and _detail(found) > _detail(types.get(name)):
@@ -34,6 +34,7 @@ def cut_types(splitter: Splitter, names: Collection[str]) -> dict[str, TypeProto
 
 
 def _detail(found: TypeProto | None) -> int:
+    """Rate a type: 0 if it is unknown, 1 if only its element type is known, 2 if its rank is too."""
     if found is None or found.WhichOneof("value") is None:
         return 0
     if not found.HasField("tensor_type"):
@@ -46,7 +47,7 @@ def _declared(splitter: Splitter) -> _Found:
 
 
 def _inferred(splitter: Splitter) -> _Found:
-    """The model's notes on inner tensors count last and give no sizes, since they are often of one old input."""
+    """Yield onnx's inferred types, then the model's `value_info` without sizes, which are often of one old input."""
     whole = splitter.extract(range(len(splitter.names)), _ends(splitter, ()), dict(_declared(splitter)))
     with contextlib.suppress(shape_inference.InferenceError, checker.ValidationError):
         yield from ((value.name, value.type) for value in shape_inference.infer_shapes(whole).graph.value_info)
@@ -58,8 +59,8 @@ def _inferred(splitter: Splitter) -> _Found:
             yield value.name, value.type
 
 
-def _followed(splitter: Splitter) -> _Found:
-    """Ranks, from shapes at trial sizes, up to the first op whose outputs would be a guess."""
+def _propagated(splitter: Splitter) -> _Found:
+    """Yield ranks, found by propagating trial sizes up to the first op whose outputs would be a guess."""
     source = splitter.source
     dims = {axis: _TRIAL_SIZE for value in source.inputs for axis in axes_of(value) if isinstance(axis, str)}
     shapes = Shapes(source.opsets, dims)
@@ -75,7 +76,7 @@ def _followed(splitter: Splitter) -> _Found:
 
 
 def _from_runtime(splitter: Splitter) -> _Found:
-    """ONNX Runtime, if it is installed, knows its own ops. It reports an unknown rank as it does a scalar."""
+    """Ask ONNX Runtime, if installed, which knows its own ops. It reports an unknown rank as it does a scalar."""
     whole = splitter.extract((), _ends(splitter, splitter.maker), dict(_declared(splitter)))
     try:
         import onnxruntime as ort

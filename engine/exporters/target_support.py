@@ -11,7 +11,7 @@ from streamplan.models.targets import target_named
 
 
 def require_obeyed(name: str, graph: Graph, hardware: Hardware, plan: Plan) -> None:
-    """For a valid plan."""
+    """Refuse a valid plan that the target would not run as it is."""
     if reason := _change(name, graph, hardware, plan):
         raise InputError(f"{name} would change this plan: {reason}; solve with --for {name}")
 
@@ -32,6 +32,7 @@ def require_original(name: str, graph: Graph, plan: Plan) -> None:
 
 
 def _change(name: str, graph: Graph, hardware: Hardware, plan: Plan) -> str | None:
+    """Say what the target would change in the plan, or return None."""
     target = target_named(name)
     devices = {stream.device for stream in plan.streams if stream.ops}
     if len(devices) > 1 and not target.several_devices:

@@ -1,4 +1,4 @@
-"""The simulated run in Chrome's trace event format, which Perfetto opens.
+"""Exports the simulated run in Chrome's trace event format, which Perfetto opens.
 
 Perfetto binds each end of an arrow to the slice on top of its thread at that moment, and needs the tail first. So
 tasks are written in the order of execution, and an arrow's ends lie inside their slices, never where two meet.
@@ -35,7 +35,7 @@ def export(request: ExportRequest) -> bytes:
 
 
 def _threads(playback: Playback) -> tuple[dict[int, _Thread], list[_Thread], list[_Record]]:
-    """Each task's thread, each lane's first thread, and their names.
+    """Assign trace threads. Return each task's thread, each lane's first thread, and the records that name them.
 
     Slices of one thread must not overlap, so a link that is not exclusive may have several.
     Tasks of no duration have their own: Perfetto would leave one on top of the next slice, to catch its arrows.
@@ -105,7 +105,7 @@ def _tasks(playback: Playback, threads: Mapping[int, _Thread], homes: Sequence[_
 
 
 def _waits(playback: Playback, op: int, thread: _Thread) -> Iterator[_Record]:
-    """From the end of the stream's previous op: first for events and transfers, then for cores."""
+    """Yield the slices in which an op waits after its stream's previous one: for events and transfers, then cores."""
     timeline, stream_of, ops = playback.timeline, playback.placement.stream_of, len(playback.graph.ops)
     before = playback.execution.before[op]
     others = [other for other in before if other >= ops or stream_of[other] != stream_of[op]]

@@ -1,4 +1,4 @@
-"""From a PyTorch module to a graph. It needs the `torch` extra."""
+"""Turns a PyTorch module into a graph with durations. It needs the `torch` extra."""
 
 import copy
 import tempfile
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import torch
 
 STEPS = 6
-"""The first is warm-up."""
+"""How many runs `measure` traces. The first is a warm-up."""
 
 
 def from_torch(
@@ -30,7 +30,7 @@ def from_torch(
     force: bool = False,
     estimate_modes: bool = False,
 ) -> Graph:
-    """The graph of a module, or of an `ExportedProgram`. Inputs are a tensor, a tuple of them, or a dict of keywords.
+    """Make the graph of a module or an `ExportedProgram`. Inputs are a tensor, a tuple, or a dict of keywords.
 
     Durations come from a `torch.profiler` trace of the module; or with `measure`, from running it here on the device
     that it is on; or else they are estimated, for which the module may be on the meta device.

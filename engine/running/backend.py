@@ -1,4 +1,4 @@
-"""What running a plan needs from a framework."""
+"""Defines what running a plan needs from a framework such as PyTorch or ONNX Runtime."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -34,7 +34,7 @@ class Signature:
 
 
 Kernel = Callable[[Sequence[Any]], Sequence[Any]]
-"""From a signature's inputs to its outputs, on the calling thread alone. It raises `RunError` if an op fails."""
+"""Computes a signature's outputs from its inputs, on the calling thread alone. It raises `RunError` if an op fails."""
 
 
 class Model(ABC):
@@ -46,11 +46,11 @@ class Model(ABC):
 
     @abstractmethod
     def graph(self) -> Graph:
-        """Its ops and edges as `load_graph` names them. Durations may be estimates."""
+        """Return its ops and edges, named as `load_graph` names them. Durations may be estimates."""
 
     @abstractmethod
     def profile(self, repeats: int) -> Graph:
-        """The graph with durations measured here, with one thread."""
+        """Return the graph with durations measured here, with one thread."""
 
     @abstractmethod
     def inputs(self) -> Tensors: ...
@@ -60,7 +60,7 @@ class Model(ABC):
 
     @abstractmethod
     def reference(self) -> Tensors:
-        """The outputs of the plain model, as the user gave it."""
+        """Run the model as the user gave it, without a plan, and return its outputs."""
 
     @abstractmethod
     def baselines(self, cores: int) -> Mapping[str, RunnerFactory]:
@@ -68,25 +68,25 @@ class Model(ABC):
 
     @abstractmethod
     def signatures(self, segments: Sequence[Sequence[str]]) -> Sequence[Signature]:
-        """One for each segment. Together they hold each op of the plan once, and make all of `output_names`."""
+        """Return each segment's signature. The segments hold each op once, and make all of `output_names`."""
 
     @abstractmethod
     def kernel(self, ops: Sequence[str], signature: Signature) -> Kernel:
-        """Those ops as one call."""
+        """Compile those ops into one call."""
 
     def on_streams(self, plan: Plan) -> RunnerFactory | None:
-        """The plan on the device's own streams; None on a CPU, where threads run the kernels."""
+        """Run the plan on the device's own streams. Return None on a CPU, where threads run the kernels."""
         return None
 
     def to_array(self, tensor: Any) -> Any:
-        """As NumPy arrays, to compare it or to send it to another process."""
+        """Convert a tensor to a NumPy array, to compare it or to send it to another process."""
         return tensor
 
     def from_array(self, array: Any) -> Any:
         return array
 
     def calling_thread(self) -> AbstractContextManager[None]:
-        """Open while the caller's own thread runs kernels, to put back afterwards whatever they set on it."""
+        """Return a context that restores whatever kernels set on the caller's own thread."""
         return nullcontext()
 
     def require_separable(self, ops_by_device: Mapping[int, Sequence[str]]) -> None:
@@ -94,5 +94,5 @@ class Model(ABC):
         return
 
     def device_hardware(self) -> Hardware:
-        """Of a model on a GPU or an NPU: its hardware, with the costs of events and streams measured on it."""
+        """Return the hardware of a GPU or an NPU, with the costs of events and streams measured on it."""
         raise InputError(f"{self.name} cannot measure the costs of {self.device}; give --profile and --hardware")

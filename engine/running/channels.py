@@ -1,4 +1,4 @@
-"""Messages between the processes of a run, over socket pairs that only they hold. Arrays go without an extra copy."""
+"""Sends messages between the processes of a run, over private socket pairs. Arrays go without an extra copy."""
 
 import contextlib
 import pickle
@@ -36,7 +36,7 @@ def encode(message: object) -> list[bytes | memoryview]:
 
 
 def write(end: socket.socket, parts: list[bytes | memoryview]) -> None:
-    """Raises `EOFError` if the other process is gone."""
+    """Send an encoded message. Raises `EOFError` if the other process is gone."""
     try:
         for part in parts:
             end.sendall(part)
@@ -49,7 +49,7 @@ def send(end: socket.socket, message: object) -> None:
 
 
 def receive(end: socket.socket) -> Any:
-    """Raises `EOFError` if the other process is gone."""
+    """Wait for the next message. Raises `EOFError` if the other process is gone."""
     count, size = _HEAD.unpack(_read(end, _HEAD.size))
     data = _read(end, 8 * count + size)
     buffers = [_read(end, length) for length in struct.unpack_from(f"{count}Q", data)]

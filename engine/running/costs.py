@@ -1,4 +1,4 @@
-"""A model's durations, and the costs of events, streams and transfers, measured on this machine.
+"""Measures a model's op durations, and the costs of events, streams and transfers, on this machine.
 
 The probes run the model itself, because a hand-over costs more than a wake-up: more calls into the framework, turns at
 Python's lock, and tensors in another core's cache. No probe is a plan that anyone would choose, so a prediction from
@@ -25,7 +25,10 @@ LONG_RUN_NS = 10_000_000
 
 
 def measure_costs(model: Model, *, cores: int, devices: int = 1, repeats: int = 30) -> Graph:
-    """The model's graph with measured durations; its `hardware` has the measured costs. `cores` is for all devices."""
+    """Return the model's graph with measured durations, and measured costs in its `hardware`.
+
+    `cores` is for all devices together.
+    """
     graph = model.profile(max(3, repeats // 3))
     if model.device != "cpu":
         return replace(graph, hardware=model.device_hardware())
@@ -68,12 +71,13 @@ def _timed(factories: Mapping[str, RunnerFactory], repeats: int) -> Mapping[str,
 
 
 def _excess_ns(slower: Timing, faster: Timing) -> int:
-    """Samples at one position were taken close together, so the machine's drift drops out of their difference."""
+    """Take the median difference of paired samples. A pair was taken close together, so drift cancels out."""
     pairs = zip(slower.samples_ns, faster.samples_ns, strict=True)
     return round(statistics.median(first - second for first, second in pairs))
 
 
 def _with_hand_over(hardware: Hardware, cost_ns: int, call_ns: int) -> Hardware:
+    """Split the cost of handing work to another thread into the event and stream costs of the hardware."""
     wait_ns = min(cost_ns, 2 * call_ns)
     sources = {
         "event_latency_us": Source("measured", "fitted to a run of the model's pieces on two threads"),
@@ -90,6 +94,7 @@ def _with_hand_over(hardware: Hardware, cost_ns: int, call_ns: int) -> Hardware:
 
 
 def _with_link(hardware: Hardware, devices: int, repeats: int) -> Hardware:
+    """Measure the latency and the bandwidth between two processes, and add them as the hardware's link."""
     relays = {"small": probes.Relay(HOPS, 1), "large": probes.Relay(HOPS, LARGE_BYTES)}
     timings = _timed({name: planned(relay, relay.between_devices()) for name, relay in relays.items()}, repeats)
     bandwidth = LARGE_BYTES * HOPS / max(1, _excess_ns(timings["large"], timings["small"]))

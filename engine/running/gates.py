@@ -1,4 +1,4 @@
-"""Hand-overs between threads. A gate is shut at rest: one thread releases it, and another takes it, which shuts it."""
+"""Gates are binary semaphores between threads: one thread releases a gate, and another acquires and so closes it."""
 
 import functools
 import os
@@ -20,14 +20,14 @@ class Gate(Protocol):
 
 
 def closed_gate(*, spinning: bool = False) -> Gate:
-    """Waking a core that went idle can take longer than an op, so a `spinning` waiter keeps its core for a while."""
+    """Make a closed gate. A `spinning` waiter busy-waits first, since waking an idle core can outlast an op."""
     lock = threading.Lock()
     lock.acquire()
     return _SpinningGate(lock) if spinning and os.name == "posix" else lock
 
 
 class _SpinningGate:
-    """The lock alone orders the threads. The flag only tells the waiter when to try it."""
+    """A gate whose waiter spins on a flag before it blocks. The lock alone orders the threads."""
 
     def __init__(self, lock: Gate) -> None:
         self._lock, self._flag, self._spin = lock, np.zeros(1, np.uint8), _compiled_spin()
@@ -46,16 +46,16 @@ class _SpinningGate:
 
 @functools.cache
 def _compiled_spin() -> Callable[[NDArray[np.uint8]], None]:
-    """Compiled, so that it holds no interpreter lock. It yields to any thread that has work for the same core."""
+    """Compile the spin loop, so that it holds no GIL. It yields to any thread that has work for the same core."""
     import numba
 
-    give_way = numba.types.ExternalFunction("sched_yield", numba.int32())
+    sched_yield = numba.types.ExternalFunction("sched_yield", numba.int32())
 
-    def watch(flag: NDArray[np.uint8]) -> None:
+    def spin(flag: NDArray[np.uint8]) -> None:
         for _ in range(MAX_SPINS):
             if flag[0]:
                 return
-            give_way()
+            sched_yield()
 
-    compiled: Callable[[NDArray[np.uint8]], None] = numba.njit("void(uint8[::1])", nogil=True)(watch)
+    compiled: Callable[[NDArray[np.uint8]], None] = numba.njit("void(uint8[::1])", nogil=True)(spin)
     return compiled

@@ -1,4 +1,4 @@
-"""A model that can run, from whatever a user names."""
+"""Opens the file or the object that a user names as a `Model` that can run."""
 
 import os
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ def open_model(
     optimise: bool = False,
     device: str | None = None,
 ) -> Model:
-    """An ONNX or `.pt2` file, told by its content; a PyTorch module or `ExportedProgram`; or a `Model`, as it is.
+    """Open an ONNX or `.pt2` file, told by its content, or a PyTorch module or program. A `Model` is returned as it is.
 
     `inputs` is a mapping by name, a tuple, or the path of an `.npz` file. Those not given are made from `seed`.
     """
@@ -52,7 +52,7 @@ def open_model(
 
 
 def read_inputs(path: str | os.PathLike[str]) -> dict[str, Any] | tuple[Any, ...]:
-    """The arrays of an `.npz` file by name, or in order if they were saved without names. Nothing is unpickled."""
+    """Read an `.npz` file's arrays by name, or in order if they were saved without names. Nothing is unpickled."""
     return read_arrays(read_bytes(path), os.fspath(path))
 
 
@@ -85,7 +85,7 @@ def _as_tensors(inputs: object) -> object:
 
 
 def is_onnx(model: object) -> bool:
-    """False for PyTorch. Anything else is refused."""
+    """Tell an ONNX model from a PyTorch one. Anything else raises `InputError`."""
     if not isinstance(model, str | os.PathLike):
         if any(kind.__module__.partition(".")[0] == "torch" for kind in type(model).__mro__):
             return False

@@ -1,4 +1,4 @@
-"""Whether two runs of a model gave the same outputs."""
+"""Compares the outputs of two runs of a model."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ _COARSE_TOLERANCE = 5e-2
 
 @dataclass(frozen=True, slots=True)
 class Agreement:
-    """True if the outputs are the same, bit for bit or within their type's tolerance."""
+    """The result of comparing outputs. It is true if they are equal, bit for bit or within their type's tolerance."""
 
     identical: bool = True
     largest_error: float = 0.0
@@ -34,7 +34,7 @@ class Agreement:
 
 
 def compare_outputs(model: Model, got: Tensors, expected: Tensors) -> Agreement:
-    """Shapes, types, integers, strings and the places of NaN and infinity must be equal, and other floats close."""
+    """Compare two runs. Finite floats must be close; shapes, types and all other elements must be equal."""
 
     def compare(name: str) -> Agreement:
         if name not in got:
@@ -111,7 +111,10 @@ def _compare_arrays(got: NDArray[Any], expected: NDArray[Any]) -> Agreement:
 
 
 def _errors(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
-    """The median keeps elements near zero from failing on rounding, and a few huge ones from hiding all else."""
+    """Compute each element's error, relative to its expected size plus the median size.
+
+    The median keeps elements near zero from failing on rounding, and a few huge ones from hiding all else.
+    """
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     with np.errstate(all="ignore"):
         got, expected = got.astype(wide), expected.astype(wide)

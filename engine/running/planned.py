@@ -9,7 +9,7 @@ from streamplan.running.wiring import DeviceProgram, Wiring
 
 
 def planned(model: Model, plan: Plan, step_timings: list[StepTiming] | None = None) -> RunnerFactory:
-    """On the device's own streams; on a CPU, with one thread a stream and, for several devices, one process each.
+    """Run the plan on the device's own streams, or on a CPU with a thread a stream and a process a device.
 
     On a CPU, each run adds the times of its steps to `step_timings`.
     """

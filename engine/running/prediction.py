@@ -1,4 +1,4 @@
-"""A plan checked and simulated on a graph of its model that it need not have been solved for."""
+"""Checks and simulates a plan on a graph of its model, which need not be the graph that it was solved for."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -12,18 +12,18 @@ from streamplan.models.plan import Plan
 
 
 def require_runnable(graph: Graph, plan: Plan) -> None:
-    """The rules of order, which hold whatever the durations and the hardware."""
+    """Check the plan against the rules of order, which hold whatever the durations and the hardware."""
     bare = replace(graph, ops=tuple(Op(op.name, 0, collective=op.collective) for op in graph.ops))
     simulate(bare, Hardware(link=Link(1)), plan, essential_ops(graph))
 
 
 def essential_ops(graph: Graph) -> set[str]:
-    """Those that every plan must hold. In a profile, any op may be one that the model can fold."""
+    """Name the ops that every plan must hold. In a profile, any op may be one that the model can fold."""
     return {op.name for op in graph.ops if op.timing != "measured"}
 
 
 def simulate(graph: Graph, hardware: Hardware, plan: Plan, essential: Collection[str]) -> Verdict:
-    """Ops may queue for cores, as they do in a run. Raises `InvalidPlanError`."""
+    """Predict the plan's run, in which ops may queue for cores. Raises `InvalidPlanError`."""
     fitted = _with_ops_of(plan, graph, essential)
     if not (verdict := check_plan(fitted, _with_exclusive_links_of(plan, hardware), plan)):
         raise InvalidPlanError(f"the plan is not valid for {quote(graph.name)}: {verdict.reason}")
@@ -31,8 +31,9 @@ def simulate(graph: Graph, hardware: Hardware, plan: Plan, essential: Collection
 
 
 def _with_ops_of(plan: Plan, graph: Graph, essential: Collection[str]) -> Graph:
-    """An estimate folds the nodes that depend only on weights and shapes, and a profile keeps those that ran.
+    """Give the graph the plan's set of ops.
 
+    An estimate folds the nodes that depend only on weights and shapes, and a profile keeps those that ran.
     Such nodes are not `essential`. They go if the plan lacks them, and come in at no cost if the graph does.
     """
     planned = dict.fromkeys(name for stream in plan.streams for name in stream.ops)
@@ -46,7 +47,7 @@ def _with_ops_of(plan: Plan, graph: Graph, essential: Collection[str]) -> Graph:
 
 
 def _with_exclusive_links_of(plan: Plan, hardware: Hardware) -> Hardware:
-    """A run lets transfers take turns on just those links on which the plan's own hardware does."""
+    """Make each link exclusive just where the plan's own hardware does, since a run follows that."""
     links = dict(hardware.links)
     for ends in {(transfer.source, transfer.target) for transfer in plan.transfers}:
         if plan.hardware and (own := plan.hardware.link_between(*ends)) and (link := hardware.link_between(*ends)):

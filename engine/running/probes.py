@@ -1,4 +1,4 @@
-"""Plans and models that exist to be timed. Each differs from a plain run in one cost."""
+"""Plans and models that are timed to measure costs. Each differs from a plain run in one cost."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,19 +14,19 @@ from streamplan.running.backend import Kernel, Model, Runner, RunnerFactory, Sig
 
 
 def pieces_of(graph: Graph, most: int) -> list[list[str]]:
-    """The graph order, cut into runs of about as many ops each."""
+    """Cut the graph order into at most `most` pieces of about equally many ops."""
     names = [graph.ops[at].name for at in graph.order]
     number = max(1, min(most, len(names)))
     return [names[at * len(names) // number : (at + 1) * len(names) // number] for at in range(number)]
 
 
 def in_line(graph: Graph) -> Plan:
-    """One stream, so one call."""
+    """Plan all ops on one stream, which runs as one call."""
     return Plan((Stream(tuple(graph.ops[at].name for at in graph.order)),))
 
 
 def scattered(graph: Graph, pieces: Sequence[Sequence[str]]) -> Plan:
-    """Each piece, as soon as it is ready, on whichever of two streams is free first. A chain hands over every time."""
+    """Put each piece, once ready, on whichever of two streams is free first. A chain changes stream every time."""
     piece_of = {graph.index[name]: at for at, piece in enumerate(pieces) for name in piece}
     needs: list[set[int]] = [set() for _ in pieces]
     for source, target, _, _ in graph.dependencies:
@@ -50,7 +50,7 @@ def scattered(graph: Graph, pieces: Sequence[Sequence[str]]) -> Plan:
 
 
 def piece_by_piece(model: Model, pieces: Sequence[Sequence[str]]) -> RunnerFactory:
-    """A call for each piece, on one thread."""
+    """Run the pieces on one thread, with a call for each."""
 
     @contextmanager
     def open_runner() -> Iterator[Runner]:
@@ -86,7 +86,7 @@ class Relay(Model):
         self.ops, self.size_bytes = [str(hop) for hop in range(hops + 1)], size_bytes
 
     def between_devices(self) -> Plan:
-        """Every hop is a transfer."""
+        """Plan the ops on two devices in turn, so that every hop is a transfer."""
         streams = (Stream(tuple(self.ops[side::2]), side) for side in (0, 1))
         transfers = (Transfer(at % 2, 1 - at % 2, (pair,)) for at, pair in enumerate(pairwise(self.ops)))
         return Plan(tuple(streams), transfers=tuple(transfers))

@@ -1,4 +1,4 @@
-"""One process for each device. Each is a fresh interpreter, so the caller's script is never run again."""
+"""Runs a plan with a process for each device. Each is a fresh interpreter, so the caller's script is not rerun."""
 
 import os
 import selectors
@@ -46,7 +46,7 @@ class _Worker:
         return message
 
     def require_alive(self) -> None:
-        """A program that it started may hold its socket open after its death."""
+        """Raise if the process has died. Its socket does not tell, as a program that it started may hold that open."""
         if not self._worker.is_alive:
             raise self._death()
 

@@ -1,4 +1,4 @@
-"""A run as a table, in words and as JSON."""
+"""Presents a measured run as a table, in words and as JSON."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What `run` found."""
+"""The result of `streamplan.run`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

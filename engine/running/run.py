@@ -157,6 +157,7 @@ def _paths(profile: FilePath | Sequence[FilePath]) -> list[str]:
 
 
 def _checked_runner(model: Model, graph: Graph, plan: Plan) -> RunnerFactory:
+    """Check the plan against the model and prepare its runner. An error names the likely cause of a mismatch."""
     try:
         require_runnable(graph, plan)
         return planned(model, plan)

@@ -18,7 +18,7 @@ def scratch_folder() -> Iterator[str]:
 
 @contextmanager
 def full_disk_reported(folder: Path) -> Iterator[None]:
-    """ONNX Runtime cuts a file short on a full disk and does not say why. So after a failure, the disk is tried."""
+    """After a failure, test whether the disk is full. ONNX Runtime cuts a file short then, and does not say why."""
     try:
         yield
     except Exception:

@@ -1,4 +1,4 @@
-"""A plan's streams, cut into the longest runs of ops that need no hand-over inside."""
+"""Cuts a plan's streams into segments: the longest runs of ops with no event or transfer inside."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -66,6 +66,7 @@ class Segmentation:
         return self._node[name]
 
     def _needs(self) -> list[set[int]]:
+        """List for each node the nodes that it waits for, through events and transfers."""
         needs: list[set[int]] = [set() for _ in range(len(self._names) + len(self._plan.transfers))]
         for event in self._plan.events:
             record, wait = self._find(event.record), self._find(event.wait)
@@ -79,7 +80,10 @@ class Segmentation:
         return needs
 
     def _channels(self, needs: Sequence[set[int]], streams: Sequence[Sequence[int]]) -> list[list[int]]:
-        """An exclusive link is one channel, in the plan's order. Another has one for each set of sending streams."""
+        """Group the transfers into channels.
+
+        An exclusive link is one channel, in the plan's order. Another has one for each set of sending streams.
+        """
         if len(order := _order(needs, streams)) < len(needs):
             raise InvalidPlanError("the plan's streams, events and transfers wait for each other in a cycle")
         rank = {node: at for at, node in enumerate(order)}
@@ -100,7 +104,10 @@ class Segmentation:
         return [*kept, *(sorted(channel, key=rank.__getitem__) for channel in free.values())]
 
     def _without_implied(self, needs: Sequence[set[int]], order: Sequence[int], chains: int) -> list[list[int]]:
-        """A node's clock holds, for each chain, the rank of the last node that is known to be over with it."""
+        """Drop the waits that others imply, by vector clocks.
+
+        A node's clock holds, for each chain, the rank of the last node that is known to finish no later than it.
+        """
         latest = [[-1] * chains for _ in range(chains)]
         kept: list[list[int]] = [[] for _ in needs]
         for node in order:
@@ -138,7 +145,7 @@ class Segmentation:
 
 
 def _order(needs: Sequence[set[int]], chains: Sequence[Sequence[int]]) -> list[int]:
-    """It lacks the nodes on and after a cycle."""
+    """Sort the nodes topologically. The result lacks the nodes on and after a cycle."""
     before = [list(some) for some in needs]
     for chain in chains:
         for first, second in pairwise(chain):

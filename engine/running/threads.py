@@ -1,4 +1,4 @@
-"""One device's program on long-lived threads. The caller's thread runs the first stream."""
+"""Runs one device's program on long-lived threads. The caller's thread runs the first stream."""
 
 import contextlib
 import threading
@@ -25,6 +25,8 @@ class StepTiming(NamedTuple):
 
 
 class _BoundStep(NamedTuple):
+    """A `ThreadStep` with its kernel and its gates looked up, so that a timed run does not have to."""
+
     waits: Sequence[Callable[[], object]]
     kernel: Kernel
     reads: Sequence[int]
@@ -35,7 +37,7 @@ class _BoundStep(NamedTuple):
 
 
 class ThreadRunner:
-    """A context that gives a `Runner`. After a failure it only repeats that failure."""
+    """A `Runner` whose threads live as long as its context. After a failure, each call raises that failure."""
 
     def __init__(
         self,
@@ -44,7 +46,7 @@ class ThreadRunner:
         channels: Mapping[int, Kernel] | None = None,
         step_timings: list[StepTiming] | None = None,
     ) -> None:
-        self._model, self._borrowed = model, contextlib.ExitStack()
+        self._model, self._caller_settings = model, contextlib.ExitStack()
         self._locks: list[Gate] = []
         self._has_own_cores = channels is None and len(program.lanes) <= usable_cores()
         gates = [self._gate() for _ in range(program.gates)]
@@ -74,7 +76,7 @@ class ThreadRunner:
         self._failures: list[BaseException] = []
 
     def __enter__(self) -> Self:
-        self._borrowed.enter_context(self._model.calling_thread())
+        self._caller_settings.enter_context(self._model.calling_thread())
         try:
             for thread in self._threads:
                 thread.start()
@@ -87,7 +89,7 @@ class ThreadRunner:
 
     def __exit__(self, *_: object) -> None:
         self._stop()
-        self._borrowed.close()
+        self._caller_settings.close()
         give_up = time.monotonic() + JOIN_TIMEOUT_S
         for thread in self._threads:
             if thread.is_alive():
@@ -152,7 +154,7 @@ class ThreadRunner:
         self._stop()
 
     def _stop(self) -> None:
-        """Each gate is taken at most once more, by a thread that then sees the flag."""
+        """Set the stop flag and open all gates. Each is acquired at most once more, by a thread that then stops."""
         self._stopped = True
         for lock in self._locks:
             with contextlib.suppress(RuntimeError):

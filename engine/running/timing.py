@@ -130,7 +130,7 @@ def require_counts(warmups: int, repeats: int) -> None:
 
 
 def wait_for_idle_threads() -> None:
-    """A framework's threads spin for a while after their work, on cores that the next runner needs."""
+    """Wait until this process is idle. A framework's threads spin after their work, on cores that others need."""
     for _ in range(_MAX_POLLS):
         before = time.process_time()
         time.sleep(_POLL_S)

@@ -1,4 +1,4 @@
-"""One typical run of a plan on a CPU, as a Chrome trace."""
+"""Records one typical run of a plan on a CPU as a Chrome trace."""
 
 import time
 from collections import defaultdict
@@ -28,7 +28,7 @@ class TracedRun(NamedTuple):
 
 
 def typical_run(model: Model, plan: Plan, warmups: int, repeats: int, typical_ns: int) -> TracedRun:
-    """Of a few runs, the one nearest `typical_ns`. They have their own threads, so timed repeats read no clock."""
+    """Trace a few runs and return the one nearest `typical_ns`. They are extra, so timed repeats read no clock."""
     step_timings: list[StepTiming] = []
     runs = []
     with planned(model, plan, step_timings)() as run, collector_relaxed():
@@ -43,7 +43,7 @@ def typical_run(model: Model, plan: Plan, warmups: int, repeats: int, typical_ns
 
 
 def chrome_trace(graph: Graph, plan: Plan, run: TracedRun) -> dict[str, Any]:
-    """A segment's ops share its time in proportion to their durations in `graph`."""
+    """Build the trace. A segment's ops share its time in proportion to their durations in `graph`."""
     stream_of = {op: number for number, stream in enumerate(plan.streams) for op in stream.ops}
     lanes = {(stream.device, at): f"stream {at}" for at, stream in enumerate(plan.streams) if stream.ops}
     events = []
@@ -80,7 +80,7 @@ def chrome_trace(graph: Graph, plan: Plan, run: TracedRun) -> dict[str, Any]:
 
 
 def _transfers(plan: Plan, step_timings: Sequence[StepTiming]) -> Iterator[tuple[int, int, int, int]]:
-    """(channel, transfer, start, finish): from its sending, or the arrival of the one before, to its own arrival."""
+    """Yield (channel, transfer, start, finish). A transfer starts once it is sent and the one before has arrived."""
     sent, arrived = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
     for action, start_ns, finish_ns in step_timings:
         if isinstance(action, ChannelSend):

@@ -1,4 +1,4 @@
-"""What each thread of each device does in one run, as plain data that can be sent to a worker process.
+"""Works out what each thread of each device does in one run, as plain data that can be sent to a worker process.
 
 A tensor has a slot for each thread that reads it, which that thread empties at its last use. So it is freed as soon as
 the last reader is done, and no counter is shared. A gate is one hand-over from one thread to another.
@@ -30,6 +30,8 @@ class ChannelReceive(NamedTuple):
 
 @dataclass(slots=True)
 class ThreadStep:
+    """One action of a thread, with the gates that it waits for and opens, and the slots that it uses."""
+
     action: SegmentCall | ChannelSend | ChannelReceive
     waits: list[int] = field(default_factory=list)
     reads: list[int] = field(default_factory=list)
@@ -41,7 +43,7 @@ class ThreadStep:
 
 @dataclass(slots=True)
 class DeviceProgram:
-    """One device's threads, which are called lanes: its streams, then the ends of its channels."""
+    """The steps of one device's threads, which are called lanes: its streams, then the ends of its channels."""
 
     lanes: dict[str, list[ThreadStep]] = field(default_factory=dict)
     slots: dict[Hashable, int] = field(default_factory=dict)
@@ -70,7 +72,10 @@ class DeviceProgram:
 
 
 class Wiring:
-    """Raises `InvalidPlanError` if the plan would let an op read a tensor that may not be there yet."""
+    """Turns a plan into a `DeviceProgram` for each device.
+
+    Raises `InvalidPlanError` if the plan would let an op read a tensor that may not be there yet.
+    """
 
     def __init__(self, model: Model, plan: Plan) -> None:
         self._segmentation = segmentation = Segmentation(plan)

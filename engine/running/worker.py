@@ -17,7 +17,7 @@ STEP_TIMINGS = "\0stamps"
 
 
 def main(parent: Channel) -> None:
-    """Answers with outputs by name, at first with none to say that it is ready; or with a failure's cause as text."""
+    """Answer each request with the outputs by name, or a failure's cause as text. A first, empty answer means ready."""
     control = socket.socket(fileno=parent.receive())
     try:
         model = receive(control)
@@ -62,6 +62,6 @@ def _receiver(model: Model, end: socket.socket) -> Kernel:
 
 
 def _wait_to_be_ended() -> NoReturn:
-    """Another device is gone. The parent learns why from that one; a report from here would hide the cause."""
+    """Block for ever, as another device is gone. A report from here would hide the cause that that one gives."""
     while True:
         threading.Event().wait()

@@ -1,4 +1,4 @@
-"""`ge-pass`: a GE custom stream pass. Its source and build file are always the same; the plan is data beside them."""
+"""Exports a GE custom stream pass. Its source and build file are always the same; the plan is data beside them."""
 
 from importlib.resources import files
 

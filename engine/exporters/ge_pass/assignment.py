@@ -1,4 +1,4 @@
-"""The root graph and each node's stream, as C++ tables."""
+"""Writes the root graph and each node's stream as C++ tables."""
 
 import re
 import string
@@ -20,7 +20,7 @@ _NUMBERED = re.compile(
 
 
 def subgraph_of(graph: Graph) -> dict[str, str]:
-    """For each op that was inlined from a call, the graph that it lies in."""
+    """Map each op that was inlined from a call to the graph that it lies in."""
     if graph.ge_stage is None or not any(op.type == "PartitionedCall" for op in graph.ops):
         return {}
     homes = {op.name: _home(op) for op in graph.ops}
@@ -60,7 +60,7 @@ def assignment(graph: Graph, plan: Plan) -> str:
 
 
 def literal(text: str) -> str:
-    """An octal escape has at most three digits, so unlike a hexadecimal one it cannot swallow the next character."""
+    """Write a C++ string. Escapes are octal, since a hexadecimal one would swallow the next character."""
     data = text.encode(errors="surrogatepass")
     return '"' + "".join(chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in data) + '"'
 
@@ -75,7 +75,7 @@ def _flag(value: bool) -> str:
 
 
 def _home(op: Op) -> str:
-    """An origin is `graph: node`, and an op whose node's name was taken is called `graph/node`."""
+    """Name the graph that an op came from. Its origin is `graph: node`; if its name was taken, it is `graph/node`."""
     origin = op.origin or ""
     return origin.removesuffix(f": {op.name}") if origin.endswith(f": {op.name}") else origin.partition(": ")[0]
 

@@ -1,4 +1,4 @@
-"""Whether a stream pass can make GE run a fixed-order plan as it was simulated."""
+"""Checks that a stream pass can make GE run a fixed-order plan as it was simulated."""
 
 import warnings
 from collections.abc import Iterator
@@ -18,29 +18,29 @@ _DYNAMIC = (
 
 
 def require_applicable(graph: Graph, plan: Plan, force: bool) -> None:
-    for trouble, fix in _troubles(graph, plan):
+    for obstacle, fix in _obstacles(graph, plan):
         if not force:
-            raise InputError(f"{trouble}; {fix}, or add --force")
-        warnings.warn(trouble, StreamplanWarning, stacklevel=2)
+            raise InputError(f"{obstacle}; {fix}, or add --force")
+        warnings.warn(obstacle, StreamplanWarning, stacklevel=2)
     if (graph.ge_stage or "").endswith(DYNAMIC):
         warnings.warn(_DYNAMIC, StreamplanWarning, stacklevel=2)
 
 
-def _troubles(graph: Graph, plan: Plan) -> Iterator[tuple[str, str]]:
+def _obstacles(graph: Graph, plan: Plan) -> Iterator[tuple[str, str]]:
     wanted = "the pass sees GE's graph at the stage RunCustomPass_BeforeAssignLogicStream, which Build keeps"
     if graph.ge_stage is None:
         yield f"{quote(graph.name)} is not from a GE dump, and {wanted}", _HOW
     elif not is_at_stream_pass(graph.ge_stage):
         yield f"the dump's stage is {quote(graph.ge_stage)}, and {wanted}", _HOW
     if inner := sorted(set(subgraph_of(graph).values())):
-        trouble = f"the pass leaves subgraphs alone, so the plan would not reach the ops of {listing(inner, most=4)}"
-        yield trouble, "compile with static shapes, for which GE makes one graph"
+        obstacle = f"the pass leaves subgraphs alone, so the plan would not reach the ops of {listing(inner, most=4)}"
+        yield obstacle, "compile with static shapes, for which GE makes one graph"
     if has_switch(graph):
         for number, stream in enumerate(plan.streams):
             if len({graph.ops[graph.index[name]].stream for name in stream.ops}) > 1:
-                trouble = f"GE starts labelled streams on a condition, and stream {number} also holds unlabelled ops"
-                yield trouble, "convert the dump, give every op a stream label, and solve that"
+                obstacle = f"GE starts labelled streams on a condition, and stream {number} also holds unlabelled ops"
+                yield obstacle, "convert the dump, give every op a stream label, and solve that"
                 break
     if pair := next(loose_collectives(graph, (stream.ops for stream in plan.streams)), None):
-        trouble = f"GE would not keep the collectives {listing(pair, ' and ')} in order, so ranks could deadlock"
-        yield trouble, "convert the dump, give the collectives one stream label, and solve that"
+        obstacle = f"GE would not keep the collectives {listing(pair, ' and ')} in order, so ranks could deadlock"
+        yield obstacle, "convert the dump, give the collectives one stream label, and solve that"

@@ -1,4 +1,4 @@
-"""A plan as the data that the generated PyTorch files hold, and those files' text."""
+"""Turns a plan into the data that the generated PyTorch files hold, and assembles those files."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ _OWN_IMPORT = re.compile(r"^from streamplan\.(?:ex|im)porters\.pytorch\.\w+ impo
 
 
 def plan_data(graph: Graph, plan: Plan) -> dict[str, Any]:
-    """A valid plan in the form that `program` describes. It needs no torch."""
+    """Put a valid plan in the form that `program.py` describes. This needs no torch."""
     _refuse_other_graphs(graph)
     streams = [stream for stream in plan.streams if stream.ops]
     if len({stream.device for stream in streams}) > 1:
@@ -63,6 +63,7 @@ def _refuse_other_graphs(graph: Graph) -> None:
 
 
 def _limit(op: Op, demand: Mapping[str, int]) -> list[int] | None:
+    """Return an op's core limit as [cube, vector], or None if it has none."""
     changed = {pool for pool in {*demand, *op.demand} if demand.get(pool, 0) != op.demand.get(pool, 0)}
     if not changed.isdisjoint(_POOLS):
         changed.discard(BANDWIDTH_POOL)  # An op on fewer cores draws less from memory by itself.
@@ -75,7 +76,7 @@ def _limit(op: Op, demand: Mapping[str, int]) -> list[int] | None:
 
 
 def generated(usage: str, modules: Sequence[str], data: Mapping[str, Any], entry: str) -> bytes:
-    """The opener of blocks and these modules of ours in one file, then the plan. Names stay in ASCII literals."""
+    """Join `blocks.py`, these modules of ours and the plan in one file. Users' names stay in ASCII literals."""
     paths = [files("streamplan.importers.pytorch") / "blocks.py", *(files(__package__) / f"{n}.py" for n in modules)]
     sources = [path.read_text("utf-8") for path in paths]
     ops = "".join(f"        {op!a},\n" for op in data["ops"])

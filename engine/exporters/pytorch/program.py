@@ -1,4 +1,4 @@
-"""An exported PyTorch program, held against a plan. It is copied into generated files, so it needs only torch.
+"""Matches an exported PyTorch program with a plan. It is copied into generated files, so it needs only torch.
 
 A plan here is `{"name", "streams", "ops"}`, with the ops in the order of their launch. An op has:
 
@@ -32,7 +32,7 @@ class PlanError(ValueError):
 
 
 class PlannedProgram(torch.nn.Module):
-    """Calls like the model. A subclass says how the flat graph is run. For inference: there are no gradients."""
+    """A module that is called like the model, for inference only. A subclass says how the flat graph is run."""
 
     flat: fx.GraphModule
     """The exported graph module with its blocks opened."""
@@ -72,7 +72,7 @@ class PlannedProgram(torch.nn.Module):
         raise NotImplementedError
 
     def _store(self, specs: Sequence[InputSpec]) -> list[str]:
-        """The attribute that holds each weight. They are the model's own tensors, and tied ones stay tied."""
+        """Keep each weight as an attribute, and return their names. Nothing is copied, so tied ones stay tied."""
         values, names = {**self.exported.constants, **self.exported.state_dict}, dict[int, str]()
         values[None] = torch.empty(0)  # An effect token has no target, and only orders the calls that take it.
         for spec in specs:
@@ -85,7 +85,7 @@ class PlannedProgram(torch.nn.Module):
         return [names[id(values[spec.target])] for spec in specs]
 
     def _refuse_shared_memory(self, inputs: Sequence[object]) -> None:
-        """The plan orders a write only against the readers of that same input."""
+        """Refuse inputs that overlap a written one: the plan orders a write only against that input's readers."""
         for at in self._written:
             if any(other != at and _overlap(inputs[at], value) for other, value in enumerate(inputs)):
                 name = self.exported.graph_signature.input_specs[at].arg.name
@@ -93,7 +93,7 @@ class PlannedProgram(torch.nn.Module):
 
 
 def producer_of(node: fx.Node) -> fx.Node:
-    """A `getitem` only picks from another call's results, and is no op."""
+    """Find the call that makes a value. A `getitem` only picks from another call's results, and is no op."""
     while node.target is operator.getitem:
         node = node.all_input_nodes[0]
     return node
@@ -110,6 +110,7 @@ def _exported(model: torch.nn.Module | ExportedProgram, example_inputs: object) 
 
 
 def _matched(graph: fx.Graph, plan: Mapping[str, Any]) -> list[fx.Node]:
+    """Return the node of each op. Raises `PlanError` if this is not the graph that was planned."""
     calls = {n.name: n for n in graph.nodes if n.op == "call_function" and n.target is not operator.getitem}
     ops, resized = plan["ops"], []
     position = {op["node"]: at for at, op in enumerate(ops)}
@@ -140,7 +141,7 @@ def _matched(graph: fx.Graph, plan: Mapping[str, Any]) -> list[fx.Node]:
 
 
 def _written_inputs(module: fx.GraphModule) -> list[int]:
-    """The positions of the inputs that a call writes: itself, through views, or in a branch or a loop."""
+    """Find the positions of the inputs that a call writes: itself, through views, or in a branch or a loop."""
     graph = module.graph
     bases = {node: {at} for at, node in enumerate(node for node in graph.nodes if node.op == "placeholder")}
     written = set[int]()

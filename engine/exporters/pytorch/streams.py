@@ -1,6 +1,5 @@
 """Runs an exported program on the streams and events of `torch.cuda` or `torch.npu`. Copied into generated files."""
 
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from streamplan.exporters.pytorch.program import PlanError, PlannedProgram, producer_of
-from streamplan.importers.pytorch.blocks import attribute_of, kernel_of
+from streamplan.importers.pytorch.blocks import attribute_of, kernel_of, parts
 
 
 class _Launch(NamedTuple):
@@ -28,7 +27,7 @@ class _Launch(NamedTuple):
 
 
 class PlannedModule(PlannedProgram):
-    """The plan's stream 0 is the calling stream. The others fork from it and rejoin it in every call.
+    """Runs a model by a plan. Stream 0 is the calling stream; the others fork from it and rejoin it in every call.
 
     `exported` is an `ExportedProgram`, or a module with `example_inputs`. `backend` is `torch.cuda` or `torch.npu`;
     left out, it is the one of the device that the tensors are on.
@@ -109,7 +108,7 @@ class PlannedModule(PlannedProgram):
 
 
 def _other_streams(backend: Any, device: torch.device, origin: torch.Stream, count: int) -> list[torch.Stream]:
-    """PyTorch hands out streams in turn from a pool, which the calling stream may be from too."""
+    """Get distinct side streams. PyTorch hands them out in turn from a pool, which may hold the calling one too."""
     drawn = (backend.Stream(device=device) for _ in range(count + 1))
     streams = list(islice((stream for stream in drawn if stream != origin), count))
     if (found := len(set(streams))) < count:
@@ -118,7 +117,7 @@ def _other_streams(backend: Any, device: torch.device, origin: torch.Stream, cou
 
 
 class _CoreLimits:
-    """A limit belongs to a stream, so it is changed between launches, and put back at the end."""
+    """Sets each stream's core limit between launches, and restores it at the end."""
 
     def __init__(self, backend: Any, streams: Sequence[torch.Stream], limited: Iterable[int]) -> None:
         found = {at: backend.get_stream_limit(streams[at]) for at in limited}
@@ -143,9 +142,7 @@ def _launches(ops: Sequence[Mapping[str, Any]], calls: Sequence[fx.Node], output
     awaited = {earlier for op in ops for earlier in op["waits"]}
     launches, borrowed, last_use = list[_Launch](), set[tuple[fx.Node, int]](), dict[fx.Node, int]()
     for at, (op, call) in enumerate(zip(ops, calls, strict=True)):
-        nodes, stream = [call], op["stream"]
-        for node in nodes:
-            nodes.extend(user for user in node.users if user.target is operator.getitem)
+        nodes, stream = [call, *parts(call)], op["stream"]
         made = [node for node in call.all_input_nodes if producer_of(node) in stream_of]
         borrows = [node for node in made if stream_of[producer_of(node)] != stream and (node, stream) not in borrowed]
         borrowed.update((node, stream) for node in borrows)
@@ -163,7 +160,7 @@ def _call(node: fx.Node, values: Mapping[fx.Node, Any]) -> object:
 
 
 def _keep_alive(values: Sequence[object], stream: torch.Stream, device: torch.device) -> None:
-    """The allocator gives freed memory back to the stream that made it, unless it is told of the others.
+    """Tell the allocator that this stream uses the values, or it would reuse their memory on their own stream.
 
     It is told by storage, so a view's base is covered. Inputs and weights outlive the join, and need nothing.
     """
@@ -228,7 +225,7 @@ def capture(
     backend: Any = None,
     warmups: int = 3,
 ) -> Captured:
-    """Any module, planned or plain, as a CUDA or NPU graph. Its buffers and these inputs are left as they were."""
+    """Capture any module, planned or plain, as a CUDA or NPU graph. Its buffers and inputs are left as they were."""
     given = (args,) if isinstance(args, torch.Tensor) else tuple(args), dict(sorted((kwargs or {}).items()))
     with torch.inference_mode(False), torch.no_grad():
         inputs = pytree.tree_map_only(torch.Tensor, torch.clone, given)

@@ -73,7 +73,7 @@ def _add_control_edges(graph: Any, ops: Sequence[Mapping[str, Any]]) -> None:
 
 
 def _nodes_by_op(graph: Any, ops: Sequence[Mapping[str, Any]]) -> Mapping[int, Sequence[Any]]:
-    """The nodes that GE will run, each after its inputs.
+    """Group the nodes that GE will run by their op, each after its inputs.
 
     Left out are those that no output needs, which an edge would keep alive, and what only prepares a constant for
     another node of its op. An op that is all constant, such as `arange`, keeps its nodes: GE may not fold them.
@@ -101,7 +101,7 @@ def _nodes_by_op(graph: Any, ops: Sequence[Mapping[str, Any]]) -> Mapping[int, S
 
 
 def _inputs_first(nodes: Mapping[str, Any]) -> list[str]:
-    """The order in which torchair made the nodes, but for those that it rewired afterwards."""
+    """Sort the nodes topologically, keeping torchair's order but for those that it rewired afterwards."""
     placed, stack = dict[str, None](), list(reversed(list(nodes)))
     while stack:
         if missing := [name for name in _sources(nodes[stack[-1]]) if name not in placed]:
@@ -112,7 +112,10 @@ def _inputs_first(nodes: Mapping[str, Any]) -> list[str]:
 
 
 class _Order:
-    """The nodes so far on each stream. A node's clock holds, for each stream, the rank of its last node before it."""
+    """Chains the nodes of each stream with control edges, leaving out those that vector clocks show to be implied.
+
+    A node's clock holds, for each stream, the rank of its last node before it.
+    """
 
     def __init__(self) -> None:
         self.last = dict[int, str]()
@@ -163,7 +166,7 @@ def _link(source: str, node: Any) -> None:
 
 
 def _sources(node: Any) -> list[str]:
-    """An optional input that is left out is an empty string."""
+    """Name the nodes that a node reads from. An optional input that is left out is an empty string."""
     return [tensor.rpartition(":")[0] for tensor in node.input if tensor]
 
 

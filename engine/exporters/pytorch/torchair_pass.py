@@ -21,7 +21,7 @@ from torch.export import ExportedProgram
 
 from streamplan.exporters.pytorch.program import PlanError, PlannedProgram
 from streamplan.exporters.pytorch.torchair_graph import OP_ATTRIBUTE, STREAM_ATTRIBUTE, apply_order, stream_label
-from streamplan.importers.pytorch.blocks import attribute_of, kernel_of
+from streamplan.importers.pytorch.blocks import attribute_of, kernel_of, parts, picked_by
 
 _TAG = re.compile(r"planned_op_(\d+)")
 _HOOKS = ("post_grad_custom_pre_pass", "post_grad_custom_post_pass")
@@ -30,7 +30,10 @@ _CHECKS = ("_assert_tensor_metadata", "_assert_scalar", "sym_constrain_range", "
 
 
 class ScopedModule(PlannedProgram):
-    """It compiles at the first call. `config` is a `torchair.CompilerConfig`, and is not changed."""
+    """Runs a model by a plan under torchair, which compiles it at the first call.
+
+    `config` is a `torchair.CompilerConfig`, and is not changed.
+    """
 
     def __init__(
         self,
@@ -81,7 +84,7 @@ class _Backend:
         self._compile = torchair.get_npu_backend(compiler_config=config)
 
     def __call__(self, module: fx.GraphModule, example_inputs: Sequence[object]) -> Any:
-        """torchair has built the GE graph when it returns, and hands it to GE at the first run."""
+        """Compile, and write the order into the GE graph, which torchair hands to GE only at the first run."""
         self._ge_graph = None
         compiled = self._compile(module, example_inputs)
         if self._ge_graph is None:
@@ -159,27 +162,27 @@ class _PlannedOp(torch.nn.Module):
 
 
 def _tagged(module: fx.GraphModule, calls: Sequence[fx.Node]) -> fx.GraphModule:
-    """The flat graph in the order of launch. AOT keeps that order, and the plan's edges make it a legal one."""
-    graph, copies, parts = fx.Graph(), dict[fx.Node, fx.Node](), dict[str, Any]()
+    """Rebuild the graph in launch order, with a module for each op. AOT keeps that order, which is a legal one."""
+    graph, copies, attributes = fx.Graph(), dict[fx.Node, fx.Node](), dict[str, Any]()
     for node in module.graph.nodes:
         if node.op == "placeholder":
             copies[node] = graph.placeholder(f"input_{len(copies)}")
         elif node.op == "get_attr":
-            parts[node.target] = attribute_of(module, node)
+            attributes[node.target] = attribute_of(module, node)
             copies[node] = graph.get_attr(node.target)
     for at, call in enumerate(calls):
-        parts[f"planned_op_{at}"] = _PlannedOp(kernel_of(call))
+        attributes[f"planned_op_{at}"] = _PlannedOp(kernel_of(call))
         args, kwargs = fx.map_arg((call.args, call.kwargs), copies.__getitem__)
         copies[call] = graph.call_module(f"planned_op_{at}", args, dict(kwargs))
-        for pick in call.users:
-            if pick.target is operator.getitem:
-                copies[pick] = graph.call_function(operator.getitem, (copies[call], pick.args[1]))
+        for pick in parts(call):
+            source, index = picked_by(pick)
+            copies[pick] = graph.call_function(operator.getitem, (copies[source], index))
     graph.output(fx.map_arg(list(module.graph.nodes)[-1].args[0], copies.__getitem__))
-    return fx.GraphModule(parts, graph)
+    return fx.GraphModule(attributes, graph)
 
 
 def _owners(graph: fx.Graph, count: int) -> dict[fx.Node, int]:
-    """The op that each call came of. What AOT adds at the end, to write inputs back, has the position `count`."""
+    """Find the op that each call came from. What AOT adds at the end, to write inputs back, gets position `count`."""
     owner, last = dict[fx.Node, int](), -1
     for node in (node for node in graph.nodes if node.op == "call_function"):
         tag = _TAG.search(" ".join(str(path) for path, _ in (node.meta.get("nn_module_stack") or {}).values()))

@@ -1,1 +1,1 @@
-"""ONNX models, read for their structure alone: external weights are never opened."""
+"""Imports ONNX models. Making a graph takes their structure alone, and never opens external weights."""

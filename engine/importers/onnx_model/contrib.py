@@ -1,4 +1,4 @@
-"""Output shapes of the ops that ONNX Runtime adds when it optimises a model, for which onnx has no schema."""
+"""Infers the output shapes of the ops that ONNX Runtime's optimiser adds, for which onnx has no schema."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ _CHANNEL_BLOCK = 8
 
 
 def contrib_outputs(node: NodeProto, inputs: Sequence[Tensor | None]) -> list[Tensor] | None:
-    """The leading outputs, or None for an op that is not known here."""
+    """Infer the node's leading outputs, or return None for an op that is not known here."""
     shapes = [tensor.shape if tensor else () for tensor in inputs]
     if not node.domain.startswith("com.microsoft") and node.domain:
         return None
@@ -37,7 +37,7 @@ def contrib_outputs(node: NodeProto, inputs: Sequence[Tensor | None]) -> list[Te
 
 
 def matmul_operands(node: NodeProto, left: Shape, right: Shape) -> tuple[Shape, Shape]:
-    """The operands of a MatMul or a Gemm, fused or not, once its own transposes are done."""
+    """Apply the transposes of a MatMul or a Gemm, fused or not, to the shapes of its operands."""
     given = attributes(node)
     turned = []
     for side, shape in (("A", left), ("B", right)):

@@ -1,4 +1,4 @@
-"""Holds the shapes that a model declares against `--dim`.
+"""Finds the shapes that a model declares and that disagree with `--dim`.
 
 A model whose inputs were opened after its export still declares the sizes of that export. Such a declaration does no
 harm where inference gives the shape, but after an unknown op it is all that there is.

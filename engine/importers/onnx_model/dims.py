@@ -1,4 +1,4 @@
-"""Closing the open dimensions of a model's inputs, from `--dim` and from what a profile saw."""
+"""Sets the open dimensions of a model's inputs, from `--dim` and from the shapes in a profile."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ _MAX_DIM = 2**31 - 1
 
 
 def bind_dims(inputs: Sequence[ValueInfoProto], given: Mapping[str, int], seen: Mapping[str, Tensor]) -> dict[str, int]:
-    """The sizes of the open dimensions that the user gave, or that the profile shows."""
+    """Return the sizes of the open dimensions that the user gave, or that the profile shows."""
     known = list(dict.fromkeys(axis for value in inputs for axis in axes_of(value) if isinstance(axis, str)))
     dims = {}
     for name, size in given.items():
@@ -41,7 +41,7 @@ def bind_dims(inputs: Sequence[ValueInfoProto], given: Mapping[str, int], seen: 
 
 
 def input_tensors(inputs: Sequence[ValueInfoProto], dims: Mapping[str, int]) -> dict[str, Tensor]:
-    """The inputs whose shapes are now static."""
+    """Return the inputs whose shapes are static under `dims`."""
     tensors = {}
     for value in inputs:
         shape = tuple(axis if isinstance(axis, int) else dims.get(axis, -1) for axis in axes_of(value))
@@ -69,7 +69,7 @@ def require_closed(inputs: Sequence[ValueInfoProto], dims: Mapping[str, int]) ->
 
 
 def axes_of(value: ValueInfoProto) -> list[int | str]:
-    """A size or a name for each axis. One with no name of its own is called `INPUT:AXIS`."""
+    """List a size or a name for each axis. An open one with no name of its own is called `INPUT:AXIS`."""
     axes: list[int | str] = []
     for at, dim in enumerate(value.type.tensor_type.shape.dim):
         if dim.HasField("dim_value") and dim.dim_value >= 0:

@@ -1,4 +1,4 @@
-"""Weights that a model keeps in other files. A model cannot name a file outside its own folder."""
+"""Finds and copies the weights that a model keeps in other files, which must lie within its own folder."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ def names_a_file(node: NodeProto) -> bool:
 
 
 def locate(tensor: TensorProto, folder: Path) -> tuple[Path, int, int]:
-    """The file, offset and length of an external tensor's data, which are there."""
+    """Return the file, offset and length of an external tensor's data. Raises `InputError` unless it is there."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     subject = f"weight {quote(tensor.name)} is in {quote(location)}"
@@ -48,7 +48,7 @@ def locate(tensor: TensorProto, folder: Path) -> tuple[Path, int, int]:
 
 
 def weight_paths(model: ModelProto, folder: Path) -> set[Path]:
-    """The paths at which a model says that its weights are, be they there or not."""
+    """Return the paths at which a model says that its weights are, be they there or not."""
     entries = (entry for tensor in external_tensors(model) for entry in tensor.external_data)
     return {folder / str(entry.value) for entry in entries if entry.key == "location"}
 
@@ -74,7 +74,7 @@ def point_at(tensor: TensorProto, location: str, offset: int, length: int) -> No
 
 
 def check_weights(model: ModelProto, folder: Path) -> set[Path]:
-    """The files of its weights, which can all be read. Small ones are taken in, since shapes come from them."""
+    """Check that all weights can be read, and return their files. Small ones are loaded, as shapes need them."""
     files = set()
     for tensor in external_tensors(model):
         path, _, length = locate(tensor, folder)
@@ -85,7 +85,7 @@ def check_weights(model: ModelProto, folder: Path) -> set[Path]:
 
 
 def gather_weights(model: ModelProto, folder: Path, location: str) -> Iterator[bytes]:
-    """The content of one file with all the model's external weights, to which the model then refers."""
+    """Yield the content of one file with all the model's external weights, and point the model at it."""
     offset = 0
     for tensor in external_tensors(model):
         data = stored_bytes(tensor, folder)

@@ -60,7 +60,7 @@ def _not_broadcast(shapes: Sequence[Shape | None], target: Shape) -> str | None:
 
 
 def _recurrent(first: Shape, weights: Shape, starts: Sequence[Shape | None], layout: int) -> str | None:
-    """`starts` are the sequence lengths and the initial states, which an export often fixes at one batch size."""
+    """Check an RNN's inputs. `starts` are its lengths and initial states, often fixed at one batch size."""
     if first[2] != weights[2]:
         return f"its weights are for {weights[2]} features, and {list(first)} has {first[2]}"
     batch = first[0 if layout else 1]

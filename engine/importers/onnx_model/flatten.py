@@ -1,4 +1,4 @@
-"""A model's nodes as one list that can run in order, with its own functions written out at each call."""
+"""Lists a model's nodes in topological order, with its own functions inlined at each call."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ _MAX_CALL_DEPTH = 64
 
 @dataclass(frozen=True, slots=True)
 class FlatNode:
+    """A node of the model after inlining, and where it came from."""
+
     proto: NodeProto
     label: str
     """Its name, or one made as ONNX Runtime makes it; within a function, after the call's label."""
@@ -40,7 +42,7 @@ def flatten(model: ModelProto) -> list[FlatNode]:
 
 
 def _size(nodes: Iterable[NodeProto], functions: Functions, known: dict[int, tuple[int, int]], depth: int) -> int:
-    """How many nodes these become at most. Functions that each call the next twice double it with each level."""
+    """Bound how many nodes these become. Functions that each call the next twice double that with each level."""
     total = 0
     for node in nodes if depth <= _MAX_CALL_DEPTH else ():  # `_expand` refuses what lies deeper.
         inner = sum(_size(graph.node, functions, known, depth + 1) for graph in subgraphs(node))
@@ -58,7 +60,7 @@ def _size(nodes: Iterable[NodeProto], functions: Functions, known: dict[int, tup
 
 
 def _references(nodes: Iterable[NodeProto]) -> int:
-    """How many attributes are copies of a caller's."""
+    """Count the attributes that are copies of a caller's."""
     return sum(
         sum(bool(attribute.ref_attr_name) for attribute in node.attribute)
         + sum(_references(graph.node) for graph in subgraphs(node))

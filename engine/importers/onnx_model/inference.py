@@ -1,4 +1,4 @@
-"""One node at a time: its output shapes from onnx's own rules, and its values if they are small."""
+"""Infers one node's output shapes by onnx's own rules, and computes its values if they are small."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ MAX_VALUE_ELEMENTS = 4096
 
 
 def stored_value(tensor: TensorProto) -> Value | None:
-    """A small tensor's value, if the model's own file holds it."""
+    """Read a small tensor's value, if the model's own file holds it."""
     if tensor.data_location == TensorProto.EXTERNAL or np.prod(tensor.dims, dtype=float) > MAX_VALUE_ELEMENTS:
         return None
     try:
@@ -30,7 +30,7 @@ def stored_value(tensor: TensorProto) -> Value | None:
 def infer_outputs(
     node: NodeProto, tensors: Mapping[str, Tensor], values: Mapping[str, Value], opsets: Mapping[str, int]
 ) -> list[Tensor | None] | None:
-    """Its leading outputs, with None where the shape stays open. None for an unknown op.
+    """Infer the node's leading outputs, with None where a shape stays open. Return None for an unknown op.
 
     All its inputs must be in `tensors`. Raises onnx's InferenceError if they do not suit the op.
     """
@@ -57,7 +57,7 @@ def infer_outputs(
 def evaluate(
     node: NodeProto, tensors: Mapping[str, Tensor], values: Mapping[str, Value], opsets: Mapping[str, int]
 ) -> Sequence[Value]:
-    """The values of a node with small outputs; none if they cannot be known before the model runs."""
+    """Compute the values of a node with small outputs; none if they cannot be known before the model runs."""
     if not is_standard(node) or is_random(node) or names_a_file(node):
         return ()
     if "Conv" in node.op_type or "Pool" in node.op_type:  # They make no shapes, and may pad a small input to any size.

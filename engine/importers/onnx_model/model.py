@@ -1,4 +1,4 @@
-"""An ONNX model as a source of graphs."""
+"""Reads an ONNX model, and makes its graph for given dimensions or a profile."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -102,7 +102,10 @@ class OnnxSource:
         return kernel.type.removeprefix("Fused") == node.type.removeprefix("Fused") and not renamed
 
     def _seen_inputs(self, ran: Mapping[int, Kernel]) -> dict[str, Tensor]:
-        """A profile leaves out weights that were packed, so past a kernel's first input its list may be shifted."""
+        """Take the model's input shapes from a profile.
+
+        A profile leaves out weights that were packed, so past a kernel's first input its list may be shifted.
+        """
         wanted = {value.name for value in self.inputs}
         seen: dict[str, Tensor] = {}
         for at, kernel in ran.items():
@@ -156,7 +159,7 @@ class OnnxSource:
             self._warn(f"the trip count of {listing(list(dict.fromkeys(loops)))} is unknown, so one trip is priced")
 
     def _require_same_sizes(self, shapes: Shapes, works: Sequence[Work | None], ran: Mapping[int, Kernel]) -> None:
-        """Models of one family share names and types, and differ in the sizes of their matrix products."""
+        """Refuse another model's profile. Those of one family share names, and differ in their products' sizes."""
         compared = [
             (at, tensor, kernel.outputs[0])
             for at, kernel in ran.items()

@@ -1,4 +1,4 @@
-"""From nodes and their shapes to ops, edges and weights."""
+"""Turns nodes and their shapes into ops, edges and weights."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -62,13 +62,13 @@ def ops_and_edges(
 
 
 def op_names(flat_nodes: Sequence[FlatNode], nodes: Sequence[Node]) -> dict[int, str]:
-    """By position. Nodes that an estimate drops take their names last, so that a profile renames no op."""
+    """Name each node's op, by position. Foldable nodes take their names last, so that a profile renames no op."""
     order = sorted(range(len(flat_nodes)), key=lambda at: nodes[at].foldable)
     return dict(zip(order, _unique([flat_nodes[at].label for at in order]), strict=True))
 
 
 def _kept(nodes: Sequence[Node], constants: Collection[str], kernels: Mapping[int, Kernel] | None) -> list[int]:
-    """An estimate folds all that it can. A profile keeps all that ran, and every path between two such nodes."""
+    """Choose the nodes that become ops: those that cannot be folded, or with a profile all that ran or link such."""
     if kernels is None:
         return [at for at, node in enumerate(nodes) if not node.foldable]
     kept: list[int] = []
@@ -81,7 +81,7 @@ def _kept(nodes: Sequence[Node], constants: Collection[str], kernels: Mapping[in
 
 
 def _unique(labels: Sequence[str]) -> list[str]:
-    """The second node of a name is `name#2`, or the next such name that no other node has."""
+    """Make labels distinct. The second node of a name is `name#2`, or the next such name that no other node has."""
     taken = set(labels)
     used: Counter[str] = Counter()
     names = []

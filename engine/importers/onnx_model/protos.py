@@ -1,4 +1,4 @@
-"""Small questions about ONNX's protobuf messages."""
+"""Reads types, shapes, attributes and subgraphs from ONNX's protobuf messages."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -23,7 +23,7 @@ def element_number(name: str) -> int:
 
 
 def size_bytes(tensor: Tensor | None) -> int:
-    """0 for an unknown tensor. Most types spell out their width: `int4`, `float8e4m3fn`."""
+    """Count a tensor's bytes, or 0 if it is unknown. Most types spell out their width: `int4`, `float8e4m3fn`."""
     if tensor is None:
         return 0
     width = tensor.element.lstrip("abcdefghijklmnopqrstuvwxyz").partition("e")[0]
@@ -32,7 +32,7 @@ def size_bytes(tensor: Tensor | None) -> int:
 
 
 def static_tensor(info: ValueInfoProto, dims: Mapping[str, int]) -> Tensor | None:
-    """The declared tensor, if `dims` closes all that it leaves open."""
+    """Return the declared tensor, if `dims` sets all its open dimensions."""
     declared = info.type.tensor_type
     if not declared.HasField("shape"):
         return None
@@ -44,7 +44,7 @@ def static_tensor(info: ValueInfoProto, dims: Mapping[str, int]) -> Tensor | Non
 
 
 def named_type(name: str, shape: Sequence[int | str | None] | None = None) -> TypeProto:
-    """A type as ONNX Runtime spells it, such as `seq(tensor(float))`. The shape applies to a plain tensor."""
+    """Parse a type as ONNX Runtime spells it, such as `seq(tensor(float))`. The shape applies to a plain tensor."""
     kind, _, inner = name.removesuffix(")").partition("(")
     if kind == "seq":
         return helper.make_sequence_type_proto(named_type(inner))
@@ -81,7 +81,7 @@ def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
 
 
 def reads(node: NodeProto) -> list[str]:
-    """Its inputs, and then the outer values that its subgraphs use, each once."""
+    """List the node's inputs, and then the outer values that its subgraphs use, each once."""
     names = dict.fromkeys(node.input)
     for graph in subgraphs(node):
         own = {*weights_of(graph), *(i.name for i in graph.input), *(o for n in graph.node for o in n.output)}
@@ -105,7 +105,7 @@ def is_collective(node: NodeProto) -> bool:
 
 
 def inner_weight_bytes(node: NodeProto) -> int:
-    """The weights that its subgraphs hold."""
+    """Sum the weights that the node's subgraphs hold."""
     return sum(
         sum(map(size_bytes, weights_of(graph).values())) + sum(map(inner_weight_bytes, graph.node))
         for graph in subgraphs(node)

@@ -1,4 +1,4 @@
-"""Static shapes for a whole model, found by following small values through it as well as shapes."""
+"""Infers static shapes for a whole model, by propagating small values as well as shapes."""
 
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
@@ -148,7 +148,7 @@ class Shapes:
             self.tensors[name] = tensor
 
     def _branch(self, node: NodeProto, graphs: Sequence[GraphProto], label: str) -> tuple[Outputs, Work]:
-        """The dearest of the branches that can run. One that cannot is a fault only if none can."""
+        """Return the costliest branch that can run. One that cannot is a fault only if none can."""
         faults, before, possible, branches = self.doubts.contradictions, len(self.doubts.contradictions), [], []
         for graph in graphs:
             count = len(faults)
@@ -161,6 +161,7 @@ class Shapes:
         return max(possible or branches, key=lambda branch: (branch[1].flops, branch[1].moved_bytes))
 
     def _control_flow(self, node: NodeProto, label: str) -> tuple[Outputs, Work]:
+        """Infer the outputs and the total work of an If, a Loop or a Scan."""
         given = protos.attributes(node)
         inputs = [self.tensors.get(name) for name in node.input]
         first = self.values.get(node.input[0])
@@ -190,6 +191,7 @@ class Shapes:
         return [*outputs[:carried], *stacked], Work.total([work, _OWN_TASK], trips)
 
     def _run(self, owner: NodeProto, graph: GraphProto, label: str, inputs: Outputs) -> tuple[Outputs, Work]:
+        """Visit a subgraph on these inputs, and return its outputs and its work."""
         inner = replace(self, tensors=ChainMap({}, self.tensors), values=ChainMap({}, self.values), declared={})
         inner.enter(graph)
         inner.tensors.update({info.name: tensor for info, tensor in zip(graph.input, inputs, strict=False) if tensor})

@@ -1,4 +1,4 @@
-"""A model cut into smaller models. Each costs time in proportion to its own size, not the whole model's."""
+"""Cuts a model into smaller models. Each costs time in proportion to its own size, not the whole model's."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -57,14 +57,14 @@ class Splitter:
             raise InputError(f"{self.where} has no node for the op {quote(error.args[0])}; {advice}") from None
 
     def require_whole(self, positions: Collection[int]) -> None:
-        """Only what depends on weights and shapes alone may be left out."""
+        """Refuse a plan that leaves out a node, unless that depends on weights and shapes alone."""
         for at, node in enumerate(self.source.nodes):
             if not node.foldable and at not in positions:
                 name = quote(self.names[at])
                 raise InputError(f"{self.where}: its node {name} is not in the plan; give the model that was planned")
 
     def boundaries(self, parts: Sequence[Sequence[int]], known: Collection[str] = ()) -> list[Boundary]:
-        """What each part takes and gives, if the `known` tensors will be given as values.
+        """Find what each part takes and gives, if the `known` tensors will be given as values.
 
         The last part also gives the model's outputs that no part makes.
         """
@@ -88,7 +88,7 @@ class Splitter:
         types: Mapping[str, TypeProto],
         values: Mapping[str, TensorProto] = EMPTY,
     ) -> ModelProto:
-        """A model of those nodes, named as their ops. `types` has all its inputs. External weights stay external."""
+        """Make a model of those nodes, named as their ops. `types` has its inputs. External weights stay external."""
         taken = set(boundary.inputs)
         members, leaves = self._closure(nodes, boundary.outputs, lambda name: name in taken or name in values)
         part = ModelProto(ir_version=max(self.source.proto.ir_version, WEIGHTS_NEED_NOT_BE_INPUTS))
@@ -114,7 +114,7 @@ class Splitter:
     def _closure(
         self, nodes: Sequence[int], wanted: Iterable[str], is_given: Callable[[str], bool]
     ) -> tuple[set[int], list[str]]:
-        """The nodes with the copies that they need, and the tensors that all these read and none makes."""
+        """Add the nodes that these need copies of, and list the tensors that they all read and none makes."""
         members = set(nodes)
         leaves: dict[str, None] = {}
         pending = [*(name for at in nodes for name in self.source.nodes[at].inputs), *wanted]
@@ -131,7 +131,7 @@ class Splitter:
 
 
 def open_splitter(path: str | os.PathLike[str]) -> Splitter:
-    """A model file whose external weights are all there."""
+    """Open a model file, and check that its external weights are all there."""
     where, data, folder = os.fspath(path), read_bytes(path), Path(path).absolute().parent
     try:
         if not data.startswith(b"\x08"):

@@ -1,4 +1,4 @@
-"""How much arithmetic and memory traffic one node is."""
+"""Estimates the arithmetic and the memory traffic of one ONNX node."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _FLOPS_EACH = (("BatchNorm", 2), ("Norm", 8), ("Softmax", 5), ("Gelu", 8), ("Erf
 
 
 def work_of(node: NodeProto, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None]) -> Work:
-    """`inputs` and `outputs` go by position, with None for those left out."""
+    """Estimate the node's work. `inputs` and `outputs` go by position, with None for those left out."""
     op = node.op_type
     written = sum(map(size_bytes, outputs))
     if op in NO_KERNEL or (op == "Cast" and inputs[0] == outputs[0]):
@@ -44,7 +44,7 @@ def work_of(node: NodeProto, inputs: Sequence[Tensor | None], outputs: Sequence[
 
 
 def _multiply_adds(node: NodeProto, shapes: Sequence[Shape], result: Shape) -> int | None:
-    """None for an op that is no matrix product."""
+    """Count the multiply-adds of a matrix product, or return None for any other op."""
     size = math.prod(result)
     match node.op_type:
         case "Conv" | "FusedConv" | "ConvInteger" | "DeformConv":
@@ -67,7 +67,7 @@ def _multiply_adds(node: NodeProto, shapes: Sequence[Shape], result: Shape) -> i
 
 
 def _einsum(equation: str, shapes: Sequence[Shape], size: int) -> int:
-    """The result's size, times that of each axis that is summed away."""
+    """Count multiply-adds: the result's size, times that of each axis that is summed away."""
     operands, arrow, kept = equation.replace(" ", "").partition("->")
     sizes: dict[str, int] = {}
     for term, shape in zip(operands.split(","), shapes, strict=False):

@@ -1,1 +1,1 @@
-"""PyTorch models, through the graph that `torch.export` makes of them."""
+"""Imports PyTorch models, through the graph that `torch.export` makes of them."""

@@ -1,4 +1,4 @@
-"""A `.pt2` file. `torch.export.load` unpickles parts of it, so only its JSON is read here, and nothing is run."""
+"""Reads the graph of a `.pt2` file from its JSON alone. `torch.export.load` would unpickle parts, and so run code."""
 
 import io
 import json
@@ -72,7 +72,7 @@ def _graph(graph: dict[str, Any], depth: int = 0) -> TorchProgram:
 
 
 def _sizes(sizes: list[dict[str, Any]]) -> tuple[int, ...]:
-    """A symbolic size is never evaluated: its hint is the example's."""
+    """Read a shape. A symbolic size is never evaluated: it takes its hint, which is the example's size."""
     shape = tuple(max(0, int((size.get("as_expr", {}).get("hint") or size).get("as_int", 1))) for size in sizes)
     check_shape(shape)
     return shape
@@ -97,7 +97,7 @@ def _call(node: dict[str, Any], at: int, depth: int) -> Call:
 
 
 def _values(argument: Any) -> Iterator[str]:
-    """The names of the tensors and computed numbers, however the argument nests them."""
+    """Yield the names of the tensors and computed numbers in an argument, however it nests them."""
     if isinstance(argument, list):
         for item in argument:
             yield from _values(item)

@@ -1,4 +1,4 @@
-"""Opens the blocks of an exported graph, such as `autocast` and `no_grad`. It is copied into generated files.
+"""Reads the nodes of an exported graph, and opens its blocks, such as `autocast`. It is copied into generated files.
 
 torch.export writes a block as one call with a graph inside. Opened, its calls are nodes of the outer graph, and each
 remembers the autocast settings that it runs under. Gradient modes are dropped, since a plan is for inference.
@@ -33,7 +33,7 @@ Autocast = tuple[tuple[str, "torch.dtype", bool], ...]
 
 
 class UniqueNames:
-    """Keeps a node's name, so that it is the same with and without its block. A second `mul` becomes `mul__2`."""
+    """Hands out distinct node names, the same with and without a block. A second `mul` becomes `mul__2`."""
 
     def __init__(self) -> None:
         self._uses = Counter[str]()
@@ -60,6 +60,11 @@ def attribute_of(module: "fx.GraphModule", node: "fx.Node") -> Any:
     return operator.attrgetter(str(node.target))(module)
 
 
+def parts(node: "fx.Node") -> list["fx.Node"]:
+    """List the `getitem`s that pick a call's results, also from nested lists. They belong to the call's op."""
+    return [one for user in node.users if user.target is operator.getitem for one in (user, *parts(user))]
+
+
 def picked_by(getitem: "fx.Node") -> tuple["fx.Node", Any]:
     """Return the call whose results a `getitem` picks from, and the index that it picks."""
     return getitem.all_input_nodes[0], getitem.args[1]
@@ -71,7 +76,7 @@ def autocast_of(node: "fx.Node") -> Autocast:
 
 
 def kernel_of(node: "fx.Node", function: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """The node's operator, or a function in its place, at the precision of the blocks that the node was in."""
+    """Return the node's operator, or `function`, wrapped in the autocast of the blocks that the node was in."""
     kernel = node.target if function is None else function
     assert callable(kernel)
     for setting in reversed(autocast_of(node)):
@@ -93,7 +98,7 @@ def _with_autocast(
 
 
 def _special_name(node: "fx.Node") -> str:
-    """The name of what a node calls, unless that is an ordinary operator."""
+    """Name what a node calls, or return "" if that is an ordinary operator."""
     is_special = node.op == "call_function" and getattr(node.target, "namespace", "higher_order") == "higher_order"
     return node.target.__name__ if is_special and callable(node.target) else ""
 

@@ -1,4 +1,4 @@
-"""What a call does beside making its outputs: which arguments it writes, and whose memory its outputs share."""
+"""Finds a call's side effects: which arguments it writes, and whose memory its outputs share."""
 
 import re
 from functools import cache

@@ -8,7 +8,7 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 
-from streamplan.importers.pytorch.blocks import attribute_of, open_blocks
+from streamplan.importers.pytorch.blocks import attribute_of, open_blocks, parts
 from streamplan.importers.pytorch.library import cause
 from streamplan.importers.pytorch.program import Call, TensorInfo, TorchProgram
 from streamplan.models.errors import InputError
@@ -18,7 +18,7 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 def arguments_of(inputs: object) -> Arguments:
-    """A tensor, a tuple of them or a dict of keywords, as arguments and keywords."""
+    """Turn a tensor, a tuple of them or a dict of keywords into arguments and keywords."""
     if isinstance(inputs, Mapping):
         return (), dict(inputs)
     return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}
@@ -49,11 +49,6 @@ def program_of(exported: ExportedProgram) -> TorchProgram:
         program.storages[value] = f"storage {_storage(stored[name]) if name in stored else name}"
     program.objects.update(signature.inputs_to_lifted_custom_objs)
     return program
-
-
-def parts(node: fx.Node) -> list[fx.Node]:
-    """The `getitem`s of a call with several results, also those within a list of results. They belong to its op."""
-    return [one for user in node.users if user.target is operator.getitem for one in (user, *parts(user))]
 
 
 def _storage(tensor: object) -> int:

@@ -28,7 +28,7 @@ def hazards(program: TorchProgram) -> Iterator[tuple[int, int]]:
 
 
 def _accesses(program: TorchProgram) -> Iterator[tuple[set[str], set[str]]]:
-    """For each call, the storages that it reads and those that it writes."""
+    """Yield for each call the storages that it reads and those that it writes."""
     all_effects = [effects_of(call) for call in program.calls]
     changing = _changing(program, all_effects)
     memory = {value: {storage} for value, storage in program.storages.items()}
@@ -55,7 +55,7 @@ def _accesses(program: TorchProgram) -> Iterator[tuple[set[str], set[str]]]:
 
 
 def _changing(program: TorchProgram, all_effects: Sequence[Effects]) -> set[str]:
-    """The storages that some call may write. The others order nothing."""
+    """Find the storages that some call may write. The others order nothing."""
     values: set[str] = set()
     for call, effects in zip(program.calls[::-1], all_effects[::-1], strict=True):
         names = effects.writes if values.isdisjoint(call.outputs) else (*effects.writes, *effects.shares)

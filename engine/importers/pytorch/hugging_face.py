@@ -1,4 +1,4 @@
-"""A Hugging Face `config.json`: the model is built on the meta device, so it takes no memory and needs no weights."""
+"""Reads a Hugging Face `config.json`. The model is built on the meta device, so it needs no memory or weights."""
 
 import re
 import warnings
@@ -32,7 +32,7 @@ def read(data: bytes, where: str) -> "ConfigSource":
 
 
 def _plain(document: dict[str, Any], depth: int = 0) -> dict[str, Any]:
-    """Without the keys that could make transformers fetch or run anything but its own code."""
+    """Check the sizes, and drop the keys that could make transformers fetch or run anything but its own code."""
     check_nesting(depth)
     for key, value in document.items():
         for most in (most for pattern, most in _MAX_COUNTS.items() if re.search(pattern, key)):
@@ -64,7 +64,7 @@ class ConfigSource(WholeSource):
         return ProgramSource(program_of(exported), self.name).build({})
 
     def example(self, batch: int, sequence: int) -> tuple["torch.nn.Module", dict[str, "torch.Tensor"]]:
-        """The model, and its inputs by name."""
+        """Build the model, and its example inputs by name."""
         require("torch")
         import torch
 

@@ -11,7 +11,7 @@ def require(module: str) -> ModuleType:
 
 
 def cause(error: BaseException) -> str:
-    """TorchScript puts its own traceback first, and the error after it."""
+    """Shorten an error to the line that names its cause. TorchScript puts that after its own traceback."""
     text = str(error).strip()
     if "TorchScript" in text and "<--- HERE" in text:
         text = text.rpartition("<--- HERE")[2]

@@ -1,4 +1,4 @@
-"""An exported program as a graph, with the edges that in-place calls and views need."""
+"""Turns an exported program into a graph, with the edges that in-place calls and views need."""
 
 import warnings
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""An exported program, the same whether it comes from memory or from a `.pt2` file."""
+"""Describes an exported program as plain data, the same whether it comes from memory or from a `.pt2` file."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, slots=True)
 class TensorInfo:
-    """A tensor. An open dimension has the size of the example."""
+    """A tensor's shape and layout. An open dimension has the size of the example."""
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]

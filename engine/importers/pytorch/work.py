@@ -1,4 +1,4 @@
-"""How much arithmetic and memory traffic one call is."""
+"""Estimates the arithmetic and the memory traffic of one PyTorch call."""
 
 import math
 
@@ -48,7 +48,7 @@ def work_of(call: Call, program: TorchProgram) -> Work:
 
 
 def _is_view(call: Call, inputs: list[TensorInfo], outputs: list[TensorInfo]) -> bool:
-    """Some calls return their input if they can, and copy it if not."""
+    """Whether the call launches no kernel. Some calls return their input if they can, and copy it if not."""
     effects = effects_of(call)
     if not inputs or not effects.shares or effects.writes or effects.is_random or not call.target.startswith("aten."):
         return call.kind == "wait_tensor"
@@ -60,7 +60,7 @@ def _is_view(call: Call, inputs: list[TensorInfo], outputs: list[TensorInfo]) ->
 
 
 def _multiply_adds(call: Call, inputs: list[TensorInfo], result: TensorInfo) -> int | None:
-    """None for a call that is no matrix product."""
+    """Count the multiply-adds of a matrix product, or return None for any other call."""
     kind = call.kind.rstrip("_")
     if kind in ("linear", "mm", "bmm", "matmul", "mv", "dot"):
         return result.elements * inputs[0].shape[-1]

@@ -64,7 +64,7 @@ class OnnxModel(Model):
         self._segments = SegmentSessions(planned, self._inputs, "ENABLE_BASIC" if optimise else "ENABLE_ALL")
 
     def __getstate__(self) -> dict[str, object]:
-        """A copy reads the optimised external weights of the original, which must outlive it."""
+        """Pickle all but the scratch folder. A copy reads the original's optimised weights, so that must outlive it."""
         return {**vars(self), "_scratch": None}
 
     def graph(self) -> Graph:
@@ -125,7 +125,7 @@ class OnnxModel(Model):
         yield lambda: dict(zip(outputs, call(tensors), strict=True))
 
     def _specialised(self, plain: Splitter) -> ModelProto:
-        """With all that segments know too: the shapes of the inputs, and that no weight will be overridden."""
+        """Copy the model with what segments know too: the inputs' shapes, and that no weight is overridden."""
         model = _loadable(plain)
         model.ir_version = max(model.ir_version, WEIGHTS_NEED_NOT_BE_INPUTS)
         del model.graph.input[:]
@@ -155,7 +155,7 @@ class OnnxModel(Model):
 
 
 def _loadable(plain: Splitter) -> ModelProto:
-    """A copy with nodes named as their ops: ONNX Runtime refuses a repeated name, and its errors name the node."""
+    """Copy the model with nodes named as their ops: ONNX Runtime refuses a repeated name, and errors name the node."""
     model = ModelProto()
     model.CopyFrom(plain.source.proto)
     for at, flat in enumerate(plain.source.flat_nodes):

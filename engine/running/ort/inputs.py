@@ -1,4 +1,4 @@
-"""The inputs that an ONNX model is run on: the user's, or seeded ones."""
+"""Provides the inputs that an ONNX model is run on: the user's, or seeded random ones."""
 
 import re
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ _GIVE = "give a value for it with --inputs FILE.npz"
 def example_inputs(
     source: OnnxSource, dims: Mapping[str, int], given: Mapping[str, object], seed: int
 ) -> tuple[dict[str, object], dict[str, int]]:
-    """A value for each input, seeded unless it is given, and the sizes of the open dimensions."""
+    """Return a value for each input, seeded unless it is given, and the sizes of the open dimensions."""
     declared = {value.name: value for value in source.inputs}
     sizes = bind_dims(source.inputs, dims, {})
     inputs = {}
@@ -54,7 +54,7 @@ def _dtype(value: ValueInfoProto) -> np.dtype[Any]:
 
 
 def _checked(value: ValueInfoProto, tensor: object, sizes: dict[str, int]) -> object:
-    """The tensor in the input's own type. Its shape closes open dimensions in `sizes`."""
+    """Convert the tensor to the input's type, and check its shape, which sets open dimensions in `sizes`."""
     if not value.type.HasField("tensor_type"):
         return tensor
     array, dtype, name = np.asarray(tensor), _dtype(value), quote(value.name)
@@ -76,6 +76,7 @@ def _checked(value: ValueInfoProto, tensor: object, sizes: dict[str, int]) -> ob
 def _seeded(
     name: str, shape: tuple[int, ...], rows: Mapping[str, int], random: np.random.Generator, dtype: np.dtype[Any]
 ) -> np.ndarray:
+    """Make up a valid value for an input. Its name tells masks, positions and lengths from other integers."""
     words = set(re.findall("[a-z]+", name.lower()))
     if "mask" in words:
         return np.ones(shape, dtype)
@@ -92,7 +93,7 @@ def _seeded(
 
 
 def _table_rows(source: OnnxSource) -> dict[str, int]:
-    """For an input that is looked up in tables of weights, the rows of the smallest."""
+    """For each input that indexes embedding tables, count the rows of the smallest."""
     weights = weights_of(source.proto.graph)
     origin = {value.name: value.name for value in source.inputs}
     rows: dict[str, int] = {}

@@ -1,4 +1,4 @@
-"""Durations of an ONNX model's ops, measured as its segments will run them."""
+"""Measures the durations of an ONNX model's ops, as its segments will run them."""
 
 import json
 import statistics
@@ -70,7 +70,7 @@ def profiled_graph(segments: SegmentSessions, inputs: Tensors, dims: Mapping[str
 
 
 def _escaped(profile: bytes, names: Iterable[str]) -> bytes:
-    """Older releases write a node's name into their JSON as it is."""
+    """Escape the nodes' names in a profile, which older releases write into their JSON as they are."""
     for kernel in (f"{name}_kernel_time" for name in names):
         if (text := json.dumps(kernel, ensure_ascii=False)) != f'"{kernel}"':
             profile = profile.replace(f'"{kernel}"'.encode(), text.encode())
@@ -78,14 +78,14 @@ def _escaped(profile: bytes, names: Iterable[str]) -> bytes:
 
 
 def without_overhead(kernels: Sequence[Kernel], unprofiled_ns: int) -> list[Kernel]:
-    """The profiler adds about as much to each kernel, which doubles the time of a model of small ones."""
+    """Subtract the profiler's overhead, which is about equal for each kernel and can double a small one."""
     excess_ns = sum(kernel.duration_ns for kernel in kernels) - unprofiled_ns
     each_ns = min(max(excess_ns, 0) // len(kernels), _MAX_OVERHEAD_NS)
     return [replace(one, duration_ns=max(one.duration_ns - each_ns, one.duration_ns // 8)) for one in kernels]
 
 
 def _all_charged(source: _AsRun, kernels: Sequence[Kernel]) -> dict[int, Kernel]:
-    """A kernel that the optimiser added, or that names no node, is charged to the node that ran before it."""
+    """Charge each kernel to a node. One that the optimiser added, or that names none, goes to the node before it."""
     charged = match(source, kernels).kernels
     owners = {kernel: at for at, kernel in charged.items()}
     first = next(at for at, node in enumerate(source.nodes) if not node.foldable)

@@ -1,4 +1,4 @@
-"""SegmentSessions of an ONNX model as sessions of their own.
+"""Runs each segment of an ONNX model in a session of its own.
 
 What depends only on weights and shapes is folded into each segment that reads it, whether or not it is an op of the
 plan. So no weight crosses a cut, and ONNX Runtime can pack it as it would in the whole model.
@@ -45,7 +45,7 @@ class SegmentSessions:
         return sessions.caller(self.open(part, sessions.segment_options(self.level)), *_names(part))
 
     def whole(self) -> ModelProto:
-        """All of it as one segment."""
+        """Extract the whole model as one segment."""
         nodes = self._running(range(len(self.splitter.names)))
         return self.splitter.extract(nodes, Boundary(tuple(self._inputs), self.splitter.outputs), *self._probed)
 
@@ -57,7 +57,7 @@ class SegmentSessions:
 
     @cached_property
     def _varying(self) -> set[int]:
-        """The nodes from a random one on. Their shapes too may differ from run to run."""
+        """Find the random nodes and all that depend on them. Their shapes too may differ from run to run."""
         source, maker = self.splitter.source, self.splitter.maker
         varying: set[int] = set()
         for at, (flat, node) in enumerate(zip(source.flat_nodes, source.nodes, strict=True)):
@@ -67,7 +67,7 @@ class SegmentSessions:
 
     @cached_property
     def _probed(self) -> tuple[dict[str, TypeProto], dict[str, TensorProto]]:
-        """From one run: each tensor's type, and the results of Shape and Size. No inference gets all of them."""
+        """Run once, to learn each tensor's type and the results of Shape and Size. No inference gets them all."""
         splitter, source = self.splitter, self.splitter.source
         made = tuple(name for name in splitter.maker if name not in source.constants)
         declared = {value.name: value.type for value in source.inputs}

@@ -1,4 +1,4 @@
-"""ONNX Runtime sessions on the CPU, and the cheapest call into one."""
+"""Opens ONNX Runtime sessions on the CPU, and calls them with the least overhead."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ def require_runtime() -> None:
 
 
 def options(level: Level = "ENABLE_ALL", threads: int = 1) -> "SessionOptions":
-    """Workers spin between runs, as they do by default. To stop them would slow the baselines of a small model."""
+    """Make session options. Workers spin between runs, as by default: to stop them would slow small baselines."""
     import onnxruntime as ort
 
     chosen = ort.SessionOptions()
@@ -47,7 +47,7 @@ def parallel_options(threads: int) -> "SessionOptions":
 
 
 def segment_options(level: Level) -> "SessionOptions":
-    """Segments share one arena, so that each writes to memory that is still in the cache, as one session would."""
+    """Make options under which segments share one arena, and so reuse cached memory as one session would."""
     _register_arena()
     chosen = options(level)
     chosen.add_session_config_entry("session.use_env_allocators", "1")
@@ -66,7 +66,7 @@ def open_session(model: ModelProto, folder: Path, chosen: "SessionOptions", wher
 
 
 def caller(session: "InferenceSession", inputs: Sequence[str], outputs: Sequence[str]) -> Kernel:
-    """It skips the checks that the Python wrapper repeats on each run. The GIL is released while the model runs."""
+    """Wrap a session as a kernel that skips the Python wrapper's checks. The GIL is released while the model runs."""
     run, wanted = getattr(session, "_sess", session).run, list(outputs)
 
     def call(tensors: Sequence[Any]) -> Sequence[Any]:

@@ -1,4 +1,4 @@
-"""A `.pt2` file with its weights, to run it.
+"""Loads a `.pt2` file with its weights, without running any code that it holds.
 
 `torch.export.load` unpickles objects, evaluates sizes and guards as Python, and loads compiled libraries. It has no
 switch against that, so PyTorch is given a copy of the archive that holds nothing of the kind.
@@ -35,7 +35,7 @@ _INSTEAD = "load it yourself if you trust it, and pass the program to streamplan
 
 
 def load(data: bytes) -> tuple[ExportedProgram, bytes | None]:
-    """The program on the CPU, and the example inputs that were saved with it. It takes and returns flat tuples."""
+    """Return the program on the CPU, which takes and returns flat tuples, and its saved example inputs."""
     plain, examples = io.BytesIO(), None
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive, zipfile.ZipFile(plain, "w") as copy:
@@ -70,7 +70,7 @@ def example_inputs(saved: bytes | None) -> Arguments:
 
 
 def _plain(item: dict[str, Any]) -> dict[str, Any]:
-    """One object of the archive's JSON, without what would be unpickled, evaluated or imported."""
+    """Strip one object of the archive's JSON of what would be unpickled, evaluated or imported, or refuse it."""
     if "path_name" in item and (item.get("use_pickle") or not re.fullmatch(r"(weight|tensor)_\d+", item["path_name"])):
         raise InputError(f"its part {quote(item['path_name'])} is a pickle, which can run any code; {_INSTEAD}")
     if "expr_str" in item and not _SIZE.fullmatch(item["expr_str"]):

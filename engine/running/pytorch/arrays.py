@@ -1,4 +1,4 @@
-"""Tensors as NumPy arrays and back, also those of a type that NumPy lacks."""
+"""Converts tensors to NumPy arrays and back, also those of a type that NumPy lacks."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def to_array(tensor: object) -> NDArray[Any]:
 
 
 def from_array(array: ArrayLike) -> torch.Tensor:
-    """It owns its memory, which an in-place op may write."""
+    """Copy an array into a tensor that owns its memory, since an in-place op may write to it."""
     array = np.array(array, order="C")
     if (name := array.dtype.name).startswith(("bfloat", "float8")):
         tensor = torch.from_numpy(array.view(_SAME_SIZE[array.itemsize])).view(getattr(torch, name))
@@ -34,14 +34,14 @@ def from_array(array: ArrayLike) -> torch.Tensor:
 
 
 def is_changed_by_transfer(example: object) -> bool:
-    """A number arrives as a tensor, and every tensor arrives contiguous."""
+    """Whether such a value arrives in another form: a number as a tensor, and a strided tensor contiguous."""
     if isinstance(example, torch.Tensor):
         return example.layout == torch.strided and _is_static(example) and not example.is_contiguous()
     return example is not None
 
 
 def as_sent(value: object, example: object) -> object:
-    """A received value in the form that the graph was traced with, since a `view` depends on strides."""
+    """Give a received value the form that the graph was traced with, since a `view` depends on strides."""
     if not isinstance(value, torch.Tensor) or not hasattr(value, _RECEIVED):
         return value
     if not isinstance(example, torch.Tensor):

@@ -33,7 +33,7 @@ WARM_UPS = 3
 
 
 class TorchModel(Model):
-    """`model` is a `.pt2` file, a module or an `ExportedProgram`.
+    """A PyTorch model with its inputs. `model` is a `.pt2` file, a module or an `ExportedProgram`.
 
     `inputs` is a tensor, a tuple of them or a dict of keywords; a file or a program has its own. `device` defaults to
     the one that the model is on, and for a file to an accelerator if there is one. `seed` is for random ops.
@@ -63,7 +63,7 @@ class TorchModel(Model):
         return self._data or saved(runnable.exported, [runnable.placeholders[name] for name in runnable.user_inputs])
 
     def save(self, path: FilePath) -> None:
-        """As a `.pt2` file, with the weights and the inputs."""
+        """Write a `.pt2` file with the weights and the inputs."""
         write_file(path, self._archive())
 
     def graph(self) -> Graph:
@@ -71,7 +71,7 @@ class TorchModel(Model):
         return load_graph(self._runnable.graph, hardware=hardware)
 
     def profile(self, repeats: int) -> Graph:
-        """On a CPU, the median of each op's time inside the compiled function that runs it."""
+        """Measure each op. On a CPU, that is its median time inside the compiled function that runs it."""
         graph = self.graph()
         if self.device != "cpu":
             return torch_device_costs.profile(self._runnable, graph, self._place, repeats)
@@ -101,7 +101,7 @@ class TorchModel(Model):
             return self._eager()
 
     def baselines(self, cores: int) -> Mapping[str, RunnerFactory]:
-        """Both as one compiled call and eagerly, since either may be the faster."""
+        """List runners of the model both as one compiled call and eagerly, since either may be the faster."""
         if self.device != "cpu":
             one_stream = torch_captured.one_stream(self._runnable, self._place)
             return {SEQUENTIAL: one_stream, "eager": partial(self._eagerly, torch.get_num_threads())}
@@ -139,13 +139,12 @@ class TorchModel(Model):
         return [self._runnable.signature(ops) for ops in segments]
 
     def require_separable(self, ops_by_device: Mapping[int, Sequence[str]]) -> None:
-        """Raise `InputError` if the outputs would change because those devices share no memory."""
         device_of = {op: device for device, ops in ops_by_device.items() for op in ops}
         runnable = self._runnable
         torch_memory.require_separable(runnable.program, list(runnable.calls), device_of, runnable.outputs)
 
     def calling_thread(self) -> AbstractContextManager[None]:
-        """While this is open, kernels on this thread need not put back its number of threads after each call."""
+        """Restore the thread count at the end, so that kernels need not do so after each call."""
         return thread_count_restored()
 
     def kernel(self, ops: Sequence[str], signature: Signature) -> Kernel:
@@ -155,7 +154,7 @@ class TorchModel(Model):
         return None if self.device == "cpu" else torch_captured.on_streams(self._runnable, plan, self._place)
 
     def device_hardware(self) -> Hardware:
-        """The preset for the accelerator, with the costs of events and streams measured on it."""
+        """Return the accelerator's preset, with the costs of events and streams measured on it."""
         if self.device == "cpu":
             raise InputError(f"{self.name} is on the CPU, which has no device streams; choose the device cuda or npu")
         return torch_device_costs.measured_hardware(self._place)

@@ -1,4 +1,4 @@
-"""A plan on the streams of a GPU or an NPU, captured as a device graph."""
+"""Runs a plan on the streams of a GPU or an NPU, captured as a device graph."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext

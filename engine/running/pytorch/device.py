@@ -1,4 +1,4 @@
-"""A GPU or an NPU: whether it is there, its random numbers, and captured graphs on it."""
+"""Finds a GPU or an NPU, seeds its random numbers, and captures graphs on it."""
 
 import contextlib
 import importlib
@@ -27,7 +27,7 @@ def _count(kind: str) -> int:
 
 
 def present(name: str) -> torch.device:
-    """`cpu`, `cuda`, `npu:1` and so on, as a `torch.device`."""
+    """Turn `cpu`, `cuda`, `npu:1` and so on into a `torch.device`. Raises `InputError` if this machine lacks it."""
     kind, colon, index = str(name).partition(":")
     if kind not in ("cpu", *_NEEDS) or (colon and not index.isdecimal()):
         raise InputError(f"there is no device {quote(name)}; choose cpu, cuda or npu, or one such as cuda:1")
@@ -44,7 +44,7 @@ def best() -> torch.device:
 
 @contextlib.contextmanager
 def seeded(device: torch.device, seed: int) -> Iterator[None]:
-    """The caller's random numbers go on afterwards as if nothing had been drawn."""
+    """Seed the generators within the block. The caller's random numbers go on afterwards as if none were drawn."""
     with torch.random.fork_rng(devices=[], device_type="cpu"), contextlib.ExitStack() as stack:
         torch.default_generator.manual_seed(seed)
         if device.type != "cpu":
@@ -56,7 +56,7 @@ def seeded(device: torch.device, seed: int) -> Iterator[None]:
 
 
 def graph_of(device: torch.device, work: Callable[[], object]) -> torch.cuda.CUDAGraph:
-    """`work` as a device graph. It first runs a few times, so that libraries set themselves up outside the capture."""
+    """Capture `work` as a device graph. It first runs a few times, so that libraries start up outside the capture."""
     module = backend(device)
     stream = module.Stream(device=device)
     stream.wait_stream(module.current_stream(device))

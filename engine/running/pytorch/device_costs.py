@@ -1,4 +1,4 @@
-"""What ops, events and streams cost on a GPU or an NPU, from captured graphs."""
+"""Measures what ops, events and streams cost on a GPU or an NPU, by replaying captured graphs."""
 
 import statistics
 import warnings
@@ -25,6 +25,7 @@ HOPS, COPIES, REPLAYS = 100, 10, 20
 
 
 def chip(device: torch.device) -> Hardware:
+    """Return the device's preset, or else the nearest one, with a warning."""
     module = torch_device.backend(device)
     if found := chip_preset(name := module.get_device_name(device)):
         return found
@@ -35,7 +36,7 @@ def chip(device: torch.device) -> Hardware:
 
 
 def _replay_ns(device: torch.device, work: Callable[[], object], replays: int = REPLAYS) -> float:
-    """The median, by the device's clock."""
+    """Capture `work`, and return the median time of its replays by the device's clock."""
     module, samples = torch_device.backend(device), []
     with module.device(device):
         graph = torch_device.graph_of(device, work)
@@ -50,7 +51,7 @@ def _replay_ns(device: torch.device, work: Callable[[], object], replays: int = 
 
 
 def measured_hardware(device: torch.device) -> Hardware:
-    """A chain of tiny kernels, once on one stream and once changing stream at each; and a chain of forks and joins.
+    """Time a chain of tiny kernels on one stream, alternating between two, and with forks and joins.
 
     A captured wait has no cost apart from its event's, so all of that is put down as latency.
     """
@@ -93,7 +94,7 @@ def measured_hardware(device: torch.device) -> Hardware:
 
 
 def profile(runnable: RunnableProgram, graph: Graph, device: torch.device, repeats: int) -> Graph:
-    """Each op is captured several times in a row, on its real inputs, and replayed. Demands stay as estimated."""
+    """Time each op by capturing it several times in a row, on its real inputs. Demands stay as estimated."""
     durations_ns: dict[str, int] = {}
     has_work = {op.name for op in graph.ops if not op.work or op.work.kind != "none"}
 
@@ -117,7 +118,7 @@ def profile(runnable: RunnableProgram, graph: Graph, device: torch.device, repea
 
 
 def _each_ns(device: torch.device, call: Callable[[], object], repeats: int) -> int:
-    """The difference of two lengths, which is free of the cost of launching a graph."""
+    """Time one call as the difference of a long and a short graph, which cancels the cost of a graph's launch."""
 
     def repeated(times: int) -> None:
         for _ in range(times):

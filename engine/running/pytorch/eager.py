@@ -1,4 +1,4 @@
-"""The plain model, run as its user would run it."""
+"""Runs the model without a plan, as its user would."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -14,7 +14,7 @@ from streamplan.running.pytorch.program import RunnableProgram
 
 
 class Eager:
-    """`call` runs the user's module. Without one, the program is run call by call."""
+    """A `Runner` in eager mode. `call` runs the user's module; without one, the program is run call by call."""
 
     def __init__(self, runnable: RunnableProgram, call: Callable[[], object] | None, device: torch.device) -> None:
         self._runnable, self._device = runnable, device
@@ -26,7 +26,7 @@ class Eager:
         return list(compress(results, self._returned))
 
     def __call__(self) -> Tensors:
-        """Buffers, inputs and the random generator are left as they were."""
+        """Run once, and leave buffers, inputs and the random generator as they were."""
         state = self._runnable.state
         before = state.fresh()
         seeded = torch_device.seeded(self._device, state.seed) if self._runnable.random else nullcontext()

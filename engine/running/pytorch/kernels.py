@@ -1,4 +1,4 @@
-"""Some ops of a program as one call."""
+"""Compiles a segment of a program's ops into one call."""
 
 import itertools
 import threading
@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from streamplan.importers.pytorch.blocks import attribute_of, autocast_of, kernel_of, picked_by
-from streamplan.importers.pytorch.exported import parts
+from streamplan.importers.pytorch.blocks import attribute_of, autocast_of, kernel_of, parts, picked_by
 from streamplan.importers.pytorch.library import cause
 from streamplan.models.errors import quote
 from streamplan.running.backend import RunError, Signature
@@ -21,7 +20,7 @@ from streamplan.running.pytorch.threads import keep_one_thread, set_thread_count
 
 
 class Piece:
-    """Calls that TorchScript makes, or one that only Python can."""
+    """Consecutive calls that run as one TorchScript function, or a single call that only Python can make."""
 
     def __init__(self, runnable: RunnableProgram, calls: Sequence[fx.Node], timed: bool, scripted: bool) -> None:
         self.calls, self.timed, self.scripted, self._op_of = calls, timed, scripted, runnable.op_of
@@ -61,6 +60,8 @@ class Piece:
 
 
 def _pieces(runnable: RunnableProgram, calls: Sequence[fx.Node], timed: bool) -> list[Piece]:
+    """Cover the calls with as few pieces as TorchScript allows."""
+
     def attempt(some: Sequence[fx.Node]) -> Piece | None:
         try:
             return Piece(runnable, some, timed, scripted=True)
@@ -78,7 +79,7 @@ def _pieces(runnable: RunnableProgram, calls: Sequence[fx.Node], timed: bool) ->
 
 
 class SegmentKernel:
-    """A kernel. If `timed`, each run leaves the duration of each op in `durations_ns`."""
+    """Runs a segment's ops on one thread. If `timed`, each run leaves the ops' durations in `durations_ns`."""
 
     def __init__(
         self, runnable: RunnableProgram, ops: Sequence[str], signature: Signature, timed: bool = False
@@ -113,7 +114,7 @@ class SegmentKernel:
         return self.run(inputs)
 
     def run(self, inputs: Sequence[object]) -> Sequence[object]:
-        """With as many threads as the caller has."""
+        """Run the ops with whatever thread count the caller has set."""
         values = self._held.copy()
         values.update(zip(self._signature.inputs, inputs, strict=True))
         for name, example in self._reformed.items():

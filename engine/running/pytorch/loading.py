@@ -1,4 +1,4 @@
-"""From a file, a module or a program to a program on its device, with its inputs; and back to a file."""
+"""Opens a file, a module or a program as an `ExportedProgram` on its device, with its inputs; and saves one."""
 
 import contextlib
 import copy
@@ -61,7 +61,7 @@ def opened(model: ModelSource, inputs: object, device: str | None) -> OpenedProg
         return _placed(name, name, model, given, place or _device_of(model), model.example_inputs)
     if not isinstance(model, torch.nn.Module):
         raise InputError(f"a {name} is no PyTorch model; give a .pt2 file, a module or an ExportedProgram")
-    arguments, keywords = given = pytree.tree_map_only(torch.Tensor, _own, given or ((), {}))
+    arguments, keywords = given = pytree.tree_map_only(torch.Tensor, _cloned, given or ((), {}))
     exported = export(model, arguments, keywords)
     own = _device_of(exported)
     if place is not None and place != own:
@@ -69,7 +69,7 @@ def opened(model: ModelSource, inputs: object, device: str | None) -> OpenedProg
     return OpenedProgram(name, name, exported, pytree.tree_leaves(given), own, partial(model, *arguments, **keywords))
 
 
-def _own(tensor: torch.Tensor) -> torch.Tensor:
+def _cloned(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().clone()
 
 
@@ -88,12 +88,14 @@ def _placed(
 ) -> OpenedProgram:
     if _device_of(exported) != place:
         exported = move_to_device_pass(copy.deepcopy(exported), place)
-    flat = [_own(one).to(place) if torch.is_tensor(one) else one for one in _in_order(where, exported, given, examples)]
+    flat = [
+        _cloned(one).to(place) if torch.is_tensor(one) else one for one in _in_order(where, exported, given, examples)
+    ]
     return OpenedProgram(name, where, exported, flat, place)
 
 
 def _in_order(where: str, exported: ExportedProgram, given: Arguments, examples: Arguments | None) -> list[object]:
-    """Keywords may come in any order. They are those of the examples, or the names of the program's inputs."""
+    """Flatten the inputs in the program's order. Keywords are those of the examples, or the inputs' own names."""
     arguments, keywords = given
     names = [spec.arg.name for spec in exported.graph_signature.input_specs if spec.kind.name == "USER_INPUT"]
     flat: list[object] = pytree.tree_leaves(tuple(arguments))

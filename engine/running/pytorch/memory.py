@@ -1,4 +1,4 @@
-"""Which memory a program writes in place, and what that forbids when its ops are in several processes."""
+"""Finds the memory that a program writes in place, and refuses splits between processes that would lose a write."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ _ADVICE = "give both ops one group, or export the model after run_decompositions
 
 
 def _accesses(program: TorchProgram) -> Iterator[tuple[Call, list[str], list[str]]]:
-    """Each call, the values that it writes, and those whose memory its outputs may share."""
+    """Yield each call with the values that it writes, and those whose memory its outputs may share."""
     for call in program.calls:
         effects = effects_of(call)
         writes, shares = (
@@ -22,7 +22,7 @@ def _accesses(program: TorchProgram) -> Iterator[tuple[Call, list[str], list[str
 
 
 def written(program: TorchProgram) -> set[str]:
-    """The values whose memory some call writes, directly or through a view. Weights of one storage go together."""
+    """Find the values that some call writes, directly or through a view. Weights of one storage go together."""
     bases: dict[str, set[str]] = {}
     found = set[str]()
     for call, writes, shares in _accesses(program):
@@ -36,7 +36,7 @@ def written(program: TorchProgram) -> set[str]:
 def require_separable(
     program: TorchProgram, names: Sequence[str], device_of: Mapping[str, int], outputs: Sequence[str]
 ) -> None:
-    """A tensor that is sent is a copy. Refuse the split if some op, or an output, would miss a write because of it."""
+    """Refuse a split over devices in which an op or an output would miss a write, as a sent tensor is a copy."""
     _require_one_generator(program, names, device_of)
     # A copy is a storage and the route by which it reached a device. It has the writes made before it was sent.
     copies: dict[str, set[tuple[str, str]]] = {}

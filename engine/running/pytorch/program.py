@@ -1,4 +1,4 @@
-"""An exported program with its tensors, by the names of the graph's ops."""
+"""Binds an exported program to its tensors, and finds its nodes by the names of the graph's ops."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ from torch import fx
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from streamplan.importers.pytorch.blocks import open_blocks
+from streamplan.importers.pytorch.blocks import open_blocks, parts
 from streamplan.importers.pytorch.effects import effects_of
-from streamplan.importers.pytorch.exported import parts, program_of
+from streamplan.importers.pytorch.exported import program_of
 from streamplan.importers.pytorch.ops import ProgramSource
 from streamplan.models.errors import InputError, quote, suggestion
 from streamplan.running.backend import Signature
@@ -61,7 +61,7 @@ class RunnableProgram:
         return {name: values[name] for name in names}
 
     def named(self, results: Sequence[Any]) -> dict[str, Any]:
-        """From all that the model returns, flattened."""
+        """Pick the outputs by name from all that the model returns, flattened."""
         return {name: results[at] for name, at in self._places.items()}
 
     def nodes_of(self, ops: Sequence[str]) -> list[fx.Node]:
@@ -71,13 +71,13 @@ class RunnableProgram:
         return [self.calls[op] for op in ops]
 
     def border(self, calls: Sequence[fx.Node]) -> tuple[list[fx.Node], list[fx.Node]]:
-        """The nodes that these calls read from outside, and their own that are read outside."""
+        """Return the nodes that these calls read from outside, and their own nodes that are read outside."""
         own = dict.fromkeys(one for call in calls for one in (call, *parts(call)))
         read = dict.fromkeys(itertools.chain.from_iterable(call.all_input_nodes for call in calls))
         return [node for node in read if node not in own], [node for node in own if node.users.keys() - own.keys()]
 
     def signature(self, ops: Sequence[str]) -> Signature:
-        """Kernels hold the weights, and the inputs that the model writes to."""
+        """Name what these ops take and give. Weights, and inputs that the model writes, stay inside kernels."""
         taken, given = self.border(self.nodes_of(ops))
         passed = (node.name for node in taken if node in self.op_of or node.name in self.inputs)
         return Signature(tuple(passed), tuple(node.name for node in given))

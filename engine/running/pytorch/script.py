@@ -1,4 +1,4 @@
-"""Consecutive ATen calls as one TorchScript function, which runs in C++ and holds no GIL.
+"""Compiles consecutive ATen calls into one TorchScript function, which runs in C++ and holds no GIL.
 
 The source is made of numbered variables, literals and the names of registered operators alone. It is compiled by
 `torch.jit.CompilationUnit`, and run with the optimiser off, so its kernels are those that were planned.
@@ -13,8 +13,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from streamplan.importers.pytorch.blocks import kernel_of, picked_by
-from streamplan.importers.pytorch.exported import parts
+from streamplan.importers.pytorch.blocks import kernel_of, parts, picked_by
 
 _NUMBERS = ((bool | torch.SymBool, "bool"), (int | torch.SymInt, "int"), (float | torch.SymFloat, "float"))
 _SYMBOLS = {operator.add: "+", operator.sub: "-", operator.mul: "*", operator.floordiv: "//", operator.mod: "%"}
@@ -60,7 +59,7 @@ def script(
 
 
 def failed_call(calls: Sequence[fx.Node], timed: bool, error: BaseException) -> fx.Node:
-    """The call that the interpreter's traceback points at."""
+    """Find the call that TorchScript's traceback points at."""
     line = int(found[1]) - 2 if (found := re.search(r'File "<string>", line (\d+)', str(error))) else 0
     for call in calls:
         if (line := line - (1 + timed + len(parts(call)))) < 0:

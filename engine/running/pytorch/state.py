@@ -1,4 +1,4 @@
-"""What a run changes beside its outputs: buffers, inputs and the random generator. Each run starts them afresh."""
+"""Gives each run a fresh copy of what runs change beside their outputs: buffers, inputs and the random generator."""
 
 import copy
 import threading
@@ -8,7 +8,7 @@ import torch
 
 
 class MutableState:
-    """Kernels write to copies. A run has begun when an op asks for them that has had them before."""
+    """Hands out the copies that kernels write to. An op that asks a second time marks the start of a new run."""
 
     def __init__(self, originals: Mapping[str, torch.Tensor], seed: int) -> None:
         self.originals, self.seed = originals, seed

@@ -1,4 +1,4 @@
-"""How many threads PyTorch gives one op.
+"""Sets how many threads PyTorch gives one op.
 
 With OpenMP the number belongs to the calling thread, but setting it also sets the number that new threads start with,
 and empties oneDNN's caches. So a stream's thread sets it once, and puts back what new threads get.
@@ -22,7 +22,7 @@ _RESTORERS = _Restorers()
 
 @contextmanager
 def thread_count_restored() -> Iterator[None]:
-    """Until the end, runs on this thread leave its number as they set it. Then the caller's own is put back."""
+    """Restore this thread's count at the end. Until then, runs on it may leave the count as they set it."""
     before = torch.get_num_threads()
     _RESTORERS.open += 1
     try:
@@ -49,7 +49,7 @@ def threads(count: int) -> Iterator[None]:
 
 
 def keep_one_thread() -> None:
-    """For the rest of the calling thread's life."""
+    """Set the count to one for the rest of the calling thread's life, and keep the default of new threads."""
     with _SETTING:
         before = torch.get_num_threads()
         torch.set_num_threads(1)
