@@ -67,7 +67,7 @@ class Graph:
         self._check_names()
         self._check_sizes()
         if len(self.order) < len(self.ops):
-            cycle = [self.ops[at].name for at in find_cycle(self._given_predecessors(), self.order)]
+            cycle = [self.ops[at].name for at in find_cycle(self.edge_predecessors(), self.order)]
             raise InputError(f"the graph has a cycle, {listing(cycle, ' -> ', 24)}; remove one of these edges")
 
     def __repr__(self) -> str:
@@ -86,7 +86,7 @@ class Graph:
     @cached_property
     def order(self) -> Sequence[int]:
         """The graph order: the topological order that always takes the first ready op in `ops`."""
-        before = self._given_predecessors()
+        before = self.edge_predecessors()
         return tuple(lowest_first_order(before, invert(before)))
 
     @cached_property
@@ -105,7 +105,7 @@ class Graph:
         """The ops that nothing on one device waits for: marked so, taking no time, and following only such ops."""
         found: set[int] = set()
         if any(op.streamless for op in self.ops):
-            before = self._given_predecessors()
+            before = self.edge_predecessors()
             for at in self.order:
                 op = self.ops[at]
                 if op.streamless and not (op.duration_ns or op.modes or op.collective) and found.issuperset(before[at]):
@@ -128,7 +128,7 @@ class Graph:
             digest.update(ascii(rules).encode())
         return f"sha256:{digest.hexdigest()}"
 
-    def _given_predecessors(self) -> list[list[int]]:
+    def edge_predecessors(self) -> list[list[int]]:
         before: list[list[int]] = [[] for _ in self.ops]
         for edge in self.edges:
             before[self.index[edge.target]].append(self.index[edge.source])

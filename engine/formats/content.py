@@ -64,7 +64,8 @@ def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     except (gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path}: the gzip file is truncated or damaged ({error}); save or copy it again") from None
     except (OSError, UnicodeEncodeError) as error:
-        raise InputError(f"{path}: cannot read it ({cause(error)}); check the path and its permissions") from None
+        cause = str(getattr(error, "strerror", None) or error).lower()
+        raise InputError(f"{path}: cannot read it ({cause}); check the path and its permissions") from None
 
 
 def is_regular(file: IO[bytes]) -> bool:
@@ -108,7 +109,3 @@ def chunks(content: IO[bytes], file: IO[bytes], path: object, max_bytes: int) ->
             raise InputError(f"{path}: it gives more than {limit}, the limit; save it as a plain file, or give a part")
         yield chunk
         chunk = content.read(_PIECE)
-
-
-def cause(error: Exception) -> str:
-    return str(getattr(error, "strerror", None) or error).lower()

@@ -6,10 +6,10 @@ from dataclasses import replace
 from streamplan.importers.source import GraphSource
 from streamplan.models.errors import InputError, listing, quote, warn
 from streamplan.models.graph import Graph
+from streamplan.profiles.device.join import MIN_MATCHED_SHARE
 from streamplan.profiles.matching import Matching, match
 from streamplan.profiles.onnx_runtime import RuntimeProfile
 
-MIN_MATCHED_SHARE = 0.5
 _SAVE = "set optimized_model_filepath in the session that is profiled, and give the model that it saves"
 _MATRIX = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "RNN", "Attention", "Einsum")
 _INSERTED = ("Cast", "Memcpy", "Reorder", "Transpose", "Reshape", "QuantizeLinear", "DequantizeLinear")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from streamplan.catalog.zoo import experts, inception, llama, nasnet, random_graphs, recommenders, resnet, transformers
 from streamplan.catalog.zoo.builder import Builder
 from streamplan.catalog.zoo.model import ZooModel, folded
+from streamplan.formats.documents import reading
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.graph import Graph
 
@@ -46,9 +47,7 @@ def zoo_graph(name: str, dims: Mapping[str, int]) -> Graph:
     """Build a model's graph. Its ops have their work, and no durations yet."""
     model = zoo_model(name)
     builder = Builder()
-    try:
+    with reading(f"{PREFIX}{model.name}"):
         sizes = model.dims(dims)
         model.build(builder, **sizes)
-    except InputError as error:
-        raise InputError(f"{PREFIX}{model.name}: {error}") from None
     return builder.graph(model.name, {"zoo": model.name, "dims": sizes})

@@ -29,7 +29,7 @@ OPEN = "open"
 def read(data: bytes, where: str) -> "GeDump":
     if data.startswith(b"IMOD"):
         flags = shlex.join([f"--om={where}", f"--json={where}.json"])
-        raise InputError(f"this is a binary offline model; turn it into JSON and give that: atc --mode=1 {flags}")
+        raise InputError(f"this is a compiled Ascend model; turn it into JSON and give that: atc --mode=1 {flags}")
     text = text_of(data, where)
     if re.match(r"\s*\{", text):
         dump, chip = model.parse_atc_json(parse_json(data, where))

@@ -159,7 +159,7 @@ def _merged(graph: Graph, profiles: _Profiles) -> Graph:
 
 def _absorb(graph: Graph, kernels_at: dict[str, list[int]], kernels: Sequence[CompiledKernel]) -> dict[str, int]:
     """Put the nodes that lie between two nodes of a kernel into it. Return the last kernel at or before each node."""
-    before = _predecessors(graph)
+    before = graph.edge_predecessors()
     after, latest, earliest = invert(before), [-1] * len(before), [len(kernels)] * len(before)
     for at in graph.order:
         latest[at] = max(kernels_at.get(graph.ops[at].name) or [latest[other] for other in before[at]], default=-1)
@@ -227,7 +227,7 @@ def _unseen(graph: Graph, kernels: Sequence[CompiledKernel]) -> set[str]:
     Those are collectives, and all before the first kernels or after the last if a matrix product is among them
     and no kernel at that end of the profile could be it.
     """
-    before, timed = _predecessors(graph), {node for kernel in kernels for node in kernel.nodes}
+    before, timed = graph.edge_predecessors(), {node for kernel in kernels for node in kernel.nodes}
     informative = [kernel for kernel in kernels if kernel.nodes or not kernel.is_auxiliary]
     unseen = {op.name for op in graph.ops if op.collective and op.name not in timed}
     for order, neighbours, end in ((graph.order, before, 0), (graph.order[::-1], invert(before), -1)):
@@ -259,10 +259,3 @@ def _warn_of_missing(graph: Graph, result: Graph, named: Collection[str], where:
 
 def _is_matrix(op: Op) -> bool:
     return bool(op.duration_ns and op.work and op.work.kind == "matrix")
-
-
-def _predecessors(graph: Graph) -> list[list[int]]:
-    before: list[list[int]] = [[] for _ in graph.ops]
-    for edge in graph.edges:
-        before[graph.index[edge.target]].append(graph.index[edge.source])
-    return before

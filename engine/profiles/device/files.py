@@ -10,9 +10,6 @@ from streamplan.models.errors import InputError
 from streamplan.profiles.device import database, table, trace
 from streamplan.profiles.device.tasks import ReadProgress, Tasks
 
-READERS = (trace.read, table.read)
-"""Each adds a file's tasks, or returns False if the format is not its own."""
-
 # A folder holds one run in several forms. Traces come last, because they have no core counts.
 _FORMS = (
     r"kernel_details.*\.csv",
@@ -44,7 +41,7 @@ def read_tasks(source: str | os.PathLike[str], progress: ReadProgress | None = N
             database.read(file, tasks, rank, report)
             continue
         with open_text(file) as stream:
-            if not any(read(stream, file, tasks, rank, report) for read in READERS):
+            if not any(read(stream, file, tasks, rank, report) for read in (trace.read, table.read)):
                 raise InputError(
                     f"{file}: it is not a profile, or no row names its Name and Duration(us) columns; "
                     "give op_summary_*.csv, kernel_details.csv, the profiler's .db, a trace, or their folder"

@@ -10,7 +10,7 @@ from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Device, Hardware, Link
 from streamplan.models.op import Op
 from streamplan.models.request import Request
-from streamplan.transforms.compression import compressed_variants
+from streamplan.transforms.compression.variants import compressed_variants
 
 LINKED = Hardware(link=Link(1, 1000))
 

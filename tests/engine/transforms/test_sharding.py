@@ -14,7 +14,7 @@ from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware, Link
 from streamplan.models.op import Op, resident_bytes
 from streamplan.models.request import Request
-from streamplan.transforms.sharding import shard
+from streamplan.transforms.sharding.build import shard
 
 LINKED = Hardware(link=Link(1, 1000))
 

@@ -129,7 +129,7 @@ def _improve(search: MappingSearch, budget: Budget, sites: Sequence[Site]) -> St
 
 def _compress(search: MappingSearch) -> None:
     """Offer each mapping with its transfers compressed where that may pay."""
-    from streamplan.transforms.compression import compressed_variants
+    from streamplan.transforms.compression.variants import compressed_variants
 
     budget, leaders = search.budget, {count: search.best_for(count) for count, _ in search.found}
     for found in sorted(search.found.values(), key=lambda found: found.rank):

@@ -79,7 +79,7 @@ class Sites:
         return Site(derived.graph, problem, count, Mapping(range(problem.size), device))
 
     def _split(self, count: int, device_ids: tuple[int, ...]) -> list[Site]:
-        from streamplan.transforms.sharding import shard
+        from streamplan.transforms.sharding.build import shard
 
         if (sharded := shard(self.board.graph, self.board.hardware, device_ids)) is None:
             if self.board.request.method == TENSOR_PARALLEL:
