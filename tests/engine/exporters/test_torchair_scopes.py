@@ -246,7 +246,7 @@ def test_estimated_limits_apply_though_they_also_lower_the_share_of_bandwidth(co
     graph = streamplan.from_torch(large, hardware="ascend-910b3")
     graph = streamplan.load_graph(graph, estimate_modes=True)
     op = next(op for op in graph.ops if "up/linear" in op.name)
-    demand = op.modes[len(op.modes) // 2].demand
+    demand = min((mode.demand for mode in op.modes), key=lambda one: one["aic"])
     assert demand.get("hbm", 0) < op.demand["hbm"]
     with_limit = replace(scattered(graph, 0), core_limits={op.name: demand})
     built = convert("experts", with_limit, graph)
