@@ -84,6 +84,8 @@ def _count(streams: int) -> str:
 def _ground_rules(job: ExportRequest, recipe: Recipe, calls: Calls) -> Iterator[str]:
     yield "## Once for the model"
     rule = "What no change names stays on stream 0, the main one, and every stream keeps the order of the source."
+    if any(change.edits[0].kind == "deal" for change in recipe.stages[-1].changes[:-1]):
+        rule += " A later change may move what a deal leaves on stream 0."
     stream = recipe.stages[0].source.stream
     labels = {op.stream: stream[at] for at, place in enumerate(job.graph.order) for op in [job.graph.ops[place]]}
     labels.pop(None, None)
