@@ -24,6 +24,7 @@ from torch.utils import _pytree as pytree
 
 from streamplan.importers.pytorch.blocks import attribute_of, open_blocks
 
+Exportable = torch.nn.Module | ExportedProgram
 _MUTATIONS = ("BUFFER_MUTATION", "PARAMETER_MUTATION", "USER_INPUT_MUTATION")
 
 
@@ -37,9 +38,7 @@ class PlannedProgram(torch.nn.Module):
     flat: fx.GraphModule
     """The exported graph module with its blocks opened."""
 
-    def __init__(
-        self, exported: torch.nn.Module | ExportedProgram, plan: Mapping[str, Any], example_inputs: object = ()
-    ) -> None:
+    def __init__(self, exported: Exportable, plan: Mapping[str, Any], example_inputs: object = ()) -> None:
         super().__init__()
         self.exported, self.plan = _exported(exported, example_inputs), plan
         # Not as a child module: the bodies of its branches are no part of this one's state.
@@ -99,7 +98,7 @@ def producer_of(node: fx.Node) -> fx.Node:
     return node
 
 
-def _exported(model: torch.nn.Module | ExportedProgram, example_inputs: object) -> ExportedProgram:
+def _exported(model: Exportable, example_inputs: object) -> ExportedProgram:
     if isinstance(model, ExportedProgram):
         return model
     with torch.no_grad():

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import fx
-from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from streamplan.exporters.pytorch.program import PlanError, PlannedProgram, producer_of
+from streamplan.exporters.pytorch.program import Exportable, PlanError, PlannedProgram, producer_of
 from streamplan.importers.pytorch.blocks import attribute_of, kernel_of, parts
 
 
@@ -34,12 +33,7 @@ class PlannedModule(PlannedProgram):
     """
 
     def __init__(
-        self,
-        exported: torch.nn.Module | ExportedProgram,
-        plan_data: Mapping[str, Any],
-        backend: Any = None,
-        *,
-        example_inputs: object = (),
+        self, exported: Exportable, plan_data: Mapping[str, Any], backend: Any = None, *, example_inputs: object = ()
     ) -> None:
         super().__init__(exported, plan_data, example_inputs)
         self.backend, self._side_streams = backend, dict[torch.device, list[torch.Stream]]()

@@ -17,9 +17,8 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.export import ExportedProgram
 
-from streamplan.exporters.pytorch.program import PlanError, PlannedProgram
+from streamplan.exporters.pytorch.program import Exportable, PlanError, PlannedProgram
 from streamplan.exporters.pytorch.torchair_graph import OP_ATTRIBUTE, STREAM_ATTRIBUTE, apply_order, stream_label
 from streamplan.importers.pytorch.blocks import attribute_of, kernel_of, parts, picked_by
 
@@ -36,12 +35,7 @@ class ScopedModule(PlannedProgram):
     """
 
     def __init__(
-        self,
-        exported: torch.nn.Module | ExportedProgram,
-        plan_data: Mapping[str, Any],
-        config: Any = None,
-        *,
-        example_inputs: object = (),
+        self, exported: Exportable, plan_data: Mapping[str, Any], config: Any = None, *, example_inputs: object = ()
     ) -> None:
         super().__init__(exported, plan_data, example_inputs)
         torchair = importlib.import_module("torchair")

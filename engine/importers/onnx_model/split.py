@@ -68,7 +68,8 @@ class Splitter:
 
         The last part also gives the model's outputs that no part makes.
         """
-        home = {name: part for part, nodes in enumerate(parts) for at in nodes for name in self._made(at)}
+        all_nodes = self.source.nodes
+        home = {name: part for part, nodes in enumerate(parts) for at in nodes for name in all_nodes[at].outputs}
         gives: list[dict[str, None]] = [{} for _ in parts]
         for name in self.outputs:
             gives[home.get(name, -1)][name] = None
@@ -107,9 +108,6 @@ class Splitter:
             for name in names:
                 listed.add(name=name, type=types.get(name))
         return part
-
-    def _made(self, at: int) -> Sequence[str]:
-        return self.source.nodes[at].outputs
 
     def _closure(
         self, nodes: Sequence[int], wanted: Iterable[str], is_given: Callable[[str], bool]

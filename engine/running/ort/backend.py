@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from onnx import ModelProto, helper
+from onnxruntime import SessionOptions
 
 from streamplan.catalog.presets import preset
 from streamplan.costs.roofline import price
@@ -26,9 +26,6 @@ from streamplan.running.ort.profile import profiled_graph
 from streamplan.running.ort.segments import SegmentSessions
 from streamplan.running.scratch import full_disk_reported
 from streamplan.system.outputs import Outputs, Ownership
-
-if TYPE_CHECKING:
-    from onnxruntime import SessionOptions
 
 
 class OnnxModel(Model):
@@ -49,7 +46,6 @@ class OnnxModel(Model):
         seed: int = 0,
         optimise: bool = False,
     ) -> None:
-        sessions.require_runtime()
         plain = open_splitter(path)
         self.name = Path(path).name.removesuffix(".gz").removesuffix(".onnx")
         self._path, self._where = Path(path).absolute(), os.fspath(path)
@@ -116,7 +112,7 @@ class OnnxModel(Model):
         outputs.write(files | {os.fspath(path): model.SerializeToString()})
 
     @contextmanager
-    def _whole(self, options: Callable[[], "SessionOptions"]) -> Iterator[Runner]:
+    def _whole(self, options: Callable[[], SessionOptions]) -> Iterator[Runner]:
         plain = open_splitter(self._path)
         session = sessions.open_session(self._specialised(plain), plain.folder, options(), self._where)
         outputs, tensors = plain.outputs, list(self._inputs.values())

@@ -6,18 +6,15 @@ plan. So no weight crosses a cut, and ONNX Runtime can pack it as it would in th
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from onnx import ModelProto, TensorProto, TypeProto, numpy_helper
+from onnxruntime import InferenceSession, SessionOptions
 
 from streamplan.importers.onnx_model.protos import is_random, is_standard, named_type
 from streamplan.importers.onnx_model.split import Boundary, Splitter
 from streamplan.running.backend import Kernel, Signature, Tensors
 from streamplan.running.ort import sessions
-
-if TYPE_CHECKING:
-    from onnxruntime import InferenceSession, SessionOptions
 
 _IN_NUMPY = {
     f"tensor({element})"
@@ -42,14 +39,16 @@ class SegmentSessions:
             return lambda _: ()
         nodes = self._running(self.splitter.positions(ops))
         part = self.splitter.extract(nodes, Boundary(signature.inputs, signature.outputs), *self._probed)
-        return sessions.caller(self.open(part, sessions.segment_options(self.level)), *_names(part))
+        return sessions.caller(
+            self.open(part, sessions.segment_options(self.level)), signature.inputs, signature.outputs
+        )
 
     def whole(self) -> ModelProto:
         """Extract the whole model as one segment."""
         nodes = self._running(range(len(self.splitter.names)))
         return self.splitter.extract(nodes, Boundary(tuple(self._inputs), self.splitter.outputs), *self._probed)
 
-    def open(self, part: ModelProto, options: "SessionOptions") -> "InferenceSession":
+    def open(self, part: ModelProto, options: SessionOptions) -> InferenceSession:
         return sessions.open_session(part, self.splitter.folder, options, self.splitter.where)
 
     def _running(self, positions: Iterable[int]) -> list[int]:
@@ -88,7 +87,3 @@ class SegmentSessions:
         )
         names = (node.output[0] for node in measuring if node.output[0] in arrays)
         return types, {name: numpy_helper.from_array(arrays[name], name) for name in names}
-
-
-def _names(part: ModelProto) -> tuple[list[str], list[str]]:
-    return [value.name for value in part.graph.input], [value.name for value in part.graph.output]

@@ -4,16 +4,13 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+import onnxruntime as ort
 from onnx import ModelProto
 
 from streamplan.models.errors import InputError, quote
 from streamplan.running.backend import Kernel, RunError, Tensors
-from streamplan.system import extras
-
-if TYPE_CHECKING:
-    from onnxruntime import InferenceSession, SessionOptions
 
 Level = Literal["DISABLE_ALL", "ENABLE_BASIC", "ENABLE_ALL"]
 _FATAL_ONLY = 4
@@ -21,14 +18,8 @@ _FAILED_NODE = re.compile(r"while running (\w+) node\. Name:'(.*?)' Status Messa
 _NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+\.(?:cc|h):\d+ (?:[^()]*\(.*?\)(?: const)? )?")
 
 
-def require_runtime() -> None:
-    extras.require("onnxruntime", "run", "running an ONNX model")
-
-
-def options(level: Level = "ENABLE_ALL", threads: int = 1) -> "SessionOptions":
+def options(level: Level = "ENABLE_ALL", threads: int = 1) -> ort.SessionOptions:
     """Make session options. Workers spin between runs, as by default: to stop them would slow small baselines."""
-    import onnxruntime as ort
-
     chosen = ort.SessionOptions()
     chosen.graph_optimization_level = getattr(ort.GraphOptimizationLevel, f"ORT_{level}")
     chosen.intra_op_num_threads = threads
@@ -37,16 +28,14 @@ def options(level: Level = "ENABLE_ALL", threads: int = 1) -> "SessionOptions":
     return chosen
 
 
-def parallel_options(threads: int) -> "SessionOptions":
-    import onnxruntime as ort
-
+def parallel_options(threads: int) -> ort.SessionOptions:
     chosen = options()
     chosen.execution_mode = ort.ExecutionMode.ORT_PARALLEL
     chosen.inter_op_num_threads = threads
     return chosen
 
 
-def segment_options(level: Level) -> "SessionOptions":
+def segment_options(level: Level) -> ort.SessionOptions:
     """Make options under which segments share one arena, and so reuse cached memory as one session would."""
     _register_arena()
     chosen = options(level)
@@ -54,9 +43,7 @@ def segment_options(level: Level) -> "SessionOptions":
     return chosen
 
 
-def open_session(model: ModelProto, folder: Path, chosen: "SessionOptions", where: str) -> "InferenceSession":
-    import onnxruntime as ort
-
+def open_session(model: ModelProto, folder: Path, chosen: ort.SessionOptions, where: str) -> ort.InferenceSession:
     chosen.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     providers = ["CPUExecutionProvider"]
     try:
@@ -65,7 +52,7 @@ def open_session(model: ModelProto, folder: Path, chosen: "SessionOptions", wher
         raise InputError(f"{where}: ONNX Runtime cannot load it: {_one_line(str(error))}") from None
 
 
-def caller(session: "InferenceSession", inputs: Sequence[str], outputs: Sequence[str]) -> Kernel:
+def caller(session: ort.InferenceSession, inputs: Sequence[str], outputs: Sequence[str]) -> Kernel:
     """Wrap a session as a kernel that skips the Python wrapper's checks. The GIL is released while the model runs."""
     run, wanted = getattr(session, "_sess", session).run, list(outputs)
 
@@ -78,14 +65,12 @@ def caller(session: "InferenceSession", inputs: Sequence[str], outputs: Sequence
     return call
 
 
-def run_once(session: "InferenceSession", inputs: Tensors, outputs: Sequence[str]) -> Tensors:
+def run_once(session: ort.InferenceSession, inputs: Tensors, outputs: Sequence[str]) -> Tensors:
     return dict(zip(outputs, caller(session, list(inputs), outputs)(list(inputs.values())), strict=True))
 
 
 @cache
 def _register_arena() -> None:
-    import onnxruntime as ort
-
     memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
     try:
         ort.create_and_register_allocator(memory, None)

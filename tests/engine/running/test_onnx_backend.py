@@ -14,6 +14,7 @@ from streamplan.importers.source import Kernel
 from streamplan.loading.sources import load_graph
 from streamplan.models.errors import InputError
 from streamplan.running.backend import SEQUENTIAL, RunError
+from streamplan.running.opening import open_model
 from streamplan.running.ort import sessions
 from streamplan.running.ort.backend import OnnxModel
 from streamplan.running.ort.profile import without_overhead
@@ -118,8 +119,10 @@ def test_an_op_that_the_runtime_lacks_is_named(tmp_path):
 
 def test_a_missing_runtime_names_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    for name in [name for name in sys.modules if name.startswith("streamplan.running.ort")]:
+        monkeypatch.delitem(sys.modules, name)
     with pytest.raises(InputError, match='install the "run" extra with'):
-        OnnxModel(towers(tmp_path / "m.onnx"))
+        open_model(towers(tmp_path / "m.onnx"))
 
 
 def test_seeded_inputs_suit_their_use(tmp_path):
