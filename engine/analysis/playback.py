@@ -1,7 +1,7 @@
 """Simulates a valid plan once, for everything that draws or explains it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -50,6 +50,10 @@ class Playback:
     @property
     def value_ns(self) -> int:
         return self.verdict.value_ns
+
+    @property
+    def is_throughput(self) -> bool:
+        return self.verdict.period_ns is not None
 
     @cached_property
     def broken_promise(self) -> str | None:
@@ -112,14 +116,31 @@ class Playback:
     @cached_property
     def pool_use(self) -> Mapping[tuple[int, str], Levels]:
         """The units held, by (device, pool), for the pools that some op demands."""
-        changes: dict[tuple[int, str], Counter[int]] = defaultdict(Counter)
-        for op, (device, demand) in enumerate(zip(self.placement.device_of, self.placement.demand, strict=True)):
-            for pool, units in demand.items():
-                changes[device, pool][self.timeline.start_ns[op]] += units
-                changes[device, pool][self.timeline.finish_ns[op]] -= units
-        return {key: levels(changes[key]) for key in sorted(changes)}
+        return pool_levels(self.placement, zip(self.timeline.start_ns, self.timeline.finish_ns, strict=True))
 
     @cached_property
     def activation_bytes(self) -> Mapping[int, Levels]:
         """The live activations over time, by device. Weights and state come on top, in `verdict.usage`."""
         return activations(self.execution, self.timeline)
+
+
+def pool_levels(placement: Placement, spans: Iterable[tuple[int, int] | None]) -> dict[tuple[int, str], Levels]:
+    """Compute the units held over time, by (device, pool), from each op's start and finish where it has them."""
+    changes: dict[tuple[int, str], Counter[int]] = defaultdict(Counter)
+    for span, device, demand in zip(spans, placement.device_of, placement.demand, strict=False):
+        if span:
+            for pool, units in demand.items():
+                changes[device, pool][span[0]] += units
+                changes[device, pool][span[1]] -= units
+    return {key: levels(changes[key]) for key in sorted(changes)}
+
+
+def merged(spans: Iterable[tuple[int, int]], gap_ns: float = 0) -> list[tuple[int, int]]:
+    """Merge intervals that touch, or are less than `gap_ns` apart. Empty ones are dropped."""
+    joined: list[tuple[int, int]] = []
+    for start, finish in sorted(span for span in spans if span[0] < span[1]):
+        if joined and (start <= joined[-1][1] or start - joined[-1][1] < gap_ns):
+            joined[-1] = joined[-1][0], max(finish, joined[-1][1])
+        else:
+            joined.append((start, finish))
+    return joined

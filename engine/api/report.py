@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from streamplan.analysis.playback import Playback
-from streamplan.api.check import check
-from streamplan.costs.modes import was_solved_for
+from streamplan.api.check import warn_if_for_another_graph
 from streamplan.driver.comparison import Comparison
 from streamplan.loading.input_files import input_files
 from streamplan.loading.recall import as_plan, load_for, load_planned, recalled_reading
@@ -64,9 +63,8 @@ def draw_plan(
 ) -> tuple[bytes, Verdict]:
     """Return the bytes of a plan's report, and its simulated figures."""
     loaded, hardware = load_planned(plan.graph or graph, plan, hardware)
-    if not was_solved_for(plan, loaded):
-        check(loaded, plan, hardware)  # It warns, and says what the cause may be.
     require_fit(loaded, hardware)
+    warn_if_for_another_graph(loaded, plan)
     playback = Playback(loaded, hardware, plan)
     if playback.broken_promise:
         warnings.warn(f"the plan breaks its own promise: {playback.broken_promise}", StreamplanWarning, stacklevel=3)

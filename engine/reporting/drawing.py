@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
-from streamplan.analysis.playback import Lane, Playback
+from streamplan.analysis.playback import Lane, Playback, merged
 from streamplan.models.values import counted, show_us
 
 FILLS = ("#9ecae9", "#ffc685", "#a8dba0", "#cdb8e6", "#f3e08a", "#92d8d2", "#d8bfa8", "#f5bcd8")
@@ -86,13 +86,6 @@ def _joined(title: str, lanes: Sequence[Lane]) -> Lane:
     return lanes[0]._replace(title=title, tasks=[task for lane in lanes for task in lane.tasks])
 
 
-def busy(playback: Playback, tasks: Iterable[int]) -> list[tuple[int, int]]:
-    """Merge the tasks' runs into the disjoint intervals in which any of them runs."""
-    start, finish = playback.timeline.start_ns, playback.timeline.finish_ns
-    spans: list[tuple[int, int]] = []
-    for began, ended in sorted((start[task], finish[task]) for task in tasks):
-        if spans and began <= spans[-1][1]:
-            spans[-1] = spans[-1][0], max(ended, spans[-1][1])
-        elif ended > began:
-            spans.append((began, ended))
-    return spans
+def busy(playback: Playback, tasks: Iterable[int], gap_ns: float = 0) -> list[tuple[int, int]]:
+    """List the disjoint intervals in which any of the tasks runs, bridging gaps shorter than `gap_ns`."""
+    return merged(((playback.timeline.start_ns[task], playback.timeline.finish_ns[task]) for task in tasks), gap_ns)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from streamplan.analysis.explanation import Explanation
-from streamplan.formats.result_json import verdict_to_json
+from streamplan.formats.result_json import in_us, verdict_to_json
 from streamplan.reporting import drift
 
 TERMS = ("overlap", "device_speeds", "transfers", "synchronisation", "stream_management", "contention", "net_gain")
@@ -26,35 +26,15 @@ def to_json(explanation: Explanation) -> dict[str, Any]:
         "single_stream_ns": account.single_stream_ns,
         "original_single_stream_ns": explanation.original_single_stream_ns,
         "broken_promise": explanation.broken_promise,
-        "account": {f"{term}_ns": getattr(account, f"{term}_ns") for term in TERMS}
-        | {"ladder": [asdict(rung) for rung in account.rungs]},
-        "limit": asdict(limit),
-        "floors": [asdict(floor) for floor in explanation.floors],
+        "account": {f"{term}_ns": getattr(account, f"{term}_ns") for term in TERMS} | {"ladder": account.rungs},
+        "limit": limit,
+        "floors": explanation.floors,
         "critical_path": path
-        and asdict(path) | {"longest": [{"name": name, "duration_ns": ns} for name, ns in path.longest]},
+        and asdict(path) | {"longest": tuple({"name": name, "duration_ns": ns} for name, ns in path.longest)},
         "recorded_bound_ns": explanation.recorded_bound_ns,
-        "waits": asdict(waits),
-        "speedups": {
-            "factor": 2,
-            "ops": [asdict(speedup) for speedup in explanation.op_speedups],
-            "types": [asdict(speedup) for speedup in explanation.type_speedups],
-        },
-        "what_if": {
-            "control_ns": tried.control_ns,
-            "reason": tried.reason,
-            "changes": [asdict(change) for change in tried.what_ifs],
-        },
+        "waits": waits,
+        "speedups": {"factor": 2, "ops": explanation.op_speedups, "types": explanation.type_speedups},
+        "what_if": {"control_ns": tried.control_ns, "reason": tried.reason, "changes": tried.what_ifs},
         "findings": findings,
     }
-    return document | dict(_in_us(rest)) | ({"drift": drift.to_json(explanation.drift)} if explanation.drift else {})
-
-
-def _in_us(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [_in_us(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return dict(
-        (f"{key[:-3]}_us", item and item / 1000) if key.endswith("_ns") else (key, _in_us(item))
-        for key, item in value.items()
-    )
+    return document | dict(in_us(rest)) | ({"drift": drift.to_json(explanation.drift)} if explanation.drift else {})

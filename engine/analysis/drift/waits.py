@@ -7,8 +7,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from streamplan.analysis.drift.adherence import Spans, producers
-from streamplan.analysis.playback import Playback
-from streamplan.models.usage import levels
+from streamplan.analysis.playback import Playback, pool_levels
 from streamplan.profiles.observed import Span
 
 WaitKind = Literal["launch", "event", "transfer"]
@@ -52,7 +51,7 @@ class MeasuredWaits:
         self._strays: dict[str | None, list[Span]] = defaultdict(list)
         for stray in sorted(strays, key=lambda span: span.start_ns):
             self._strays[stray.stream].append(stray)
-        self._levels = self._measured_levels()
+        self._levels = pool_levels(playback.placement, ((s.start_ns, s.finish_ns) if s else None for s in spans))
         execution, hardware = playback.execution, playback.hardware
         self._place = {task: at for at, task in enumerate(execution.order)}
         previous, needs = self._previous_on_stream(), None if applied else producers(playback, spans)
@@ -135,16 +134,6 @@ class MeasuredWaits:
         queued_ns = self._room_at(task, ready_ns) - ready_ns
         measured_ns = span.start_ns - since_ns - unmatched_ns - queued_ns
         return MeasuredWait(task, lead.after, lead.kind, lead.lag_ns, measured_ns, queued_ns, unmatched_ns)
-
-    def _measured_levels(self) -> dict[tuple[int, str], Sequence[tuple[int, int]]]:
-        placement = self._playback.placement
-        changes: dict[tuple[int, str], Counter[int]] = defaultdict(Counter)
-        for span, device, demand in zip(self._spans, placement.device_of, placement.demand, strict=False):
-            for pool, units in demand.items():
-                if span:
-                    changes[device, pool][span.start_ns] += units
-                    changes[device, pool][span.finish_ns] -= units
-        return {key: levels(own) for key, own in changes.items()}
 
     def _room_at(self, task: int, ready_ns: int) -> int:
         """Find when a task's demand last began to fit its pools, between `ready_ns` and its measured start."""

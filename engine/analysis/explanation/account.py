@@ -66,7 +66,7 @@ def quickest_ns(playback: Playback) -> list[int]:
     return [min(duration_ns for duration_ns, _ in op.modes_on({})[:modes]) for op in playback.graph.ops]
 
 
-def account_for_gain(playback: Playback, data_events: Sequence[Pair], throughput: bool) -> GainAccount:
+def account_for_gain(playback: Playback, data_events: Sequence[Pair]) -> GainAccount:
     """Simulate the ladder. `data_events` are those that the plan would have if it did not need to keep capacity."""
     plan, hardware, placement = playback.execution, playback.hardware, playback.placement
     quickest = quickest_ns(playback)
@@ -95,7 +95,7 @@ def account_for_gain(playback: Playback, data_events: Sequence[Pair], throughput
     rungs: list[Rung] = []
     last_ns = sum(at_home)
     for name, execution in ladder.items():
-        now_ns = value_ns(execution, throughput)
+        now_ns = value_ns(execution, playback.is_throughput)
         rungs.append(Rung(name, now_ns, now_ns - last_ns))
         last_ns = now_ns
     return GainAccount(sum(at_home), tuple(rungs))

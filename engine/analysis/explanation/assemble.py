@@ -76,13 +76,13 @@ class Explanation:
 def explain_playback(
     playback: Playback, effort: Effort | None = None, progress: Callable[[float, str], None] | None = None
 ) -> Explanation:
-    throughput, stored = playback.verdict.period_ns is not None, playback.stored_result
+    stored = playback.stored_result
     with collector_relaxed(len(playback.graph.ops)):
-        waits, data_events = classify_events(playback, throughput)
-        account = account_for_gain(playback, data_events, throughput)
+        waits, data_events = classify_events(playback)
+        account = account_for_gain(playback, data_events)
         longest_ns = chain_ns(playback)
-        floors = find_floors(playback, longest_ns, throughput)
-        by_op, by_type = best_speedups(playback, throughput)
+        floors = find_floors(playback, longest_ns)
+        by_op, by_type = best_speedups(playback)
         facts = Facts(
             playback=playback,
             value_ns=account.rungs[-1].value_ns,
@@ -90,7 +90,7 @@ def explain_playback(
             account=account,
             waits=waits,
             limit=name_limit(playback, floors, account),
-            alternatives=try_alternatives(playback, throughput, effort or Effort(), progress or (lambda *_: None)),
+            alternatives=try_alternatives(playback, effort or Effort(), progress or (lambda *_: None)),
         )
         return Explanation(
             verdict=playback.verdict,
@@ -99,7 +99,7 @@ def explain_playback(
             account=account,
             limit=facts.limit,
             floors=floors,
-            critical_path=None if throughput else split_path(playback),
+            critical_path=None if playback.is_throughput else split_path(playback),
             waits=waits,
             op_speedups=by_op,
             type_speedups=by_type,

@@ -31,7 +31,7 @@ def parallelism(facts: Facts) -> Finding:
     total_ns, chain_ns = facts.account.single_stream_ns, facts.chain_ns
     room = total_ns / chain_ns if chain_ns else 1.0
     evidence = f"the longest chain takes {show_us(chain_ns)} of {show_us(total_ns)}"
-    if facts.playback.verdict.period_ns is not None and facts.playback.verdict.devices > 1:
+    if facts.playback.is_throughput and facts.playback.verdict.devices > 1:
         return Finding("parallelism", "skipped", f"{evidence}, but a pipeline overlaps items, so it needs no branches")
     evidence += f", so overlap can give {room:.2f}x at most"
     advice = None if facts.is_single or facts.gains else "solve --streams 1"
@@ -129,7 +129,7 @@ def hotspots(facts: Facts) -> Finding:
             f"; devices work from {show_us(least.busy_ns)} (device {least.device}) "
             f"to {show_us(most.busy_ns)} (device {most.device})"
         )
-        binds = playback.verdict.period_ns is not None or most.busy_ns > facts.chain_ns  # A chain cannot be spread.
+        binds = playback.is_throughput or most.busy_ns > facts.chain_ns  # A chain cannot be spread.
         if binds and most.busy_ns > IMBALANCE * least.busy_ns:
             return Finding("hotspots", "found", evidence, "rebalance --threshold 1.5")
     heavy = contention_ns > HEAVY_CONTENTION * facts.value_ns

@@ -63,9 +63,9 @@ def chain_ns(playback: Playback) -> int:
     return max(finish, default=0)
 
 
-def find_floors(playback: Playback, longest_chain_ns: int, throughput: bool) -> tuple[Floor, ...]:
+def find_floors(playback: Playback, longest_chain_ns: int) -> tuple[Floor, ...]:
     """List the floors, highest first: the chain, each pool on the device that needs it most, and the busiest link."""
-    if throughput:
+    if playback.is_throughput:
         load = loads(playback.execution)
         floors = [Floor("device", f"device {device}", ns) for device, ns in sorted(load.device_ns.items())]
         floors += [Floor("link", f"link {a} to {b}", ns) for (a, b), ns in sorted(load.link_ns.items())]
@@ -110,7 +110,7 @@ def name_limit(playback: Playback, floors: tuple[Floor, ...], account: GainAccou
     value_ns = playback.value_ns
     top = floors[0] if floors else Floor("chain", "nothing", 0)
     share = f"{show_us(top.floor_ns)}, {top.floor_ns / value_ns if value_ns else 1:.0%} of the plan's time"
-    if playback.verdict.period_ns is not None:
+    if playback.is_throughput:
         rest = f"; next is {floors[1].subject} with {show_us(floors[1].floor_ns)}" if len(floors) > 1 else ""
         return Limit(top.kind, top.subject, f"its load of {show_us(top.floor_ns)} is the period{rest}")
     if top.floor_ns >= TIGHT_SHARE * value_ns:

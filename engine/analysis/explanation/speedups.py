@@ -22,10 +22,10 @@ class Speedup:
     saved_ns: int
 
 
-def best_speedups(playback: Playback, throughput: bool) -> tuple[tuple[Speedup, ...], tuple[Speedup, ...]]:
+def best_speedups(playback: Playback) -> tuple[tuple[Speedup, ...], tuple[Speedup, ...]]:
     """Rank single ops, and types of op. Candidates are on the critical path, or for a period on the busiest device."""
     ops, device_of = playback.graph.ops, playback.placement.device_of
-    if throughput:
+    if playback.is_throughput:
         load = loads(playback.execution)
         critical = {op for op, device in enumerate(device_of) if load.device_ns[device] == load.period_ns}
     else:
@@ -35,12 +35,10 @@ def best_speedups(playback: Playback, throughput: bool) -> tuple[tuple[Speedup, 
         if op.type:
             types[op.type].append(at)
     singles = {ops[at].name: [at] for at in sorted(critical)}
-    return _ranked(playback, singles, critical, throughput), _ranked(playback, types, critical, throughput)
+    return _ranked(playback, singles, critical), _ranked(playback, types, critical)
 
 
-def _ranked(
-    playback: Playback, groups: Mapping[str, Sequence[int]], critical: set[int], throughput: bool
-) -> tuple[Speedup, ...]:
+def _ranked(playback: Playback, groups: Mapping[str, Sequence[int]], critical: set[int]) -> tuple[Speedup, ...]:
     """Rank groups of ops by what halving their durations saves.
 
     A group saves at most what it takes off the critical ops, so the search stops when that cannot enter the top.
@@ -55,7 +53,7 @@ def _ranked(
         faster = list(duration)
         for op in groups[name]:
             faster[op] -= duration[op] // 2
-        if (saved_ns := now_ns - value_ns(varied(playback.execution, duration_ns=faster), throughput)) > 0:
+        if (saved_ns := now_ns - value_ns(varied(playback.execution, duration_ns=faster), playback.is_throughput)) > 0:
             found.append(Speedup(name, len(groups[name]), sum(duration[op] for op in groups[name]), saved_ns))
             found.sort(key=lambda speedup: -speedup.saved_ns)
     return tuple(found[:TOP])

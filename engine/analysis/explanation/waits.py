@@ -34,7 +34,7 @@ class EventKinds:
     """By a re-simulation without the redundant ones, and with the data's own events in place of the late ones."""
 
 
-def classify_events(playback: Playback, throughput: bool) -> tuple[EventKinds, list[Pair]]:
+def classify_events(playback: Playback) -> tuple[EventKinds, list[Pair]]:
     """Classify the events, and list those that the plan would have if it did not need to keep capacity."""
     execution, events = playback.execution, playback.placement.events
     edges = crossing_edges(execution)
@@ -60,7 +60,7 @@ def classify_events(playback: Playback, throughput: bool) -> tuple[EventKinds, l
         for event in doubtful:
             if not queues_more([*late, event]):
                 late.append(event)
-    saved_ns = value_ns(execution, throughput) - value_ns(without(late), throughput) if late or redundant else 0
+    saved_ns = playback.value_ns - value_ns(without(late), playback.is_throughput) if late or redundant else 0
     capacity = ordering.difference(late)
 
     def named(pairs: Iterable[Pair]) -> tuple[NamedEvent, ...]:

@@ -53,15 +53,13 @@ class _Change(NamedTuple):
     obstacle: str | None = None
 
 
-def try_alternatives(
-    playback: Playback, throughput: bool, effort: Effort, progress: Callable[[float, str], None]
-) -> Alternatives:
+def try_alternatives(playback: Playback, effort: Effort, progress: Callable[[float, str], None]) -> Alternatives:
     hardware, devices, changes = playback.hardware, max(1, playback.verdict.devices), _changes(playback)
     rows = [
         WhatIf(
             id=change.id,
             change=change.text,
-            same_plan_ns=value_ns(_moved(playback, change.hardware), throughput),
+            same_plan_ns=value_ns(_moved(playback, change.hardware), playback.is_throughput),
             reason=change.obstacle,
         )
         for change in changes
@@ -84,7 +82,7 @@ def try_alternatives(
             except StreamplanError as error:
                 rows[at] = replace(rows[at], reason=str(error))
     blind = None
-    if devices == 1 and not throughput:
+    if devices == 1 and not playback.is_throughput:
         with suppress(StreamplanError):
             blind = resolver.solve(hardware, method=STRUCTURE_ONLY, order="free")
     others = [*found.values(), *([blind] if blind else [])]

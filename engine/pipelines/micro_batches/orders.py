@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from streamplan.analysis.playback import merged
 from streamplan.models.execution import Execution
 from streamplan.models.simulator import Timeline
 from streamplan.pipelines.micro_batches.list_scheduling import link_of, list_scheduled
@@ -109,8 +110,4 @@ class Visits:
 
 
 def covered_ns(spans: Iterable[tuple[int, int]]) -> int:
-    total = reached = 0
-    for start, finish in sorted(spans):
-        total += max(0, finish - max(start, reached))
-        reached = max(reached, finish)
-    return total
+    return sum(finish - start for start, finish in merged(spans))

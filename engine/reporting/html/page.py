@@ -11,8 +11,6 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from streamplan.reporting.sections import Section
-
 _SCRIPTS = ("drawing.js", "viewport.js", "timeline.js", "graph.js", "charts.js", "main.js")
 
 
@@ -45,10 +43,6 @@ def fill(template: str, *, data: dict[str, Any] | None = None, **values: Any) ->
         data_json=Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")),
         **values,
     ).encode(errors="backslashreplace")
-
-
-def section(title: str, *parts: Any) -> Section:
-    return Section(title, [part for part in parts if part])
 
 
 def _asset(name: str) -> str:

@@ -11,7 +11,7 @@ from streamplan.models.result import Result
 from streamplan.models.values import counted, show_us
 from streamplan.reporting import comparison, devices, drift, explanation, text
 from streamplan.reporting.html import data
-from streamplan.reporting.html.page import KeyFigure, Summary, fill, section
+from streamplan.reporting.html.page import KeyFigure, Summary, fill
 from streamplan.reporting.html.summary import current_result, summarise
 from streamplan.reporting.result import introduce, sweep_table
 from streamplan.reporting.sections import Section, Table
@@ -32,7 +32,7 @@ def plan_page(playback: Playback, explained: Explanation, measured: Drift | None
         drift=drift.sections(measured) if measured else (),
         explanation=explanation.sections(explained),
         sweep=_sweep(current),
-        memory=section("Memory by device", devices.usage_table(usage)) if usage else None,
+        memory=Section("Memory by device", [devices.usage_table(usage)]) if usage else None,
         data={
             "graphs": [data.ops(graph)],
             "runs": runs,
@@ -60,7 +60,7 @@ def comparison_page(graph: Graph, compared: Comparison, playbacks: Mapping[str, 
         title=graph.name,
         subtitle=_subtitle(graph),
         summary=_winner(compared, playbacks),
-        methods=section("Methods", comparison.table(compared)),
+        methods=Section("Methods", [comparison.table(compared)]),
         drift=(),
         explanation=(),
         sweep=None,
@@ -84,10 +84,10 @@ def _score(playback: Playback) -> str:
 
 def _sweep(result: Result | None) -> Section:
     if result is None or not result.sweep:
-        return section("Sweep", "There is no sweep for this plan. `streamplan solve` makes one, with a proven bound.")
+        return Section("Sweep", ["There is no sweep for this plan. `streamplan solve` makes one, with a proven bound."])
     if result.devices_worth_having is None:
-        return section("Sweep", sweep_table(result))
-    return section("Sweep", devices.sweep_table(result), *devices.findings(result))
+        return Section("Sweep", [sweep_table(result)])
+    return Section("Sweep", [devices.sweep_table(result), *devices.findings(result)])
 
 
 def _winner(compared: Comparison, playbacks: Mapping[str, Playback]) -> Summary:

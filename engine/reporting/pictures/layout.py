@@ -99,7 +99,7 @@ class PictureLayout:
                     tooltip += "\non the critical path"
                 label = name if row.target is None else name.partition("(")[2][:-1]
                 self.bars.append(Bar(began, ended, top, bottom, colours[run[0]], label * (len(run) == 1), tooltip))
-            self.critical += [(*span, bottom) for span in _bridged(busy(playback, on_path & {*row.tasks}), thin_ns / 6)]
+            self.critical += [(*span, bottom) for span in busy(playback, on_path & {*row.tasks}, thin_ns / 6)]
         return places
 
     def _add_arrows(self, playback: Playback, places: dict[int, tuple[float, float]]) -> None:
@@ -169,10 +169,3 @@ def _runs(playback: Playback, tasks: Sequence[int], thin_ns: float) -> Iterator[
             run = []
         run.append(task)
     yield run
-
-
-def _bridged(spans: Sequence[tuple[int, int]], gap_ns: float) -> list[tuple[int, int]]:
-    joined: list[tuple[int, int]] = []
-    for began, ended in spans:
-        joined.append((joined.pop()[0] if joined and began - joined[-1][1] < gap_ns else began, ended))
-    return joined

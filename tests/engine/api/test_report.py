@@ -14,13 +14,12 @@ from click.testing import CliRunner
 
 import streamplan
 from streamplan import Graph, InputError, Op, Plan, Stream, StreamplanWarning
-from streamplan.api import report as showing
 from streamplan.cli import main
 from streamplan.reporting.html.layout import layered
 
 TOWERS = str(EXAMPLES / "towers.json")
 QUICK = ["--method", "greedy", "--work-limit", "20"]
-report = partial(showing.report, resolve=False)
+report = partial(streamplan.report, resolve=False)
 
 
 def run(*words):
@@ -134,7 +133,7 @@ def test_a_report_that_cannot_be_written_is_refused_before_solving(tmp_path, com
 
 def test_a_report_solves_again_for_its_explanation_unless_told_not_to(tmp_path):
     graph, plan = Graph([Op("a", 9000), Op("b", 9000)]), Plan([Stream(["a", "b"])])
-    showing.report(graph, plan, full := tmp_path / "a.html")
+    streamplan.report(graph, plan, full := tmp_path / "a.html")
     report(graph, plan, quick := tmp_path / "b.html")
     assert ["re-solving is off" in page.read_text() for page in (full, quick)] == [False, True]
 
