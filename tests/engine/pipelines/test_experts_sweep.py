@@ -91,7 +91,7 @@ def test_no_order_on_one_link_is_faster_or_beats_the_bound(ask, seed):
         ]
         if verdict := streamplan.check(graph, Plan([Stream(link), *others], events)):
             totals.append(verdict.makespan_ns)
-    assert best.layer.floor_ns(3) <= best.bound_ns <= best.makespan_ns == min(totals)
+    assert best.layer.quick_bound_ns(3) <= best.bound_ns <= best.makespan_ns == min(totals)
 
 
 def test_a_spent_limit_leaves_the_most_promising_count_and_says_so():
