@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from streamplan.models.errors import InputError, listing, quote
-from streamplan.models.values import MAX_DURATION_NS, count, positive
+from streamplan.models.limits import MAX_DURATION_NS
+from streamplan.models.values import count, positive
 
 BANDWIDTH_POOL = "hbm"
 """On a device that has it, memory-bound ops hold their share of it."""

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.hardware import Hardware
-from streamplan.models.limits import MAX_WHOLE, check_graph_size
+from streamplan.models.limits import MAX_DURATION_NS, MAX_WHOLE, check_graph_size
 from streamplan.models.op import Op
 from streamplan.models.topology import find_cycle, invert, lowest_first_order
-from streamplan.models.values import MAX_DURATION_NS, count, settle, show_us
+from streamplan.models.values import count, settle, show_us
 
 
 @dataclass(frozen=True, slots=True)

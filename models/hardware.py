@@ -10,8 +10,8 @@ from typing import Literal
 from immutabledict import immutabledict
 
 from streamplan.models.costs import Roofline
-from streamplan.models.limits import MAX_DEVICE_NUMBER, MAX_DEVICES
-from streamplan.models.values import EMPTY, MAX_DURATION_NS, MAX_UNITS, count, counts, positive, settle
+from streamplan.models.limits import MAX_DEVICE_NUMBER, MAX_DEVICES, MAX_DURATION_NS, MAX_UNITS
+from streamplan.models.values import EMPTY, count, counts, positive, settle
 
 
 @dataclass(frozen=True, slots=True)

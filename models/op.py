@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 
 from streamplan.models.costs import Work
 from streamplan.models.errors import InputError, quote
-from streamplan.models.limits import MAX_WHOLE
-from streamplan.models.values import EMPTY, MAX_DURATION_NS, count, counts, settle, units
+from streamplan.models.limits import MAX_DURATION_NS, MAX_WHOLE
+from streamplan.models.values import EMPTY, count, counts, settle, units
 
 Timing = Literal["given", "measured", "estimated"]
 LimitRule = Literal["cap", "ignore"]

@@ -7,8 +7,9 @@ from functools import cached_property
 
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.hardware import Hardware
+from streamplan.models.limits import MAX_DURATION_NS
 from streamplan.models.topology import find_cycle, invert, lowest_first_order
-from streamplan.models.values import EMPTY, MAX_DURATION_NS, count, counts, settle, show_bytes, units
+from streamplan.models.values import EMPTY, count, counts, settle, show_bytes, units
 
 MAX_STAGES, MAX_DISTANCE, MAX_WORKERS, MAX_ITERATIONS = 256, 64, 16, 10**12
 FREE_EVENTS = Hardware("free events")

@@ -7,10 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from streamplan.models.errors import InputError, listing, quote, suggestion
-from streamplan.models.limits import MAX_CAP as MAX_CAP
-from streamplan.models.limits import MAX_DEVICES as MAX_DEVICES
-from streamplan.models.limits import MAX_SECONDS as MAX_SECONDS
-from streamplan.models.limits import MAX_SWEEP_ROWS, MAX_WHOLE, MAX_WORK, MAX_WORKERS
+from streamplan.models.limits import MAX_CAP, MAX_DEVICES, MAX_SECONDS, MAX_SWEEP_ROWS, MAX_WHOLE, MAX_WORK, MAX_WORKERS
 from streamplan.models.targets import GE_OPTION, target_named
 from streamplan.models.values import count, positive, settle
 

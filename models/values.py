@@ -8,8 +8,7 @@ from typing import Any
 from immutabledict import immutabledict
 
 from streamplan.models.errors import InputError, quote
-from streamplan.models.limits import MAX_DURATION_NS as MAX_DURATION_NS
-from streamplan.models.limits import MAX_UNITS as MAX_UNITS
+from streamplan.models.limits import MAX_UNITS
 
 EMPTY: Mapping[Any, Any] = immutabledict()
 

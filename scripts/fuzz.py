@@ -58,7 +58,7 @@ def attempt(reader, data, folder):
     try:
         with warnings.catch_warnings(action="ignore"):
             reader.read(path)
-    except (Exception, Hang) as error:
+    except (Exception, Hang) as error:  # noqa: BLE001 - Any other error is the fault that the fuzzer looks for.
         if isinstance(error, StreamplanError) and len(str(error).splitlines()) == 1 and len(str(error)) < 20_000:
             return REFUSAL, "", str(error)
         frames = traceback.extract_tb(error.__traceback__)

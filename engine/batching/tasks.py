@@ -14,7 +14,7 @@ from streamplan.formats.json_text import dump_json
 from streamplan.formats.plan_json import read_with_to_json
 from streamplan.loading.recall import record_reading
 from streamplan.models.errors import InputError
-from streamplan.models.request import MAX_SECONDS
+from streamplan.models.limits import MAX_SECONDS
 
 ALLOWANCE_S = 60
 _WORK_UNIT_S = 0.02

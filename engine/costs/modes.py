@@ -11,9 +11,10 @@ from functools import lru_cache
 from streamplan.models.core_limits import without_bandwidth
 from streamplan.models.costs import BANDWIDTH_POOL
 from streamplan.models.graph import Graph
+from streamplan.models.limits import MAX_DURATION_NS
 from streamplan.models.op import Mode, Op
 from streamplan.models.plan import Plan
-from streamplan.models.values import MAX_DURATION_NS, units
+from streamplan.models.values import units
 
 FIXED_NS = 1500
 """The part of a kernel's duration that more cores do not shorten: about the shortest kernel in public traces."""

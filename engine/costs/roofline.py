@@ -7,8 +7,8 @@ from streamplan.models.costs import Roofline, Work, bandwidth_demand
 from streamplan.models.errors import InputError, quote
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
+from streamplan.models.limits import MAX_DURATION_NS
 from streamplan.models.op import Mode, Op
-from streamplan.models.values import MAX_DURATION_NS
 
 GRAIN_NS = 1000
 """A kernel takes one more core for each such span of one core's work."""

@@ -14,7 +14,8 @@ from streamplan.heuristics.mapping.mapping import Mapper
 from streamplan.heuristics.structure.schedule import Planner
 from streamplan.models.errors import InputError, MethodUnavailableError, quote, suggestion
 from streamplan.models.graph import Graph
-from streamplan.models.request import MAX_CAP, Request
+from streamplan.models.limits import MAX_CAP
+from streamplan.models.request import Request
 from streamplan.models.values import EMPTY
 
 

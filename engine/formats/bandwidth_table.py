@@ -21,7 +21,7 @@ from streamplan.formats.bandwidth_units import Rates, has_rate_unit
 from streamplan.formats.saved_tables import SPACES, SavedTable, TableRow, folded, read_table
 from streamplan.formats.table_numbers import is_number
 from streamplan.models.errors import InputError, quote, warn
-from streamplan.models.request import MAX_DEVICES
+from streamplan.models.limits import MAX_DEVICES
 
 _WANTED = "give a square table of bandwidths, or from,to,bandwidth columns"
 _COLUMNS = ("from|src|source|sender|\u6e90", "to|dst|dest|destination|target|receiver|\u76ee\u6807|\u76ee\u7684")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from streamplan.formats.saved_tables import TableRow, folded, is_blank, read_table
 from streamplan.models.errors import quote, suggestion
-from streamplan.models.values import MAX_DURATION_NS
+from streamplan.models.limits import MAX_DURATION_NS
 
 
 def read_durations(data: bytes, where: str, names: Collection[str]) -> dict[str, int]:

@@ -12,8 +12,9 @@ from streamplan.models.checker import check_plan
 from streamplan.models.errors import InvalidPlanError
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
+from streamplan.models.limits import MAX_CAP
 from streamplan.models.plan import Plan
-from streamplan.models.request import MAX_CAP, Capacity, Request
+from streamplan.models.request import Capacity, Request
 from streamplan.models.result import Result, Status
 from streamplan.reporting.sections import Section
 

@@ -11,7 +11,8 @@ from streamplan.formats.json_text import parse_json
 from streamplan.formats.text import head_text
 from streamplan.importers.source import Kernel, Tensor, check_shape
 from streamplan.models.errors import InputError, warn
-from streamplan.models.values import MAX_DURATION_NS, count, to_ns
+from streamplan.models.limits import MAX_DURATION_NS
+from streamplan.models.values import count, to_ns
 
 _SUFFIX = "_kernel_time"
 _CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling"}

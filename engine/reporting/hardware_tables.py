@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from streamplan.formats.hardware_json import figures
 from streamplan.models.hardware import Hardware
-from streamplan.models.request import MAX_DEVICES
+from streamplan.models.limits import MAX_DEVICES
 from streamplan.models.values import show_us
 from streamplan.reporting.sections import Table
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from streamplan.costs.describe import describe_durations
 from streamplan.models.checker import Verdict
 from streamplan.models.graph import Graph
-from streamplan.models.request import MAX_CAP
+from streamplan.models.limits import MAX_CAP
 from streamplan.models.result import Result, Score
 from streamplan.models.usage import overflow
 from streamplan.models.values import counted, show_us

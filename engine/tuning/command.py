@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from streamplan.models.errors import InputError, quote
-from streamplan.models.values import MAX_DURATION_NS
+from streamplan.models.limits import MAX_DURATION_NS
 from streamplan.running.backend import RunError
 from streamplan.solvers.shared.child_process import ChildProcess
 from streamplan.system.supervisor import before_termination, last_line

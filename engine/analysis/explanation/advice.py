@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from streamplan.analysis.explanation.finding import Facts, Finding
 from streamplan.analysis.playback import Playback
-from streamplan.models.request import MAX_DEVICES
+from streamplan.models.limits import MAX_DEVICES
 from streamplan.models.targets import GE_OPTION, target_named
 
 

@@ -12,10 +12,9 @@ from streamplan.driver.comparison import STRUCTURE_ONLY
 from streamplan.models.errors import StreamplanError
 from streamplan.models.execution import Execution
 from streamplan.models.hardware import Hardware
+from streamplan.models.limits import MAX_DEVICES, MAX_UNITS
 from streamplan.models.plan import Plan
-from streamplan.models.request import MAX_DEVICES
 from streamplan.models.result import SweepRow
-from streamplan.models.values import MAX_UNITS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -9,8 +9,8 @@ from itertools import pairwise
 
 from streamplan.heuristics.budget import Budget
 from streamplan.models.feeds import Feeds
+from streamplan.models.limits import MAX_DURATION_NS
 from streamplan.models.simulator import replay
-from streamplan.models.values import MAX_DURATION_NS
 from streamplan.pipelines.feeds.cards import Card
 from streamplan.pipelines.feeds.unrolling import WORK_PER_OP, Frame, UnrolledFeeds, ops_in_round
 
