@@ -86,14 +86,7 @@ def export_plan(
     source = graph if source is None and not isinstance(graph, Graph) else source
     model = Path(source) if source is not None and os.path.isfile(source) else None
     loaded, hardware = load_planned(plan.graph or graph, plan, hardware)
-    if target in TARGETS:
-        require_original(target, loaded, plan)
-        if TARGETS[target].direct_events:
-            plan = with_direct_events(loaded, hardware, plan, plan.request.capacity if plan.request else "queue")
-    verdict = require_runnable(loaded, plan, hardware)
-    plan = with_exact_limits(loaded, hardware, plan)
-    if target in TARGETS:
-        require_obeyed(target, loaded, hardware, plan)
+    plan, verdict = _checked_for(target, loaded, hardware, plan)
     if verdict.queued_ns and plan.request and plan.request.capacity != "queue":
         message = f"the plan was solved for --capacity {plan.request.capacity}, but here its ops queue for cores"
         warnings.warn(message, StreamplanWarning, stacklevel=2)
@@ -110,3 +103,16 @@ def export_plan(
         return Export(target, (Path(output),), verdict)
     OutputFolder(Path(output), outputs, force=force).write(exported)
     return Export(target, tuple(Path(output, name) for name in exported), verdict)
+
+
+def _checked_for(target: str, graph: Graph, hardware: Hardware, plan: Plan) -> tuple[Plan, Verdict]:
+    """Return the plan as the target takes it, with its simulated figures. Raise if the target would change it."""
+    if target in TARGETS:
+        require_original(target, graph, plan)
+        if TARGETS[target].direct_events:
+            plan = with_direct_events(graph, hardware, plan, plan.request.capacity if plan.request else "queue")
+    verdict = require_runnable(graph, plan, hardware)
+    plan = with_exact_limits(graph, hardware, plan)
+    if target in TARGETS:
+        require_obeyed(target, graph, hardware, plan)
+    return plan, verdict
