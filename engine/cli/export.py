@@ -60,7 +60,7 @@ def export(
     )
     if as_json:
         console.print_json({"target": target, "files": list(map(str, done.files))} | verdict_to_json(done.verdict))
-    what = "With its changes the model" if target == "recipe" else "The plan"
+    what = "Under the recipe the model" if target == "recipe" else "The plan"
     console.note(
         f"Wrote {', '.join(map(str, done.files))}. {what} takes {show_us(done.verdict.makespan_ns)}, simulated."
     )

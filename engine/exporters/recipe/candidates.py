@@ -15,6 +15,8 @@ from streamplan.heuristics.structure.schedule import Schedule
 
 MAX_PARTS = 6
 """In one edit."""
+MAX_ADJACENT_PARTS = 16
+"""In an edit whose parts follow one another in the source, so that one `with` block holds them all."""
 MAX_SEEDS = 1000
 """The parts, and the pieces of the plan's streams, that branches are grown from."""
 MAX_GROWTH = 200
@@ -27,10 +29,10 @@ class Candidates:
         """`given` is the user's plan, with its ops in the order of their starts."""
         self._problem, self._outline, self._given, self._streams = problem, outline, given, streams
         self._has_modes = any(len(modes) > 1 for modes in problem.modes)
-        self._seeds = self._heaviest([part] for part in outline.root.walk() if part.path)
-        pieces = self._heaviest(map(outline.cover, self._pieces_of_plan()))
+        self._seeds = self._heaviest([part] for part in outline.root.walk() if part.path and outline.is_written(part))
+        pieces = self._heaviest(filter(None, map(self._written, self._pieces_of_plan())))
         grown = (self._grown(_ops(parts), *sides) for parts in self._seeds for sides in product((0, 1), repeat=2))
-        self._branches = self._heaviest([*pieces, *map(outline.cover, grown)], 3 * MAX_SEEDS)
+        self._branches = self._heaviest([*pieces, *map(self._written, grown)], 3 * MAX_SEEDS)
         families = {family[0].shape: family for family in reversed(outline.parallel)}
         self._families = sorted(families.values(), key=self._weight_ns, reverse=True)
 
@@ -39,8 +41,13 @@ class Candidates:
         small = self._hoists(source), self._waits(source), self._lone_limits(source)
         kinds = self._deals(source), self._moves(source, stretches), *(islice(one, MAX_SMALL_EDITS) for one in small)
         for edits in (edits for turn in zip_longest(*kinds) for edits in turn if edits):
-            home = self._outline.block_of([part for edit in edits for part in edit.parts])
-            yield Change(edits, home, tuple(self._outline.repeats(home)))
+            parts = [part for edit in edits for part in edit.parts]
+            if all(map(self._outline.is_written, parts)):
+                home = self._outline.block_of(parts)
+                yield Change(edits, home, tuple(self._outline.repeats(home)))
+
+    def _written(self, ops: Collection[int]) -> list[Part]:
+        return list(filter(self._outline.is_written, self._outline.cover(ops)))
 
     def _weight_ns(self, parts: Sequence[Part]) -> int:
         repeats = len(self._outline.repeats(self._outline.block_of(parts)))
@@ -49,7 +56,7 @@ class Candidates:
     def _heaviest(self, groups: Iterable[Sequence[Part]], most: int = MAX_SEEDS) -> list[Sequence[Part]]:
         """One group for each place in the source."""
         distinct: dict[object, Sequence[Part]] = {}
-        for parts in (parts for parts in groups if len(parts) <= MAX_PARTS):
+        for parts in (parts for parts in groups if _fit_one_edit(parts)):
             home = self._outline.block_of(parts)
             distinct.setdefault((home.shape, *(part.path[len(home.path) :] for part in parts)), parts)
         return sorted(filter(self._weight_ns, distinct.values()), key=self._weight_ns, reverse=True)[:most]
@@ -120,8 +127,8 @@ class Candidates:
         for op in list(known):  # Views take no time, and must not split a module.
             siblings = (self._outline.leaves[op].parent or self._outline.root).ops
             known.update(other for other in siblings[:MAX_GROWTH] if not self._problem.least_ns[other])
-        parts = [part for part in self._outline.cover(known - source.limited) if any(map(modes.get, part.ops))]
-        if len(parts) > MAX_PARTS:
+        parts = [part for part in self._written(known - source.limited) if any(map(modes.get, part.ops))]
+        if not _fit_one_edit(parts):
             parts = sorted(parts, key=lambda part: -sum(self._problem.least_ns[op] for op in part.ops))[:MAX_PARTS]
         return Edit("limit", tuple(sorted(parts, key=lambda part: part.ops[0])), cores=cores) if parts else None
 
@@ -169,6 +176,12 @@ class Candidates:
 
     def _part(self, op: int) -> Part:
         return self._outline.cover([op])[0]
+
+
+def _fit_one_edit(parts: Sequence[Part]) -> bool:
+    if len(parts) <= MAX_PARTS:
+        return True
+    return len(parts) <= MAX_ADJACENT_PARTS and (ops := _ops(parts))[-1] - ops[0] < len(ops)
 
 
 def _ops(parts: Iterable[Part]) -> list[int]:

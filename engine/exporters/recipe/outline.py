@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.graph import Graph
 from streamplan.models.op import Op
+from streamplan.profiles.device.generated import GENERATED, conversion_type
 
 MAX_DEPTH = 32
 """What a name has beyond this many scopes is all its last piece."""
@@ -78,7 +79,10 @@ class Outline:
 
     def __init__(self, graph: Graph, problem: Problem) -> None:
         self.root = Part((), None, list(range(problem.size)))
-        self.leaves = [self._add(op, path) for op, path in enumerate(_paths([graph.ops[at] for at in graph.order]))]
+        ops = [graph.ops[at] for at in graph.order]
+        paths, hosts = list(_paths(ops)), _hosts(ops, problem)
+        self._unwritten = {op for op, host in enumerate(hosts) if host is None}
+        self.leaves = [self._add(op, paths[op if host is None else host]) for op, host in enumerate(hosts)]
         self.parallel: list[list[Part]] = []
         """Numbered siblings that do not need each other, such as experts."""
         for part in self.root.walk():
@@ -96,6 +100,10 @@ class Outline:
     def repeats(self, block: Part) -> Sequence[Part]:
         """The blocks that come of the same source, this one among them."""
         return self._repeats[block.shape]
+
+    def is_written(self, part: Part) -> bool:
+        """Whether the source has a line for the part, around which a person could put a scope."""
+        return not self._unwritten.issuperset(part.ops)
 
     def block_of(self, parts: Sequence[Part]) -> Part:
         """The innermost block that holds all these parts."""
@@ -129,6 +137,22 @@ class Outline:
 def _says_more(only_child: Part) -> bool:
     """A module with one op is known by its own name, and a scope with one op by the op's."""
     return only_child.path[-1].kind != "call"
+
+
+def _hosts(ops: Sequence[Op], problem: Problem) -> list[int | None]:
+    """Find, for each op, the op of the source whose scope it is in. Inputs and constants have none.
+
+    GE gives a conversion the stream label and core limits of the node that it follows (`GraphUtils::InsertNodeAfter`).
+    Other generated kernels, such as `MemSet`, are taken to go with the next op.
+    """
+    converts = [conversion_type(op.name) is not None for op in ops]
+    unwritten = [op.streamless or op.type == "Const" or op.origin == GENERATED for op in ops]
+    hosts = [None if converts[at] or unwritten[at] else at for at in range(len(ops))]
+    for at in (at for at in range(len(ops)) if converts[at]):
+        hosts[at] = max((host for other in problem.before[at] if (host := hosts[other]) is not None), default=None)
+    for at in (at for at in reversed(range(len(ops))) if ops[at].origin == GENERATED and not converts[at]):
+        hosts[at] = min((host for other in problem.after[at] if (host := hosts[other]) is not None), default=None)
+    return hosts
 
 
 def _paths(ops: Sequence[Op]) -> Iterator[list[Piece]]:

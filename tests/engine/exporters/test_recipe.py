@@ -5,6 +5,7 @@ import json
 import random
 import re
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,7 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.op import Mode, Op
 from streamplan.models.plan import Event, Plan, Stream
 from streamplan.models.request import Request
+from streamplan.profiles.device.generated import GENERATED
 
 TOWERS = Path(__file__).parents[3] / "docs" / "examples" / "towers.json"
 CHIP = Hardware("chip", {"aic": 24, "aiv": 48}, 150, 400, 1000)
@@ -56,6 +58,39 @@ def recipe(tmp_path):
         return page, steps
 
     return export
+
+
+def test_a_long_branch_of_single_ops_gets_one_limit(tmp_path):
+    both = CUBE | VECTOR
+    branches = [[f"{side}{letter}" for letter in "abcdefgh"] for side in "xy"]
+    ops = [Op(name, us * 1000, both) for names, us in zip(branches, (20, 10), strict=True) for name in names]
+    edges = [Edge(*pair) for names in branches for pair in pairwise(names)]
+    streamplan.save(Graph(ops, edges, hardware=CHIP), tmp_path / "g.json")
+    graph = streamplan.load_graph(tmp_path / "g.json", estimate_modes=True)
+    limits = {name: {"aic": n, "aiv": 2 * n} for names, n in zip(branches, (16, 8), strict=True) for name in names}
+    plan = Plan([Stream(names) for names in branches], core_limits=limits)
+    done = streamplan.export(graph, plan, "recipe", tmp_path / "recipe.md", max_changes=1)
+    assert done.verdict.makespan_ns <= streamplan.check(graph, plan).makespan_ns < 240_000
+
+
+def test_no_change_names_a_kernel_that_the_compiler_generated(tmp_path):
+    ops = [
+        Op("trans_Cast_0", 9000, VECTOR, origin=GENERATED),
+        Op("main", 60000, CUBE),
+        Op("MemSet", 1000, VECTOR, origin=GENERATED),
+        Op("side", 20000, VECTOR),
+        Op("trans_TransData_7", 20000, VECTOR, origin=GENERATED),
+        Op("add", 1000, VECTOR),
+    ]
+    chains = ["trans_Cast_0", "main", "add"], ["trans_Cast_0", "side", "trans_TransData_7", "add"], ["MemSet", "side"]
+    graph = Graph(ops, [Edge(*pair) for chain in chains for pair in pairwise(chain)], hardware=CHIP)
+    page, saved = tmp_path / "recipe.md", tmp_path / "few.json"
+    streamplan.export(graph, solved(graph), "recipe", page, plan_output=saved)
+    orders = [line for line in page.read_text("utf-8").splitlines() if "waits for" not in line]
+    assert not [line for line in orders if "trans_" in line or "MemSet" in line]
+    stream = {name: at for at, one in enumerate(streamplan.load_plan(saved).streams) for name in one.ops}
+    assert stream["MemSet"] == stream["side"] == stream["trans_TransData_7"] != stream["main"]
+    assert stream["trans_Cast_0"] == 0
 
 
 def layers(blocks, side_ns=lambda block: 8000, side="side"):
