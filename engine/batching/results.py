@@ -38,6 +38,8 @@ class BatchRow:
     """The plan's file, relative to the batch's folder."""
     reason: str | None = None
     warnings: tuple[str, ...] = ()
+    ge_option: str | None = None
+    """The best value of GE's option. The summaries have this column only if a job has a value."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,16 +74,19 @@ class Batch:
 
 
 _COLUMN_OF = {f.name: f"{f.name[:-2]}us" if f.name.endswith("_ns") else f.name for f in fields(BatchRow)}
-COLUMNS = tuple(_COLUMN_OF.values())
+COLUMNS = tuple(column for column in _COLUMN_OF.values() if column != "ge_option")
 
 
 def summary(rows: tuple[BatchRow, ...]) -> dict[str, Any]:
-    return {"format": "streamplan.batch/1", "version": version(), "jobs": list(map(_record, rows))}
+    columns = _columns(any(row.ge_option for row in rows))
+    jobs = [{column: record[column] for column in columns} for record in map(_record, rows)]
+    return {"format": "streamplan.batch/1", "version": version(), "jobs": jobs}
 
 
 def summary_files(document: Mapping[str, Any]) -> dict[str, bytes]:
     """Return the content of both summaries, by their names."""
-    table = dump_csv(COLUMNS, (job | {"warnings": " | ".join(job["warnings"])} for job in document["jobs"]))
+    columns = _columns(any("ge_option" in job for job in document["jobs"]))
+    table = dump_csv(columns, (job | {"warnings": " | ".join(job["warnings"])} for job in document["jobs"]))
     text = json.dumps(document, indent=1, ensure_ascii=False) + "\n"
     return {"summary.json": text.encode(errors="backslashreplace"), "summary.csv": table.encode()}
 
@@ -90,9 +95,13 @@ def rows_of(document: Mapping[str, Any]) -> list[BatchRow]:
     """Read back the rows that `summary` was given."""
 
     def value(job: Mapping[str, Any], name: str, column: str) -> Any:
-        return job[column] if name == column or job[column] is None else to_ns(job[column])
+        return job.get(column) if name == column or job[column] is None else to_ns(job[column])
 
     return [BatchRow(**{name: value(job, name, at) for name, at in _COLUMN_OF.items()}) for job in document["jobs"]]
+
+
+def _columns(has_ge_option: bool) -> tuple[str, ...]:
+    return (*COLUMNS, "ge_option") if has_ge_option else COLUMNS
 
 
 def _record(row: BatchRow) -> dict[str, Any]:

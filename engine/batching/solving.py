@@ -101,4 +101,4 @@ def _solve(task: BatchTask, folder: Path, known: dict[str, Any], recovery: Recov
 
 
 def _figures(result: Result) -> dict[str, Any]:
-    return {name: getattr(result, name) for name in [*_FIGURES.split(), "reason"]}
+    return {name: getattr(result, name) for name in [*_FIGURES.split(), "reason", "ge_option"]}

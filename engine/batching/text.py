@@ -4,7 +4,7 @@ from streamplan.batching.results import Batch, summary
 from streamplan.reporting.sections import Section, Table, untitled
 
 MAX_ROWS = 60
-_SHOWN = ("name", "status", "makespan_us", "period_us", "speedup", "streams", "devices")
+_SHOWN = ("name", "status", "makespan_us", "period_us", "speedup", "streams", "devices", "ge_option")
 
 
 def sections(batch: Batch) -> list[Section]:
@@ -16,8 +16,8 @@ def sections(batch: Batch) -> list[Section]:
         return "" if value is None else f"{value:.2f}" if column == "speedup" else str(value)
 
     jobs = summary(batch.rows)["jobs"]
-    columns = [column for column in _SHOWN if any(job[column] is not None for job in jobs)]
-    return [untitled(Table([columns, *([cell(c, job[c]) for c in columns] for job in jobs)], _SHOWN[2:]))]
+    columns = [column for column in _SHOWN if any(job.get(column) is not None for job in jobs)]
+    return [untitled(Table([columns, *([cell(c, job[c]) for c in columns] for job in jobs)], _SHOWN[2:-1]))]
 
 
 def troubles(batch: Batch) -> Section:

@@ -37,7 +37,7 @@ def findings(result: Result) -> list[str]:
     lines = [f"{tried}. The bound and the status speak of every plan that a custom stream pass could make."]
     if choice.chip_supported is False:
         lines.append(f"This chip does not support {ATC_FLAG}, by ATC's manual.")
-    if option != str(DEFAULT):
+    elif option != str(DEFAULT):
         lines += _needs(choice, option)
         if (_gain(choice, result.makespan_ns or 0) or SMALL_GAIN) < SMALL_GAIN:
             lines.append("The gain is under 1%, too little to be sure of; keep the default unless you measure it.")
@@ -56,7 +56,8 @@ def verdict(result: Result) -> str:
         figures += f", {times(gain)} as fast as GE's default"
     if choice.chip_supported is False:
         return f"{head}: not supported on this chip. If it were, {ATC_FLAG}={result.ge_option} would take {figures}."
-    return f"{head}: compile with `atc {ATC_FLAG}={result.ge_option}`. {figures}."
+    variable = "MINIDAG_PROFILING_PATH=OP_SUMMARY.csv " if str(result.ge_option).startswith(WEIGHTED) else ""
+    return f"{head}: compile with `{variable}atc {ATC_FLAG}={result.ge_option}`. {figures}."
 
 
 def _gain(choice: GeChoice, makespan_ns: int) -> float | None:
@@ -67,7 +68,8 @@ def _gain(choice: GeChoice, makespan_ns: int) -> float | None:
 def _needs(choice: GeChoice, option: str) -> list[str]:
     lines = [
         "ATC has the flag from CANN 9.2, as a debug feature for recommendation networks. "
-        f"A GE session takes {SESSION_OPTION}={option} from CANN {_SINCE[option.partition(':')[0]]}."
+        f"A GE session takes {SESSION_OPTION}={option} from CANN {_SINCE[option.partition(':')[0]]}; "
+        "torchair passes on its config's ge_config.multistream_parallel_mode."
     ]
     if choice.chip_supported is None:
         lines.append("The hardware is no Ascend preset. The option is for 910, 310P, A2, A3 and 950, not 310 or 310B.")

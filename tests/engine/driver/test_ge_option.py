@@ -1,5 +1,6 @@
 """`--for ge-option` gives the best of GE's own plans, and claims no more than is proved."""
 
+import csv
 import json
 import re
 from dataclasses import replace
@@ -113,7 +114,7 @@ def test_what_ges_option_cannot_do_is_refused(options):
 def test_the_command_prints_the_flag_and_the_plan_file_keeps_the_choice(cli):
     streamplan.save(UNEVEN, "g.json")
     said = " ".join(cli("solve", "g.json", *FLAGS, "-o", "p.json").stdout.split())
-    assert "`atc --multi_stream_parallel_mode=WeightedLoadBalance:2`" in said
+    assert "`MINIDAG_PROFILING_PATH=OP_SUMMARY.csv atc --multi_stream_parallel_mode=WeightedLoadBalance:2`" in said
     assert all(words in said for words in ("MINIDAG_PROFILING_PATH", "CANN 9.2", "worth measuring", "stream pass"))
     printed = json.loads(cli("solve", "g.json", *FLAGS, "--json").stdout)
     assert printed["ge_option"] == "WeightedLoadBalance:2"
@@ -129,7 +130,17 @@ def test_the_command_never_tells_atc_a_value_that_it_refuses(cli):
     assert "leave out --multi_stream_parallel_mode" in said and "=default" not in said
     streamplan.save(graph([op("a", 900_000), op("b", 900_000)]), "g.json")
     said = " ".join(cli("solve", "g.json", *FLAGS, "--hardware", "ascend-310b4").stdout.split())
-    assert "does not support" in said and "compile with" not in said
+    assert "does not support" in said and "compile with" not in said.lower() and "CANN" not in said
+
+
+def test_a_batch_lists_each_models_value_and_resumes(cli):
+    streamplan.save(UNEVEN, "g.json")
+    streamplan.save(chain(3), "chain.json")
+    for kept in 0, 2:
+        said = cli("batch", "g.json", "chain.json", *FLAGS, "-o", "out", "--report")
+        assert "WeightedLoadBalance:2" in said.stdout and f"{kept} kept" in said.stdout + said.stderr
+    rows = csv.DictReader(Path("out/summary.csv").read_text(encoding="utf-8").splitlines())
+    assert {row["name"]: row["ge_option"] for row in rows} == {"g": "WeightedLoadBalance:2", "chain": "default"}
 
 
 def test_other_commands_take_the_plan_as_one_of_fixed_order(cli):
