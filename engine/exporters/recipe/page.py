@@ -13,6 +13,7 @@ from streamplan.exporters.recipe.search import MIN_WORTH, Stage
 from streamplan.exporters.request import ExportRequest
 from streamplan.models.targets import ASCEND_POOLS
 from streamplan.models.values import show_us
+from streamplan.profiles.device.generated import GENERATED
 
 MAX_LISTED_WAITS = 4
 MAX_LISTED_LABELS = 8
@@ -192,6 +193,8 @@ def _cautions(job: ExportRequest, end: Stage, calls: Calls) -> Iterator[str]:
         yield f"The vendor promises core limits for Ascend C kernels, and not for TBE or ATB kernels.{guess}"
     if calls.runtime == "torchair":
         yield "GE does not fuse ops across streams or limits. For `torch.npu` calls, solve with `--for torch`."
+        if job.graph.ge_stage or any(op.origin == GENERATED for op in job.graph.ops):
+            yield "These calls need a PyTorch source. With ATC, solve `--for ge-option` or `--for ge-pass`."
     else:
         yield "The times are those of a captured graph. In eager mode, Python's launches may hide the gain."
 

@@ -91,6 +91,7 @@ def test_no_change_names_a_kernel_that_the_compiler_generated(tmp_path):
     stream = {name: at for at, one in enumerate(streamplan.load_plan(saved).streams) for name in one.ops}
     assert stream["MemSet"] == stream["side"] == stream["trans_TransData_7"] != stream["main"]
     assert stream["trans_Cast_0"] == 0
+    assert any("ATC" in line for line in orders)
 
 
 def layers(blocks, side_ns=lambda block: 8000, side="side"):
