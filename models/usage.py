@@ -10,6 +10,9 @@ from streamplan.models.result import DeviceUse
 from streamplan.models.simulator import Timeline
 from streamplan.models.values import show_bytes
 
+OVER_MEMORY = "over-memory"
+"""The status of a plan that runs in the simulator, and whose activations do not fit."""
+
 
 def usage(execution: Execution, timeline: Timeline, period_ns: int | None = None) -> tuple[DeviceUse, ...]:
     """The figures of each device. With a period, a new pass begins that often, and the passes in flight add up."""

@@ -49,9 +49,14 @@ class MicroBatchesAnswer:
         width = shutil.get_terminal_size((100, 24)).columns
         picture = timeline_lines(Playback(run.graph, run.graph.hardware, run.plan), width)
         bubble = "" if last.bubble is None else f", with a bubble of {last.bubble:.1%}"
+        how = (
+            "but it overflows the memory"
+            if last.overflows
+            else f"{optimality(last.makespan_ns, last.bound_ns)} for this plan"
+        )
         verdict = (
             f"Verdict: {show_us(last.makespan_ns)} simulated for {_batches(last.count)}{bubble}, "
-            f"{optimality(last.makespan_ns, last.bound_ns)} for this plan. The bottleneck is {self.bottleneck}."
+            f"{how}. The bottleneck is {self.bottleneck}."
         )
         return [
             Section("Micro-batches", [self._counts(), *self._caveats()]),

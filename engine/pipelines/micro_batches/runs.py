@@ -10,7 +10,7 @@ from streamplan.models.execution import Execution
 from streamplan.models.placement import Placement
 from streamplan.models.plan import Plan
 from streamplan.models.simulator import replay
-from streamplan.models.usage import usage
+from streamplan.models.usage import OVER_MEMORY, usage
 from streamplan.pipelines.answer import status_of
 from streamplan.pipelines.micro_batches.copies import Copies
 from streamplan.pipelines.micro_batches.orders import MicroBatchOrder, covered_ns
@@ -67,8 +67,12 @@ class MicroBatchRow:
         return max(peaks, default=0) if self.count == self.run.count else None
 
     @property
+    def overflows(self) -> bool:
+        return any(one.overflows for one in self.devices)
+
+    @property
     def status(self) -> str:
-        return status_of(self.makespan_ns, self.bound_ns)
+        return OVER_MEMORY if self.overflows else status_of(self.makespan_ns, self.bound_ns)
 
 
 def least_to_repeat(order: MicroBatchOrder) -> int:

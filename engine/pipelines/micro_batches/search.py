@@ -101,13 +101,13 @@ class _Sweep:
         return max(self.bounds.period_ns, Fraction(second.makespan_ns - first.makespan_ns, more))
 
     def best(self, count: int) -> MicroBatchRow:
-        """Pick the order with the least makespan, and then the least memory."""
+        """Pick the order with the least makespan, and then the least memory. Orders that fit come first."""
         bound_ns, rows = self.bounds.makespan_ns(count), []
         for run in self._runs(count):
             rows.append(run.row(count, bound_ns))
-            if rows[-1].makespan_ns == bound_ns or self._budget.exhausted:
+            if rows[-1].status == "optimal" or self._budget.exhausted:
                 break
-        return min(rows, key=lambda row: (row.makespan_ns, row.peak_activation_bytes or 0))
+        return min(rows, key=lambda row: (row.overflows, row.makespan_ns, row.peak_activation_bytes or 0))
 
     def _runs(self, count: int) -> Iterator[MicroBatchRun]:
         in_full = max(min(IN_FULL_COUNT, IN_FULL_TASKS // self._tasks), *map(least_to_repeat, self._repeating))

@@ -64,6 +64,12 @@ def test_a_training_step_runs_one_forward_one_backward():
     assert any("activations take device 0 past" in str(part) for part in found.sections()[0].parts)
 
 
+def test_an_order_that_fits_the_memory_beats_a_faster_one():
+    fitting = sent(*training(), 8, replace(FREE, memory_bytes=1100)).rows[0]
+    assert (fitting.run.order.name, fitting.peak_activation_bytes, fitting.status) == ("in turn", 100, "feasible")
+    assert sent(*training(), 8, replace(FREE, memory_bytes=1099)).rows[0].status == "over-memory"
+
+
 def test_core_limits_hold_in_every_copy_and_streams_queue_for_a_scarce_pool():
     halved = graph([op(name, 10, 4, modes=(Mode(16, {"aic": 2}),)) for name in "ab"])
     limited = sent(halved, plan("a b", core_limits={name: {"aic": 2} for name in "ab"}), 5)
