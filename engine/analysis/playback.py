@@ -15,7 +15,7 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.placement import Placement
 from streamplan.models.plan import Plan
 from streamplan.models.result import Result
-from streamplan.models.usage import activations, levels
+from streamplan.models.usage import activations, levels, overflow
 from streamplan.models.values import show_bytes
 
 Levels = Sequence[tuple[int, int]]
@@ -62,6 +62,11 @@ class Playback:
             return None
         return check_plan(self.graph, self.hardware, self.plan, capacity=request.capacity, order=request.order).reason
 
+    @property
+    def breaks_memory(self) -> bool:
+        """Whether activations overflow a device, though the plan's request does not ignore them."""
+        return not (self.plan.request and self.plan.request.ignore_activations) and bool(overflow(self.verdict.usage))
+
     @cached_property
     def stored_result(self) -> Result | None:
         """The plan's own result, if it still speaks of this graph, this hardware and this plan."""
@@ -70,7 +75,7 @@ class Playback:
             return None
         if (stored.makespan_ns, stored.period_ns) != (now.makespan_ns, now.period_ns) or self.broken_promise:
             return None
-        return stored if (stored.lower_bound_ns or 0) <= self.value_ns else None
+        return stored if (stored.lower_bound_ns or 0) <= self.value_ns and not self.breaks_memory else None
 
     @property
     def original_single_stream_ns(self) -> int | None:

@@ -20,6 +20,7 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan, notebook_svg
 from streamplan.models.request import Request
 from streamplan.models.result import Result, Status
+from streamplan.models.usage import OVER_MEMORY, overflow
 from streamplan.solvers.shared.faults import SolverCrashWarning, SolverWarning
 
 COMPILERS_ROW = "ge-dump"
@@ -33,7 +34,8 @@ class MethodRow:
 
     method: str
     status: str
-    """`optimal` or `feasible`; with no plan, `infeasible`, `unknown`, `skipped`, `failed` or `invalid`."""
+    """`optimal` or `feasible`; with no plan, `infeasible`, `unknown`, `skipped`, `failed` or `invalid`. A given plan
+    whose activations do not fit is `over-memory`."""
     devices: int | None = None
     streams: int | None = None
     makespan_ns: int | None = None
@@ -178,7 +180,9 @@ def _given_row(graph: Graph, hardware: Hardware, name: str, plan: Plan, asked: R
     if not verdict:
         return MethodRow(method=name, status="invalid", reason=verdict.reason)
     reason = None if was_solved_for(plan, graph) else "it was solved for another graph"
-    return _scored_row(name, plan, verdict, reason)
+    excess = overflow(verdict.usage)
+    row = _scored_row(name, plan, verdict, "; ".join(filter(None, (reason, excess))) or None)
+    return replace(row, status=OVER_MEMORY) if excess and not asked.ignore_activations else row
 
 
 def _scored_row(method: str, plan: Plan, score: Result | Verdict, reason: str | None) -> MethodRow:
@@ -203,4 +207,6 @@ def _scored(row: MethodRow, bound_ns: int, single_ns: int) -> MethodRow:
     value_ns = row.makespan_ns if row.period_ns is None else row.period_ns
     status: Status = "optimal" if value_ns == bound_ns else "feasible"
     result = Result(status=status, makespan_ns=value_ns, lower_bound_ns=bound_ns, single_stream_ns=single_ns)
-    return replace(row, status=status, gap=result.gap, speedup=result.speedup)
+    return replace(
+        row, status=OVER_MEMORY if row.status == OVER_MEMORY else status, gap=result.gap, speedup=result.speedup
+    )

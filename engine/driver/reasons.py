@@ -1,6 +1,7 @@
 """Explains why there is no plan, or why one stream is the answer."""
 
 from streamplan.driver.scoreboard import Cell, Scoreboard
+from streamplan.heuristics.bounds.memory import memory_bound_of
 from streamplan.heuristics.bounds.plain import resource_bound_ns
 from streamplan.heuristics.structure.blocks import cut_ops
 from streamplan.heuristics.structure.problem import NO_LABEL, Problem
@@ -41,6 +42,10 @@ def why_one_stream(board: Scoreboard, score: SweepRow, device: int) -> str:
     total_ns = sum(problem.least_ns)
     if len(cut_ops(problem)) == problem.size:
         return "the graph is a chain, so no two ops can overlap"
+    if memory_bound_of(board.graph, board.given_hardware, board.request, device) >= total_ns > 0:
+        return "the memory has no room for ops to overlap"
+    if board.fastest_overflow_ns is not None and board.fastest_overflow_ns < (score.value_ns or 0):
+        return "each faster plan that was found overflows the memory"
     if score.status != "optimal":
         return "no plan that was found on more streams is faster"
     if max(map(sum, zip(problem.heads_ns, problem.least_ns, strict=True))) == total_ns:

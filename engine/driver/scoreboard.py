@@ -21,6 +21,7 @@ from streamplan.models.targets import target_named
 from streamplan.models.usage import overflow
 
 MEMORY_ADVICE = "give it more devices or a smaller batch, or plan with --ignore-activations"
+OVERSIZED_OP_ADVICE = "give it a smaller batch, or plan with --split-tensors on several devices or --ignore-activations"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,8 @@ class Scoreboard:
         """By method, why its last plan that was not valid was not."""
         self.fastest_overflow_ns: int | None = None
         """The best value of a plan that was refused only for its activations."""
+        self._least_overflows: dict[Cell, tuple[int, str]] = {}
+        """By the size of such plans: the fewest bytes that one was over, and its description."""
         self._problems: dict[int, Problem] = {}
         self._entries: dict[Cell, Entry] = {}
         self._bounds = BoundTable()
@@ -151,6 +154,8 @@ class Scoreboard:
             with self._lock:
                 value_ns = verdict.period_ns or verdict.makespan_ns
                 self.fastest_overflow_ns = min(value_ns, self.fastest_overflow_ns or value_ns)
+            excess_bytes = max(use.excess_bytes for use in verdict.usage)
+            self._note_overflow(Cell(verdict.devices, verdict.streams), (excess_bytes, excess))
         if reason := verdict.reason or excess:
             self.refusals[method] = f"a plan of {method} was turned down, because {reason}"
             return None
@@ -158,6 +163,18 @@ class Scoreboard:
         entry = Entry(plan, replace(verdict, timeline=None), method, turn, graph, finish_ns, self._merges)
         self.keep(entry)
         return entry
+
+    def _note_overflow(self, used: Cell, found: tuple[int, str]) -> None:
+        with self._lock:
+            self._least_overflows[used] = min(found, self._least_overflows.get(used, found))
+        if self._parent:
+            self._parent._note_overflow(used, found)
+
+    def least_overflow(self, cell: Cell) -> str | None:
+        """Describe the plan within `cell` that came closest to fitting, of those refused for their activations."""
+        with self._lock:
+            within = [found for used, found in self._least_overflows.items() if cell.covers(used)]
+        return min(within)[1] if within else None
 
     def keep(self, entry: Entry) -> None:
         used = Cell(entry.verdict.devices, entry.verdict.streams)
@@ -229,6 +246,14 @@ class Scoreboard:
         best = self.best(cell)
         return best.value_ns == self.bound_ns(cell) if best else self.obstacle(cell) is not None
 
+    def _why_no_plan(self, cell: Cell) -> str:
+        if excess := self.least_overflow(cell):
+            other = "list the ops in an order that needs less, " * (self.request.order == "fixed")
+            other += "leave out --method, " * (self.request.method != "auto")
+            return f"in the plan that came closest, {excess}; {other}{MEMORY_ADVICE}"
+        refusal = self.refusals[min(self.refusals)] if self.refusals else "the limit came first"
+        return f"{refusal}; a higher --time-limit or --work-limit may find one"
+
     def row(self, cell: Cell, chosen: Entry | None = None) -> SweepRow:
         with self._lock:
             best, bound_ns, obstacle = chosen or self.best(cell), self.bound_ns(cell), self.obstacle(cell)
@@ -236,9 +261,7 @@ class Scoreboard:
         if obstacle:
             return replace(row, status="infeasible", lower_bound_ns=None, reason=obstacle)
         if best is None:
-            refusal = self.refusals[min(self.refusals)] if self.refusals else "the limit came first"
-            advice = "a higher --time-limit or --work-limit may find one"
-            return replace(row, reason=f"{refusal}; {advice if self.fastest_overflow_ns is None else MEMORY_ADVICE}")
+            return replace(row, reason=self._why_no_plan(cell))
         if self.request.devices[-1] > 1 and (usage := best.verdict.usage):
             busy = [use.busy_ns for use in usage]
             row = replace(

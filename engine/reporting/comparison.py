@@ -3,6 +3,7 @@
 from typing import Any
 
 from streamplan.driver.comparison import Comparison, MethodRow
+from streamplan.models.usage import OVER_MEMORY
 from streamplan.models.values import show_us, to_us
 from streamplan.reporting.sections import Section, Table, untitled
 from streamplan.reporting.text import in_bytes, in_us, percent, times
@@ -56,7 +57,7 @@ def table(comparison: Comparison) -> Table:
     ranks = [
         (row.period_ns or row.makespan_ns, at)
         for at, row in enumerate(comparison.methods)
-        if row.makespan_ns is not None
+        if row.makespan_ns is not None and row.status != OVER_MEMORY
     ]
     return Table([header, *rows], header[1:-1], min(ranks)[1] if ranks else None)
 
@@ -67,7 +68,7 @@ def summary(comparison: Comparison) -> list[str]:
         f"Gaps are to {show_us(comparison.lower_bound_ns)}, which no plan within the request beats.",
     ]
     if any((row.gap or 0) < 0 for row in comparison.methods):
-        lines.append("A plan below it is outside the request: it queues for cores, say, or splits tensors.")
+        lines.append("A plan below it is outside the request: it queues for cores, say, or overflows the memory.")
     if (gain := comparison.profile_gain) is not None:
         blind, informed = show_us(comparison.structure_only_ns or 0), show_us(comparison.with_durations_ns or 0)
         lines.append(

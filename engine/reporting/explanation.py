@@ -6,6 +6,7 @@ from streamplan.analysis.explanation import Explanation
 from streamplan.analysis.explanation.account import GainAccount
 from streamplan.analysis.explanation.finding import Finding
 from streamplan.analysis.explanation.speedups import Speedup
+from streamplan.models.usage import overflow
 from streamplan.models.values import counted, show_us
 from streamplan.reporting import drift
 from streamplan.reporting.sections import Section, Table, untitled
@@ -72,6 +73,8 @@ def verdict(explanation: Explanation) -> list[str]:
         f"{time} with {size}: {gain}." if checked.streams * checked.devices > 1 else f"{time} on one stream.",
         f"Limited by {limit.subject}: {limit.evidence}.",
     ]
+    if excess := overflow(checked.usage):
+        lines.append(f"Warning: {excess}.")
     if explanation.broken_promise:
         lines.insert(0, f"The plan runs, but breaks its own promise: {explanation.broken_promise}.")
     if (original_ns := explanation.original_single_stream_ns) and original_ns != single_ns:

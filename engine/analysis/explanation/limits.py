@@ -7,11 +7,13 @@ from typing import Literal
 from streamplan.analysis.explanation.account import GainAccount, quickest_ns
 from streamplan.analysis.playback import Playback
 from streamplan.analysis.rerun import unordered, varied
+from streamplan.heuristics.bounds.memory import memory_bound_of
+from streamplan.models.request import Request
 from streamplan.models.simulator import replay
 from streamplan.models.throughput import loads
 from streamplan.models.values import EMPTY, show_us
 
-LimitKind = Literal["chain", "pool", "link", "device", "events", "streams"]
+LimitKind = Literal["chain", "pool", "memory", "link", "device", "events", "streams"]
 
 TIGHT_SHARE = 0.85
 """A floor that is this share of the plan's time is its limit."""
@@ -79,6 +81,10 @@ def find_floors(playback: Playback, longest_chain_ns: int) -> tuple[Floor, ...]:
             and link.exclusive
         ]
         floors += sorted(links, key=lambda floor: -floor.floor_ns)[:1]
+        if playback.verdict.devices == 1 and not playback.breaks_memory:
+            request, device = playback.plan.request or Request(), playback.placement.device_of[0]
+            memory_ns = memory_bound_of(playback.graph, playback.hardware, request, device)
+            floors += [Floor("memory", "the memory", memory_ns)] * (longest_chain_ns < memory_ns <= playback.value_ns)
     return tuple(sorted(floors, key=lambda floor: -floor.floor_ns))
 
 

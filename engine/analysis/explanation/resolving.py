@@ -15,6 +15,7 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
 from streamplan.models.targets import labelled_for
+from streamplan.models.usage import overflow
 
 DEFAULT_WORK = 1500
 MAX_RESOLVED_OPS = 5000
@@ -89,6 +90,12 @@ class Resolver:
         """Score a plan on this hardware. Return None if it breaks the rules there, or uses over `devices` devices."""
         asked = self.request
         verdict = check_plan(
-            self.graph, hardware, plan, capacity=asked.capacity, order=asked.order, objective=asked.objective
+            self.graph,
+            hardware,
+            plan,
+            capacity=asked.capacity,
+            order=asked.order,
+            objective=asked.objective,
+            with_usage=not asked.ignore_activations,
         )
-        return verdict.value_ns if verdict and verdict.devices <= devices else None
+        return verdict.value_ns if verdict and verdict.devices <= devices and not overflow(verdict.usage) else None

@@ -9,6 +9,7 @@ from streamplan.analysis.playback import Playback
 from streamplan.analysis.rerun import Pair, crossing_edges, order_without_events, value_ns, with_events
 from streamplan.models.execution import Execution
 from streamplan.models.simulator import replay
+from streamplan.models.usage import usage
 
 TRIAL_TASKS = 100_000
 """Tasks to simulate in trying doubtful waits one at a time."""
@@ -52,13 +53,17 @@ def classify_events(playback: Playback) -> tuple[EventKinds, list[Pair]]:
         gone = set(dropped)
         return with_events(execution, completed([event for event in useful if event not in gone]))
 
-    def queues_more(dropped: Iterable[Pair]) -> bool:
-        return replay(without(dropped)).queued_ns > playback.timeline.queued_ns
+    def lacks_room(dropped: Iterable[Pair]) -> bool:
+        """Whether, without these events, more ops queue for cores or the memory overflows further."""
+        timeline = replay(changed := without(dropped))
+        uses = zip(usage(changed, timeline, playback.verdict.period_ns), playback.verdict.usage, strict=True)
+        needs_memory = any(use.excess_bytes > before.excess_bytes for use, before in uses)
+        return needs_memory or timeline.queued_ns > playback.timeline.queued_ns
 
-    if late and queues_more(late):  # Some make room for a later op.
+    if late and lacks_room(late):  # Some make room for a later op.
         doubtful, late = late[: TRIAL_TASKS // len(execution.before)], []
         for event in doubtful:
-            if not queues_more([*late, event]):
+            if not lacks_room([*late, event]):
                 late.append(event)
     saved_ns = playback.value_ns - value_ns(without(late), playback.is_throughput) if late or redundant else 0
     capacity = ordering.difference(late)

@@ -93,7 +93,7 @@ def try_alternatives(playback: Playback, effort: Effort, progress: Callable[[flo
         return min([own.result.value_ns, *(ns for ns in values if ns is not None)])
 
     control_ns = best_ns(control, hardware, devices, others)
-    unchanged_ns = min(control_ns, playback.value_ns)
+    unchanged_ns = control_ns if playback.breaks_memory else min(control_ns, playback.value_ns)
     known = [playback.plan, *(() if is_large(playback) else (control, *others))]
     for at, plan in found.items():
         ns = best_ns(plan, changes[at].hardware, changes[at].devices, known)

@@ -39,7 +39,7 @@ def summarise(playback: Playback, current: Result | None, measured: Drift | None
     lines = notes(result) + ([drift.verdict(measured)] if measured else [])
     if result.period_ns is not None:
         lines.append("The timeline shows one pass. Passes overlap, and the busiest device or link sets their period.")
-    if current is None and playback.plan.result is not None:
+    if current is None and playback.plan.result is not None and not playback.breaks_memory:
         lines.append(
             "The bound and the sweep that the plan stores are left out: they are for another graph, "
             "other durations, other hardware, or the plan before an edit."

@@ -12,7 +12,7 @@ import streamplan
 from streamplan import Edge, Graph, Hardware, Op, Plan, Stream
 from streamplan.batching.messages import PLAN, JobOutcome
 from streamplan.batching.records import dump_record, read_record
-from streamplan.models.hardware import Link
+from streamplan.models.hardware import Device, Link
 
 BRANCHES = Path(__file__).parents[2] / "cases/memory/graph.json"
 CARD = Hardware("card", memory_bytes=70, link=Link(1000))
@@ -135,3 +135,61 @@ def test_a_batch_solves_a_stored_plan_again_if_it_overflows(tmp_path):
     shutil.rmtree(tmp_path / ".streamplan/written")
     assert streamplan.batch([BRANCHES], tmp_path, **options).kept == 0
     assert streamplan.load_plan(path).result.streams == 2
+
+
+def overflowing_plan():
+    """An optimal plan of a release that only warned of activations."""
+    with pytest.warns(streamplan.StreamplanWarning, match="over its memory"):
+        plan = streamplan.solve(branches(4), CARD, work_limit=50, ignore_activations=True)
+    return replace(plan, request=replace(plan.request, ignore_activations=False))
+
+
+def test_compare_marks_a_given_plan_that_overflows():
+    mine = Plan([Stream(["a0", "a1", "a2", "b0", "b1", "b2", "a3", "b3"])])
+    found = streamplan.compare(branches(4), CARD, methods=["greedy"], plans={"mine": mine}, streams=1, work_limit=20)
+    assert found["mine"].makespan_ns == found.lower_bound_ns
+    assert (found["greedy"].status, found["mine"].status) == ("optimal", "over-memory")
+    assert "20 B over its memory" in found["mine"].reason
+
+
+def test_explain_neither_calls_a_plan_that_overflows_optimal_nor_counts_it_as_an_alternative(cli):
+    graph, plan = branches(4), overflowing_plan()
+    streamplan.save(graph, "g.json")
+    streamplan.save(plan, "p.json")
+    text = cli("explain", "g.json", "p.json", "--no-resolve").stdout
+    assert "50 B over its memory" in text
+    assert "optimal" not in text
+    found = streamplan.explain(graph, plan, work_limit=200).alternatives
+    assert (found.control_ns, found.what_ifs[-1].resolved_ns, found.what_ifs[-1].gain_ns) == (400, 200, 200)
+
+
+def test_explain_names_the_memory_as_the_limit_and_keeps_the_events_that_guard_it():
+    graph = branches(4)
+    plan = solve(graph, keep_streams=Plan([Stream([f"a{at}", f"b{at}"]) for at in range(4)]))
+    found = streamplan.explain(graph, plan, resolve=False)
+    assert (found.limit.kind, found.floors[0].floor_ns) == ("memory", 400)
+    assert (found.waits.late, found.waits.capacity) == ((), 2)
+
+
+def test_one_stream_is_blamed_on_the_memory():
+    assert solve(branches(4, 40)).result.reason == "the memory has no room for ops to overlap"
+    graph = branches(4)
+    graph = replace(graph, ops=sorted(graph.ops, key=lambda op: op.name[1]))
+    with pytest.warns(streamplan.StreamplanWarning, match="turned down"):
+        assert "overflows the memory" in solve(graph, method="nimble").result.reason
+
+
+def test_more_devices_are_not_advised_for_an_op_that_no_device_holds():
+    with pytest.raises(streamplan.NoPlanError, match="smaller batch") as refusal:
+        solve(branches(1, 80))
+    assert "more devices" not in str(refusal.value)
+
+
+def test_with_no_plan_the_closest_one_is_described():
+    with pytest.raises(streamplan.NoPlanError, match="20 B over its memory; list the ops in an order"):
+        solve(branches(4), order="fixed")
+    with pytest.raises(streamplan.NoPlanError, match="10 B over its memory"):
+        solve(branches(4, 80), fuse=True, fuse_launch_us=1, fuse_gb_s=1)
+    unequal = replace(CARD, devices={0: Device(speed=2)})
+    with pytest.raises(streamplan.NoPlanError, match="20 B over its memory"):
+        solve(branches(4), unequal, order="fixed")

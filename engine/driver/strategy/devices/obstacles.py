@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import accumulate
 
-from streamplan.driver.scoreboard import Scoreboard
+from streamplan.driver.scoreboard import OVERSIZED_OP_ADVICE, Scoreboard
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.errors import listing, quote
 from streamplan.models.op import resident_bytes
@@ -104,6 +104,6 @@ def oversized_op(board: Scoreboard, problem: MappingProblem) -> str | None:
                 return (
                     f"op {quote(problem.ops[op].name)} reads and writes {show_bytes(touched[op])} beside "
                     f"{show_bytes(kept_bytes)} of weights and state, and a device has {show_bytes(room_bytes)}; "
-                    "give it a smaller batch, or plan with --split-tensors or --ignore-activations"
+                    f"{OVERSIZED_OP_ADVICE}"
                 )
     return None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from streamplan.driver.execution.runner import Strategy
 from streamplan.driver.methods import METHODS, is_users
-from streamplan.driver.scoreboard import MEMORY_ADVICE, Cell
+from streamplan.driver.scoreboard import MEMORY_ADVICE, OVERSIZED_OP_ADVICE, Cell
 from streamplan.driver.strategy import shares
 from streamplan.driver.strategy.streams.search import StreamSearch
 from streamplan.heuristics.bounds.memory import memory_bound_ns
@@ -123,5 +123,6 @@ def _no_order(activations: Activations, op: int, memory_bytes: int, room_bytes: 
     name, own_bytes = quote(activations.problem.names[op]), activations.own_bytes[op]
     room = f"weights and state leave {show_bytes(room_bytes)} of the device's {show_bytes(memory_bytes)}"
     if own_bytes > room_bytes:
-        return f"op {name} reads and writes {show_bytes(own_bytes)}, and {room}; {MEMORY_ADVICE}"
+        advice = MEMORY_ADVICE if own_bytes <= memory_bytes else OVERSIZED_OP_ADVICE
+        return f"op {name} reads and writes {show_bytes(own_bytes)}, and {room}; {advice}"
     return f"{room}, and no order of the ops keeps the activations within that past op {name}; {MEMORY_ADVICE}"
