@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from streamplan.driver.execution.monitor import Monitor
 from streamplan.driver.execution.threads import run_all
+from streamplan.driver.methods import is_baseline
 from streamplan.driver.scoreboard import Cell, Entry, Scoreboard
 from streamplan.heuristics.budget import Budget
 from streamplan.models.errors import StreamplanError
@@ -85,8 +86,8 @@ class JobRunner:
 
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
-        self._begun: set[Search] = set()
-        """The first job of a search runs whatever the budget, so that there is a plan."""
+        self._begun: dict[Search, bool] = {}
+        """The searches that have run a job, each with whether all those jobs were baselines."""
 
     def run(self, strategy: Strategy) -> None:
         """Run every round. A job's own error, such as a graph that is too large for it, is raised in the strategy."""
@@ -123,11 +124,11 @@ class JobRunner:
         running: list[tuple[Cell, Budget]] = []
         for at, (job, target_ns) in enumerate(zip(jobs, targets_ns, strict=True)):
             checks_ms = search.checks.ms * at_once  # Checks hold the GIL, so they come one after another.
-            if search in self._begun and (
+            if not self._must_run(search, job) and (
                 deadline.left <= checks_ms or (budget.is_timed and board.is_settled(job.cell))
             ):
                 continue
-            self._begun.add(search)
+            self._begun[search] = self._begun.get(search, True) and is_baseline(job.method)
             turn = board.next_turn()
             portion = budget.portion(
                 (budget.left - floor) / math.ceil((len(jobs) - at) / at_once) - checks_ms,
@@ -137,6 +138,15 @@ class JobRunner:
             )
             running.append((job.cell, portion))
             yield partial(self._run_job, job, portion, turn, board, running)
+
+    def _must_run(self, search: Search, job: Job) -> bool:
+        """Whether the job runs whatever the budget, so that there is a plan.
+
+        The first of a search does. A baseline's plan may overflow the memory, and then the first other job does too.
+        """
+        if search not in self._begun:
+            return True
+        return self._begun[search] and not is_baseline(job.method) and search.board.best() is None
 
     def _run_job(
         self, job: Job, portion: Budget, turn: int, board: Scoreboard, running: Sequence[tuple[Cell, Budget]]

@@ -28,7 +28,9 @@ def sweep(board: Scoreboard, budget: Budget) -> Strategy:
     # A baseline that is asked for several devices answers for those, not with a one-device plan of ours.
     if not (is_baseline(request.method) and request.devices[0] > 1) and sites.open(1):
         share = max(shares.ONE_DEVICE_AT_LEAST, 1 / (2 + len(counts))) if counts and not request.min_devices else 1
-        yield from _plan_one_device(board, budget.part(share), sites.whole)
+        yield from _plan_one_device(board, part := budget.part(share), sites.whole)
+        if board.best() is None:  # The activations did not fit, so more devices need the work.
+            budget.refund(part)
     if request.min_devices and counts and board.best(Cell(1, request.streams[-1])):
         board.end_sweep_at(1)
         if request.devices[0] > 1:

@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from odd_cases import fits
@@ -12,6 +13,7 @@ import streamplan
 from streamplan import Edge, Graph, Hardware, Op, Plan, Stream
 from streamplan.batching.messages import PLAN, JobOutcome
 from streamplan.batching.records import dump_record, read_record
+from streamplan.heuristics.streams import memory_edges
 from streamplan.models.hardware import Device, Link
 
 BRANCHES = Path(__file__).parents[2] / "cases/memory/graph.json"
@@ -193,3 +195,25 @@ def test_with_no_plan_the_closest_one_is_described():
     unequal = replace(CARD, devices={0: Device(speed=2)})
     with pytest.raises(streamplan.NoPlanError, match="20 B over its memory"):
         solve(branches(4), unequal, order="fixed")
+
+
+def test_with_no_time_left_only_one_set_of_ordering_edges_is_tried(monkeypatch):
+    monkeypatch.setattr(memory_edges, "with_memory_edges", spy := Mock(wraps=memory_edges.with_memory_edges))
+    result = streamplan.solve(branches(8), CARD, time_limit_s=1e-6, streams=4, noise=0).result
+    assert (result.makespan_ns, spy.call_count) == (800, 1)
+
+
+def test_with_no_time_left_auto_still_maps_with_greedy_if_a_baseline_overflows():
+    ops = [Op(f"op{at}", 100, weight_bytes=10) for at in range(8)]
+    graph = Graph(ops, [Edge(f"op{at}", f"op{at + 4}", 25) for at in range(4)])
+    for method in ("greedy", "auto"):
+        assert streamplan.solve(graph, CARD, time_limit_s=1e-6, devices=2, streams=1, method=method).result.devices == 2
+
+
+def test_work_that_one_device_could_not_use_goes_to_the_fewest_devices_that_fit():
+    sizes = {"ab": 20, "bc": 20, "cd": 1, "ad": 40}
+    ops = [Op(name, 100) for name in "abcd"] + [Op(f"x{at}", 100 + 37 * at) for at in range(7)]
+    graph = Graph(ops, [Edge(*ends, size) for ends, size in sizes.items()])
+    assert (
+        solve(graph, min_devices=True, streams=1).result.value_ns == solve(graph, devices=2, streams=1).result.value_ns
+    )

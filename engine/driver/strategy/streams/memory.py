@@ -36,9 +36,10 @@ def within_memory(search: StreamSearch, budget: Budget, method: str, plan: Plann
     board, problem, most = search.board, search.problem, search.board.usable_streams()
     memory = _tight_memory(search, method)
     caps = sorted({min(cap, most) for cap in board.request.streams if not search.is_settled(cap)})
-    if caps and memory is None:
-        yield from plan(search, budget, caps)
-    if not caps or memory is None:
+    if not caps:
+        return
+    if memory is None or not memory.order:
+        yield from plan(search, budget if memory is None else budget.part(shares.NO_FITTING_ORDER), caps)
         return
     earliest_first = sorted(range(problem.size), key=problem.heads_ns.__getitem__)
     is_tight = memory.activations.peak_bytes(earliest_first) > memory.room_bytes or memory.order != range(problem.size)
@@ -62,7 +63,7 @@ class _Memory(NamedTuple):
     room_bytes: int
     """What weights and state leave."""
     order: Sequence[int]
-    """An order in which one stream fits."""
+    """An order in which one stream fits. Empty if none was found."""
 
 
 def _tight_memory(search: StreamSearch, method: str) -> _Memory | None:
@@ -79,8 +80,10 @@ def _tight_memory(search: StreamSearch, method: str) -> _Memory | None:
     if blocked is not None and not board.request.fuse:  # A merge does away with the payloads inside it.
         board.claim_impossible(widest, _no_order(activations, blocked, memory_bytes, room_bytes))
     board.claim_bound(widest, memory_bound_ns(activations, room_bytes))
-    if not fits or is_users(method) or (method in METHODS and METHODS[method].queues):
+    if is_users(method) or (method in METHODS and METHODS[method].queues):
         return None
+    if not fits:
+        return _Memory(activations, room_bytes, ())
     if problem.order == "free" and problem.label_count <= 1 and order != range(problem.size):
         search.offer(Schedule(order, [0] * problem.size, problem.fastest, ()), "single", 1)
     return _Memory(activations, room_bytes, order)
@@ -96,7 +99,7 @@ def _best_restriction(memory: _Memory, cap: int, budget: Budget) -> Problem | No
     for streams, depth_first in product(
         [cap, *range(min(cap - 1, 4) if size <= LARGE_OPS else 0, 1, -1)], (True, False)
     ):
-        if scored and budget.is_late(size):
+        if scored and budget.is_timed and budget.exhausted:
             break
         if problem := with_memory_edges(*memory, streams, depth_first):
             scored.append((greedy_solution(problem, cap, Budget(work=0, parent=budget)).score, problem))
