@@ -70,7 +70,8 @@ def account_for_gain(playback: Playback, data_events: Sequence[Pair]) -> GainAcc
     """Simulate the ladder. `data_events` are those that the plan would have if it did not need to keep capacity."""
     plan, hardware, placement = playback.execution, playback.hardware, playback.placement
     quickest = quickest_ns(playback)
-    home = next((op.device for op in playback.graph.ops if op.device is not None), 0)
+    fastest = max(hardware.distinct_devices(1), key=hardware.speed_of)
+    home = next((op.device for op in playback.graph.ops if op.device is not None), fastest)
     at_home = [hardware.duration_on(home, duration_ns) for duration_ns in quickest]
     placed = list(map(hardware.duration_on, placement.device_of, quickest))
     free_streams = replace(hardware, stream_overhead_ns=0)

@@ -124,11 +124,11 @@ def _changes(playback: Playback) -> list[_Change]:
         changes.append(_Change("free_events", "free events", free, devices))
     for pool in sorted({pool for op in playback.graph.ops for pool in op.demand}):
         changes.append(_Change(f"double_{pool}", f"twice the {pool} pool", _doubled(hardware, pool), devices))
-    obstacle = None
-    if not any(hardware.link_between(device, devices) for device in range(devices)) or devices == MAX_DEVICES:
-        obstacle = "the hardware has no link to one"
     count = hardware.device_count and max(hardware.device_count, devices + 1)
-    larger = replace(hardware, device_count=count)
+    larger, used = replace(hardware, device_count=count), set(playback.placement.device_of) or {0}
+    others = set(larger.distinct_devices(devices + 1)) - used
+    has_link = any(larger.link_between(device, other) for device in used for other in others)
+    obstacle = None if has_link and devices < MAX_DEVICES else "the hardware has no link to one"
     return [*changes, _Change("another_device", "another device", larger, devices + 1, obstacle)]
 
 

@@ -256,3 +256,13 @@ def test_the_command_prints_the_verdict_first_and_exits_with_1_on_a_deadlock(cli
     streamplan.save(plan("abd c", "ac dc cb"), paths[1])
     stalled = cli(*command)
     assert (stalled.exit_code, "deadlock" in stalled.stdout) == (1, True)
+
+
+def test_on_unequal_devices_the_gain_and_another_device_count_from_the_devices_in_use():
+    links = {(1, 2): Link(1), (2, 1): Link(1)}
+    hardware = Hardware(devices={0: Device(speed=0.5)}, links=links, max_streams=1)
+    pair = streamplan.Graph([streamplan.Op(name, 100) for name in "ab"])
+    solved = streamplan.solve(pair, hardware, work_limit=20)
+    found = explain(pair, solved, work_limit=60)
+    assert found.account.single_stream_ns == solved.result.single_stream_ns == 200
+    assert found.alternatives.what_ifs[-1].resolved_ns == 100
