@@ -45,7 +45,7 @@ def solved_despite(name, crashes, recovery=None, **options):
     ("target", "name", "options"),
     [
         ("streamplan.heuristics.streams.dp.plan", "dp", {}),
-        ("streamplan.heuristics.bounds.energetic.prove", "energetic", {}),
+        ("streamplan.heuristics.bounds.energetic.piece_bounds.prove", "energetic", {}),
         ("streamplan.solvers.cpsat.streams.planner.plan", "cpsat", {"method": "cpsat"}),
         ("streamplan.heuristics.streams.search.plan", "search", {"method": "search"}),
         ("streamplan.heuristics.mapping.search.map_devices", "search", {"devices": 2}),
