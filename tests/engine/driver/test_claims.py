@@ -32,3 +32,8 @@ def test_the_devices_are_the_named_ones_and_enough_spare_ones():
 @pytest.mark.parametrize("seed", range(60))
 def test_no_claim_is_false_on_odd_hardware_with_tight_memory(seed):
     assert judged(seed)
+
+
+@pytest.mark.parametrize("seed", [3, 445, 509, 779])
+def test_a_mapping_that_fits_is_found_where_no_single_move_leads_to_it(seed):
+    assert ("unknown", "missed") not in judged(seed)

@@ -1,5 +1,6 @@
 """Mends mappings whose live activations take a device past its memory. The mappers count only weights and state."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -15,6 +16,7 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Device
 
 MAX_REMAPS = 4
+MAX_ENUMERATED = 100
 MAX_CHECKED_OPS = 6000
 """The descent may simulate plans with this many ops together."""
 
@@ -56,8 +58,14 @@ class MappingRepair:
         return min(tried, key=lambda entry: _rank(entry[1]))
 
     def _descend(self, mapping: Mapping, verdict: Verdict) -> tuple[Mapping, Verdict]:
-        """Take the first move that lowers the excess, again and again."""
+        """Try every mapping if they are few. Else take the first move that lowers the excess, again and again."""
         checks = MAX_CHECKED_OPS // max(20, self.problem.size)
+        units, devices = self.problem.units, self.problem.devices
+        if _rank(verdict)[0] and len(units) * math.log(len(devices)) <= math.log(MAX_ENUMERATED):
+            places = product(devices, repeat=len(units))
+            every = (Mapping(mapping.order, [place[unit] for unit in self.problem.unit_of]) for place in places)
+            tried = (self._best_order(one) for one in every if self.problem.fits(one.device) and self.has_time())
+            return min([(mapping, verdict), *tried], key=lambda entry: _rank(entry[1]))
         moves = self._moves(mapping)
         while _rank(verdict)[0] and checks and self.has_time() and (moved := next(moves, None)):
             checks -= 1
