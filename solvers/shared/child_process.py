@@ -41,6 +41,8 @@ class ChildProcess:
 
     def kill(self) -> None:
         """Kill the program and all that it started, without waiting."""
+        if os.name == "posix":  # Else a shell would go on to its next command once its child is dead.
+            self.process.send_signal(signal.SIGSTOP)
         kill_descendants(self.process.pid, is_alive=self.is_alive)
         self.process.kill()
 
@@ -53,15 +55,15 @@ def kill_descendants(pid: int, *, is_alive: bool = True) -> None:
     """Kill all that a process started. The orphans of a dead one are known by the session or group that it led."""
     import psutil
 
-    found: set[int] = set()
+    found: list[int] = []  # parents before their children
     if is_alive:
         with contextlib.suppress(psutil.Error):
-            found = {child.pid for child in psutil.Process(pid).children(recursive=True)}
+            found = [child.pid for child in psutil.Process(pid).children(recursive=True)]
     for other in psutil.pids() if os.name == "posix" else ():
         with contextlib.suppress(OSError):
-            if other and pid in (os.getsid(other), os.getpgid(other)):
-                found.add(other)
-    for other in found - {pid}:
+            if other not in (0, pid, *found) and pid in (os.getsid(other), os.getpgid(other)):
+                found.append(other)
+    for other in found:
         with contextlib.suppress(psutil.Error):
             psutil.Process(other).kill()
 

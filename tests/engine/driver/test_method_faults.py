@@ -14,6 +14,7 @@ from streamplan.driver.execution.checkpoint import Checkpoints, restore
 from streamplan.driver.execution.recovery import Recovery
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.structure.schedule import Proposal
 from streamplan.solvers.milp.backend.process import run_solver
 from streamplan.solvers.shared import watchdog
 from streamplan.solvers.shared.faults import SolverCrashWarning, SolverWarning
@@ -86,7 +87,7 @@ def hanging(monkeypatch, release):
     late = threading.Event()
     for module in (monitor, watchdog):
         monkeypatch.setattr(module, "is_overdue", lambda _: late.is_set())
-    return lambda *_: (late.set(), release.wait())
+    return lambda *_: late.set() or (release.wait() and Proposal())
 
 
 @pytest.mark.parametrize(
