@@ -20,6 +20,8 @@ AFTER_CRASH = 0.05  # of the whole limit, for `greedy`
 GREEDY = Included(1, 0.08)
 DP, DP_FEW_CHECKS = Included(0.5, 0.08), Included(0.25, 0.08)
 QUICK_BASELINES, QUICK_BASELINES_FEW_CHECKS = Included(0.5, 0), Included(0.1, 0)
+DP_SHORT = Included(0.04, 0)
+QUICK_BASELINES_SHORT, QUICK_BASELINES_SHORT_QUEUE = Included(0.01, 0), Included(0.25, 0)
 SLOW_BASELINES = Included(0.04, 0)
 
 # One device: the race between the caps, in order. SMALL is for a graph that CP-SAT may prove.

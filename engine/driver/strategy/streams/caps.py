@@ -20,6 +20,9 @@ from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.schedule import one_stream
 from streamplan.solvers.shared.faults import contained
 
+SHORT_LIMIT_MS = 3000
+"""Under a shorter time limit, `auto` keeps most of it for the search, unless the graph is tiny."""
+
 
 def plan_streams(board: Scoreboard, budget: Budget, device: int) -> Strategy:
     """Claim what is plain about each row, and run the method on the rows that stay open."""
@@ -80,12 +83,18 @@ def _run_direct_methods(search: StreamSearch, budget: Budget, caps: Sequence[int
     def lent(share: shares.Included) -> Budget:
         return budget.lend(share.of_time, work, share.charged_work)
 
+    is_short = budget.is_timed and budget.left < SHORT_LIMIT_MS and not search.checks.affords(budget, 1000)
+    dp, quick = shares.DP, shares.QUICK_BASELINES
+    if has_few_checks:
+        dp, quick = shares.DP_FEW_CHECKS, shares.QUICK_BASELINES_FEW_CHECKS
+    elif is_short:  # They would leave the search no time. A baseline's plan is seldom valid unless ops may queue.
+        may_queue = search.problem.capacity == "queue"
+        dp, quick = shares.DP_SHORT, shares.QUICK_BASELINES_SHORT_QUEUE if may_queue else shares.QUICK_BASELINES_SHORT
     yield from _include(search, lent(shares.GREEDY), "greedy", caps)
     if not budget.is_timed or search.checks.affords(budget, 8):
-        yield from _include(search, lent(shares.DP_FEW_CHECKS if has_few_checks else shares.DP), "dp", caps)
-    quick = lent(shares.QUICK_BASELINES_FEW_CHECKS if has_few_checks else shares.QUICK_BASELINES)
-    yield from baseline_rounds(search, quick, QUICK, search.open_caps(caps))
-    if not (large_graphs.has_slow_passes(search, budget) or search.is_settled(caps[-1])):
+        yield from _include(search, lent(dp), "dp", caps)
+    yield from baseline_rounds(search, lent(quick), QUICK, search.open_caps(caps))
+    if not (is_short or large_graphs.has_slow_passes(search, budget) or search.is_settled(caps[-1])):
         yield from baseline_rounds(search, lent(shares.SLOW_BASELINES), SLOW, search.open_caps(caps))
 
 
