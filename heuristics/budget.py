@@ -114,16 +114,19 @@ class Budget:
         """Take back the work that a finished portion did not use."""
         self._spent -= max(0.0, (portion.work or 0) - portion._spent)
 
-    def portion(self, amount: float, **changes: int) -> "Budget":
+    def portion(
+        self, amount: float, *, seed: int | None = None, workers: int | None = None, target_ns: int | None = None
+    ) -> "Budget":
         """A budget of at most `amount` of what is `left`, which starts now. Work counts as spent here at once.
 
-        `changes` give it another `seed`, `workers` or `target_ns`.
+        It inherits the seed, the workers and the target, unless they are given.
         """
         amount = max(0.0, min(amount, self.left))
         seconds, work = (amount / 1000, None) if self.work is None else (None, amount)
         self.spend(amount)
-        settings = {"seed": self.seed, "workers": self.workers, "target_ns": self.target_ns} | changes
-        return Budget(seconds, work, settings["seed"], settings["workers"], settings["target_ns"], parent=self)
+        seed = self.seed if seed is None else seed
+        target_ns = self.target_ns if target_ns is None else target_ns
+        return Budget(seconds, work, seed, workers or self.workers, target_ns, parent=self)
 
     def part(self, share: float) -> "Budget":
         """A portion that is this share of what is left."""

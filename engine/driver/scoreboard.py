@@ -41,7 +41,7 @@ class Entry:
 
     @property
     def value_ns(self) -> int:
-        return self.verdict.makespan_ns if self.verdict.period_ns is None else self.verdict.period_ns
+        return self.verdict.value_ns
 
     @property
     def rank(self) -> tuple[int, ...]:

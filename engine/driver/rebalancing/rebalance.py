@@ -79,7 +79,7 @@ def rebalance_plan(
     now = check_plan(graph, hardware, plan, objective=request.objective, with_usage=True)
     if not now or now.timeline is None:
         raise InputError(f"the plan is not valid here: {now.reason}; give the graph and hardware that it runs on")
-    before_ns, busy = now.makespan_ns if now.period_ns is None else now.period_ns, [use.busy_ns for use in now.usage]
+    before_ns, busy = now.value_ns, [use.busy_ns for use in now.usage]
     kept = Rebalancing(
         plan=plan,
         graph=graph,

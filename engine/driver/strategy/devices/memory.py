@@ -33,39 +33,45 @@ class MappingRepair:
         verdict = self._check(mapping)
         if not verdict or not _rank(verdict)[0] or not self.has_time():
             return None
-        problem, tried = self.problem, [self._best_order(mapping)]
+        problem, tried = self.problem, [self._best_order(mapping, verdict)]
         for attempt in range(MAX_REMAPS):
             if not _rank(verdict := tried[-1][1])[0] or not self.has_time():
                 break
             problem = _with_room_for(problem, verdict, everywhere=attempt > 0)
             if (again := remap(problem)) is None:
                 break
-            tried.append(self._best_order(again))
-        mapping, verdict = self._descend(*min(tried, key=lambda entry: _rank(entry[1])))
+            tried.append(self._best_order(again, self._check(again)))
+        mapping, verdict = min(tried, key=lambda entry: _rank(entry[1]))
+        if _rank(verdict)[0]:
+            are_few = len(self.problem.units) * math.log(len(self.problem.devices)) <= math.log(MAX_ENUMERATED)
+            mapping, verdict = self._enumerate(mapping, verdict) if are_few else self._descend(mapping, verdict)
         return None if _rank(verdict)[0] else mapping
 
     def _check(self, mapping: Mapping) -> Verdict:
         return self.board.check(mapping.to_plan(self.problem), self.graph)
 
-    def _best_order(self, mapping: Mapping) -> tuple[Mapping, Verdict]:
+    def _best_order(self, mapping: Mapping, verdict: Verdict) -> tuple[Mapping, Verdict]:
         """The mapping's own order if that fits, or else the best of it and the orders that need little memory."""
-        tried = [(mapping, self._check(mapping))]
-        if _rank(tried[0][1])[0] and self.board.request.order == "free":
+        tried = [(mapping, verdict)]
+        if _rank(verdict)[0] and self.board.request.order == "free":
             if not self._orders:
                 whole = Problem.of(self.graph, self.board.hardware, self.board.request)
                 self._orders = list(plain_orders(Activations(whole, self.graph)))
             tried += [(other := Mapping(order, mapping.device), self._check(other)) for order in self._orders]
         return min(tried, key=lambda entry: _rank(entry[1]))
 
+    def _enumerate(self, mapping: Mapping, verdict: Verdict) -> tuple[Mapping, Verdict]:
+        """Try every mapping, and keep the given one unless another is better."""
+        problem = self.problem
+        places = product(problem.devices, repeat=len(problem.units))
+        every = (Mapping(mapping.order, [place[unit] for unit in problem.unit_of]) for place in places)
+        allowed = (one for one in every if problem.fits(one.device) and self.has_time())
+        tried = (self._best_order(one, self._check(one)) for one in allowed)
+        return min([(mapping, verdict), *tried], key=lambda entry: _rank(entry[1]))
+
     def _descend(self, mapping: Mapping, verdict: Verdict) -> tuple[Mapping, Verdict]:
-        """Try every mapping if they are few. Else take the first move that lowers the excess, again and again."""
+        """Take the first move that lowers the excess, again and again."""
         checks = MAX_CHECKED_OPS // max(20, self.problem.size)
-        units, devices = self.problem.units, self.problem.devices
-        if _rank(verdict)[0] and len(units) * math.log(len(devices)) <= math.log(MAX_ENUMERATED):
-            places = product(devices, repeat=len(units))
-            every = (Mapping(mapping.order, [place[unit] for unit in self.problem.unit_of]) for place in places)
-            tried = (self._best_order(one) for one in every if self.problem.fits(one.device) and self.has_time())
-            return min([(mapping, verdict), *tried], key=lambda entry: _rank(entry[1]))
         moves = self._moves(mapping)
         while _rank(verdict)[0] and checks and self.has_time() and (moved := next(moves, None)):
             checks -= 1

@@ -42,10 +42,9 @@ def _claim_energetic(board: Scoreboard, problem: Problem, budget: Budget) -> Non
     from streamplan.heuristics.bounds.energetic.piece_bounds import piece_bounds_of, prove
 
     caps = board.request.streams
-    most = board.hardware.max_streams or caps[-1]
-    board.claim_bound(Cell(1, caps[-1]), prove(problem, min(caps[-1], most), None, budget).bound_ns)
+    board.claim_bound(Cell(1, caps[-1]), prove(problem, board.usable_streams(), None, budget).bound_ns)
     for cap in caps[:15]:
-        board.claim_bound(Cell(1, cap), piece_bounds_of(problem).weakest(min(cap, most))[0])
+        board.claim_bound(Cell(1, cap), piece_bounds_of(problem).weakest(board.usable_streams(cap))[0])
 
 
 def claim_proved(trials: Trials) -> None:

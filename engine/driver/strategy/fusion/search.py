@@ -28,7 +28,7 @@ def plan_fused(trials: Trials, budget: Budget) -> Strategy:
     if not trials.all:
         yield from sweep(board, budget)
         return
-    if budget.work is None:
+    if budget.is_timed:
         budget = budget.portion(
             budget.left - min(len(trials.all) * ACCOUNT_MS_PER_JOINT, budget.left * shares.FUSION_ACCOUNT)
         )
@@ -67,9 +67,9 @@ def _try_all(trials: Trials, budget: Budget) -> Strategy:
 def _try_two(trials: Trials, budget: Budget, least_ms: float) -> Strategy:
     """Solve with no merge and with the safest ones, where there is time for two solves at most."""
     request = trials.board.request
-    has_room = budget.work is not None or budget.left >= 2 * least_ms
+    has_room = not budget.is_timed or budget.left >= 2 * least_ms
     yield from trials.run(NONE, request, budget.part(shares.UNFUSED_OF_TWO if has_room else 1))
-    if has_room and not budget.cancelled and (budget.work is not None or budget.left >= least_ms):
+    if has_room and not budget.cancelled and (not budget.is_timed or budget.left >= least_ms):
         yield from trials.run(trials.chains.in_line() or trials.all, request, budget.portion(budget.left))
 
 
