@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from itertools import pairwise
 
 from streamplan.models.errors import InvalidPlanError, quote
+from streamplan.models.host import launches
 from streamplan.models.placement import Placement
 from streamplan.models.topology import find_cycle, invert, lowest_first_order
 
@@ -25,8 +26,8 @@ class Execution:
             self.before[wait].append(record)
         self._add_transfers()
         self.after = invert(self.before)
-        self.order = lowest_first_order(self.before, self.after)
-        self._refuse_deadlock()
+        self.launches = launches(placement)
+        self.order = self._order_without_deadlock()
         self._refuse_open_edge()
 
     def name(self, task: int) -> str:
@@ -72,12 +73,22 @@ class Execution:
                 f"from device {device_of[source]} to device {device_of[target]}"
             )
 
-    def _refuse_deadlock(self) -> None:
-        if len(self.order) < len(self.before):
-            names = [self.name(task) for task in find_cycle(self.before, self.order)]
+    def _order_without_deadlock(self) -> list[int]:
+        """Order the tasks. The host's waits can close a cycle, but they order no edge: a capture would drop them."""
+        before, after = self.before, self.after
+        if self.launches.after_sync:
+            before = [list(earlier) for earlier in before]
+            for sync, launched in self.launches.after_sync.items():
+                for op, _ in launched:
+                    before[op].append(sync)
+            after = invert(before)
+        order = lowest_first_order(before, after)
+        if len(order) < len(before):
+            names = [self.name(task) for task in find_cycle(before, order)]
             if len(names) > 24:
                 names[20:-2] = [f"({len(names) - 22} more)"]
             raise InvalidPlanError(f"deadlock: each of {' -> '.join(names)} waits for the one before it")
+        return order
 
     def _refuse_open_edge(self) -> None:
         """Refuse a plan in which nothing makes an edge's target wait for its source.

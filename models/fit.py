@@ -38,11 +38,13 @@ def _require_countable(graph: Graph, hardware: Hardware) -> None:
     work_ns = sum(max(op.modes_on({}), key=itemgetter(0))[0] if op.modes else op.duration_ns for op in graph.ops)
     ops, edges = len(graph.ops), len(graph.edges)
     events_ns = ops * (hardware.event_latency_ns + hardware.stream_overhead_ns) + (ops + edges) * hardware.event_wait_ns
+    host_ns = sum(hardware.launch_ns if op.launch_ns is None else op.launch_ns for op in graph.ops)
     name = quote(hardware.name)
     for time_ns, culprit, fix in (
         (work_ns, "in their slowest modes", "check the unit of the modes' durations"),
         (hardware.duration_on(slowest, work_ns), f"on device {slowest} of {name}", "check its speed"),
         (events_ns, f"with the costs of events and streams of {name}", "check their unit"),
+        (host_ns + ops * hardware.kernel_gap_ns, "with their launches and gaps", "check the unit of those"),
     ):
         if time_ns > MAX_HORIZON_NS:
             raise InputError(f"{culprit}, the ops could take more than {MAX_HORIZON_NS:.0e} ns, the limit; {fix}")

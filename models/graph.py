@@ -108,9 +108,15 @@ class Graph:
             before = self.edge_predecessors()
             for at in self.order:
                 op = self.ops[at]
-                if op.streamless and not (op.duration_ns or op.modes or op.collective) and found.issuperset(before[at]):
+                acts = op.duration_ns or op.modes or op.collective or op.sync or op.launch_ns is not None
+                if op.streamless and not acts and found.issuperset(before[at]):
                     found.add(at)
         return frozenset(found)
+
+    @cached_property
+    def has_host(self) -> bool:
+        """Whether any op gives its own launch time, or makes the host wait."""
+        return any(op.sync or op.launch_ns is not None for op in self.ops)
 
     @cached_property
     def digest(self) -> str:
@@ -126,6 +132,8 @@ class Graph:
             digest.update(ascii(sorted(self.streamless)).encode())
         if rules := [(at, op.limit_rule) for at, op in enumerate(self.ops) if op.limit_rule]:
             digest.update(ascii(rules).encode())
+        if self.has_host:
+            digest.update(ascii([(op.launch_ns, op.sync) for op in self.ops]).encode())
         return f"sha256:{digest.hexdigest()}"
 
     def edge_predecessors(self) -> list[list[int]]:

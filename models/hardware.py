@@ -80,11 +80,17 @@ class Hardware:
     description: str = ""
     sources: Mapping[str, Source] = EMPTY
     """Keyed by a figure's path in the hardware file, such as `resources.aic`."""
+    kernel_gap_ns: int = 0
+    """What follows an op that takes time, on its stream or by an event, is released this much later."""
+    launch_ns: int = 0
+    """The host's time to launch an op that does not give its own."""
+    captured: bool = False
+    """The graph is launched as a whole, so the host's launches and waits cost nothing."""
 
     def __post_init__(self) -> None:
         settle(self, resources=counts(self.resources, "the size of pool", MAX_UNITS))
         settle(self, **{name: immutabledict(getattr(self, name)) for name in ("links", "devices", "sources")})
-        for name in ("event_latency_ns", "event_wait_ns", "stream_overhead_ns"):
+        for name in ("event_latency_ns", "event_wait_ns", "stream_overhead_ns", "kernel_gap_ns", "launch_ns"):
             count(getattr(self, name), name, most=MAX_DURATION_NS)
         for name, least in (("max_streams", 1), ("max_events", 0), ("memory_bytes", 0), ("device_count", 1)):
             if getattr(self, name) is not None:

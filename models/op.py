@@ -60,6 +60,10 @@ class Op:
     """The runtime has its result before the run begins, as with an input or a constant. See `Graph.streamless`."""
     limit_rule: LimitRule | None = None
     """Whether a core limit that is no mode's demand caps the op's cores or is ignored. With None it is not valid."""
+    launch_ns: int | None = None
+    """The host's time from its previous launch, or wait, to the end of this launch. None is the hardware's."""
+    sync: bool = False
+    """The host launches nothing more until this op has ended."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
@@ -81,6 +85,8 @@ class Op:
         )
         if self.device is not None:
             settle(self, device=count(self.device, "its device"))
+        if self.launch_ns is not None:
+            settle(self, launch_ns=count(self.launch_ns, "its launch in ns", most=MAX_DURATION_NS))
         if self.modes and self.exclusive:
             raise InputError("it is exclusive and has modes; remove one of the two")
         if self.limit_rule is not None and self.limit_rule not in get_args(LimitRule):

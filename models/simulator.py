@@ -96,12 +96,26 @@ def replay(execution: Execution, only: Collection[int] | None = None, policy: Po
         wait_cost[wait] += hardware.event_wait_ns
     pending = [len(earlier) for earlier in before]
     ready, start, finish = [0] * size, [0] * size, [0] * size
+    gap_ns, after_sync = hardware.kernel_gap_ns, execution.launches.after_sync
+    for op, launched_ns in execution.launches.from_start:
+        ready[op] = launched_ns
+    for launched in after_sync.values():
+        for op, _ in launched:
+            pending[op] += 1
     cores = {device: _Cores(hardware.resources_on(device)) for device in placement.streams_on}
-    agenda = sorted((0, False, task) for task in tasks if not pending[task])  # (time, is it the end?, task)
+    agenda = sorted((ready[task], False, task) for task in tasks if not pending[task])  # (time, is it the end?, task)
 
     def begin(task: int, now: int) -> None:
         start[task], finish[task] = now, now + duration[task]
         heapq.heappush(agenda, (finish[task], True, task))
+
+    def relaunch(sync: int, now: int) -> None:
+        for op, launched_ns in after_sync[sync]:
+            ready[op] = max(ready[op], now + launched_ns)
+            pending[op] -= 1
+            if not pending[op]:
+                ready[op] += wait_cost[op]
+                heapq.heappush(agenda, (ready[op], False, op))
 
     while agenda:
         now = agenda[0][0]
@@ -127,9 +141,14 @@ def replay(execution: Execution, only: Collection[int] | None = None, policy: Po
                 begin(task, now)
             if not ends:
                 continue
+            if after_sync and task in after_sync:
+                relaunch(task, now)
+            cleared = now + gap_ns if gap_ns and duration[task] else now
             for later in after[task]:
-                is_event = task < ops and later < ops and stream_of[task] != stream_of[later]
-                if (arrival := now + latency_ns if is_event else now) > ready[later]:
+                arrival = now
+                if task < ops and later < ops:
+                    arrival = cleared if stream_of[task] == stream_of[later] else cleared + latency_ns
+                if arrival > ready[later]:
                     ready[later] = arrival
                 pending[later] -= 1
                 if not pending[later]:
@@ -142,4 +161,5 @@ def replay(execution: Execution, only: Collection[int] | None = None, policy: Po
 
     used = placement.streams_on.values() if only is None else [len({stream_of[op] for op in only})]
     overhead = hardware.stream_overhead_ns * (max(used, default=1) - 1)
-    return Timeline(ready, start, finish, max(finish, default=0) + overhead, sum(start) - sum(ready))
+    queued_ns = sum(start) - sum(ready) if only is None else sum(start[task] - ready[task] for task in only)
+    return Timeline(ready, start, finish, max(finish, default=0) + overhead, queued_ns)

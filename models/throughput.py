@@ -24,10 +24,15 @@ def loads(execution: Execution) -> Loads:
     placement, device_of = execution.placement, execution.placement.device_of
     device_ns: Counter[int] = Counter()
     link_ns: Counter[tuple[int, int]] = Counter()
+    gap_ns, duration_ns = placement.hardware.kernel_gap_ns, execution.duration_ns
     for device, streams in placement.streams_on.items():
         ops = {op for op, where in enumerate(device_of) if where == device}
-        alone = sum(execution.duration_ns[op] for op in ops) if streams == 1 else replay(execution, ops).makespan_ns
-        device_ns[device] = alone
+        if streams == 1 and not execution.launches:
+            device_ns[device] = sum(duration_ns[op] + gap_ns for op in ops if duration_ns[op])
+        else:
+            timeline = replay(execution, ops)
+            cleared_ns = max(timeline.finish_ns[op] + (gap_ns if duration_ns[op] else 0) for op in ops)
+            device_ns[device] = cleared_ns + placement.hardware.stream_overhead_ns * (streams - 1)
 
     moves = {
         (payload, device_of[source], device_of[target]): size

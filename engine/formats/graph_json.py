@@ -59,6 +59,8 @@ class OpJson(TypedDict, total=False):
     backward: bool
     collective: bool
     streamless: bool
+    launch_us: Microseconds
+    sync: bool
     timing: Timing
     origin: str | None
     work: WorkJson | None
@@ -123,6 +125,8 @@ def _op(checked: OpJson) -> Op:
     fields: dict[str, Any] = dict(checked)
     fields["duration_ns"] = to_ns(fields.pop("duration_us"))
     fields["demand"] = _demand(checked)
+    if "launch_us" in fields:
+        fields["launch_ns"] = to_ns(fields.pop("launch_us"))
     if "modes" in fields:
         try:
             fields["modes"] = [
@@ -195,6 +199,8 @@ def op_to_json(op: Op) -> dict[str, Any]:
             "backward": op.backward or None,
             "collective": op.collective or None,
             "streamless": op.streamless or None,
+            "launch_us": None if op.launch_ns is None else to_us(op.launch_ns),
+            "sync": op.sync or None,
             "timing": None if op.timing == "given" else op.timing,
             "origin": op.origin,
             "work": op.work and present({name: getattr(op.work, name) for name in WorkJson.__annotations__}),

@@ -79,6 +79,9 @@ class HardwareJson(TypedDict, total=False):
     event_latency_us: Microseconds
     event_wait_us: Microseconds
     stream_overhead_us: Microseconds
+    kernel_gap_us: Microseconds
+    launch_us: Microseconds
+    captured: bool
     max_streams: Natural | None
     max_events: Whole | None
     memory_bytes: Whole | None
@@ -142,6 +145,9 @@ def hardware_to_json(hardware: Hardware) -> dict[str, Any]:
         "event_latency_ns": hardware.event_latency_ns,
         "event_wait_ns": hardware.event_wait_ns,
         "stream_overhead_ns": hardware.stream_overhead_ns,
+        "kernel_gap_ns": hardware.kernel_gap_ns or None,
+        "launch_ns": hardware.launch_ns or None,
+        "captured": hardware.captured or None,
         "max_streams": hardware.max_streams,
         "max_events": hardware.max_events,
         "memory_bytes": hardware.memory_bytes,

@@ -51,6 +51,8 @@ OP_FIELDS: Spellings = {
     "backward": ("(?:is )?backward",),
     "collective": ("(?:is )?collective",),
     "streamless": ("(?:is )?streamless",),
+    "launch_us": ("launch us",),
+    "sync": ("sync",),
     "limit_rule": ("limit rule",),
     "timing": ("timing",),
     "origin": ("origin",),

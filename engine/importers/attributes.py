@@ -25,7 +25,7 @@ NO_ATTRIBUTES: Attributes = MappingProxyType({})
 _Slot = tuple[str, str]
 """A field, and the key within it if the field is an object."""
 _SIZES = {"weight_bytes", "state_bytes", "bytes", "output_bytes"}
-_FLAGS = {"exclusive", "backward", "collective", "streamless"}
+_FLAGS = {"exclusive", "backward", "collective", "streamless", "sync"}
 _OBJECTS = {"weights", "work"}
 _NESTED = {"modes", "work", "hardware"}
 _TEXTS = {"type", "stream", "group", "origin", "tensor", "meta"}
@@ -164,6 +164,9 @@ class FieldReader:
         if is_size or (field == "work" and key in ("flops", "cores")):
             amount, stated = self.number(given)
             return values.parse_bytes(amount, stated or unit)
+        if field == "launch_us":
+            amount, stated = self.number(given)
+            return to_us(values.parse_ns(amount, stated or "us"))
         if field == "timing" or (field, key) == ("work", "kind"):
             return folded(given).strip()
         if field == "weights":

@@ -28,6 +28,8 @@ NODES = {
         "state_bytes": 7,
         "weights": {"Emb.w": 4096},
         "backward": True,
+        "launch_us": 4.5,
+        "sync": True,
         "timing": "measured",
         "origin": "m.py:3",
         "work": {"kind": "matrix", "flops": 10, "moved_bytes": 20},
