@@ -1,15 +1,12 @@
 """Reads text files that are too large to hold in memory, a piece at a time."""
 
 import io
-import json
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from streamplan.formats.binary_files import refuse_binary
 from streamplan.formats.content import CHUNK, chunks, head_of, is_regular, opened, unpacked
@@ -57,7 +54,7 @@ class TextStream:
             end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
             line = line + len(chunk) if end < 0 else len(chunk) - end - 1
             if line > limits.MAX_RECORD_CHARS and not self._is_json:
-                raise _too_long(self._path, "a line")
+                raise too_long(self._path, "a line")
             yield chunk
 
 
@@ -73,35 +70,6 @@ def open_text(path: Path) -> Iterator[TextStream]:
             raise undecodable(error, path, "a part of it") from None
 
 
-def _too_long(where: object, record: str) -> InputError:
+def too_long(where: object, record: str) -> InputError:
     size = show_bytes(limits.MAX_RECORD_CHARS)
     return InputError(f"{where}: {record} is damaged, or longer than {size}, the limit; export or copy the file again")
-
-
-def json_items(stream: TextStream, key: str, where: object, tick: Callable[[], None]) -> Iterator[Any]:
-    """Yield the items of the file's list, or of the list under `key`, with fractions as exact decimals.
-
-    The standard library parses each item, since streaming parsers lose real traces: ijson refuses NaN and trailing
-    commas, and its C back end crashes on a huge integer; json-stream refuses trailing commas and rounds time stamps to
-    floats.
-    """
-    decode, gap = json.JSONDecoder(parse_float=Decimal).raw_decode, re.compile(r"[\s,]*")
-    buffer = stream.text.read(CHUNK)
-    if not (opening := re.match(rf'\s*\[|(?s:.*?)"{key}"\s*:\s*\[', buffer)):
-        raise InputError(f'{where}: it has no list of "{key}"; give the profiler\'s trace')
-    at = opening.end()
-    while True:
-        at = gap.match(buffer, at).end()  # type: ignore[union-attr]
-        if buffer.startswith("]", at):
-            return
-        try:
-            item, at = decode(buffer, at)
-        except (ValueError, RecursionError, ArithmeticError):
-            if len(buffer) - at > limits.MAX_RECORD_CHARS:
-                raise _too_long(where, "an event") from None
-            if not (more := stream.text.read(max(CHUNK, len(buffer) - at))):
-                raise InputError(f"{where}: the trace is truncated or damaged; export or copy it again") from None
-            buffer, at = buffer[at:] + more, 0
-            tick()
-        else:
-            yield item

@@ -13,6 +13,7 @@ from streamplan.catalog.presets import is_preset, preset
 from streamplan.costs.retarget import fit_measured
 from streamplan.formats.content import read_bytes
 from streamplan.formats.documents import reading
+from streamplan.formats.tar_archive import is_tar
 from streamplan.formats.text_stream import open_text
 from streamplan.importers.source import GraphSource, WholeSource
 from streamplan.models.errors import InputError, StreamplanWarning, quote, warn
@@ -31,7 +32,7 @@ from streamplan.profiles.onnx_runtime import read_profile
 
 def is_runtime_profile(path: str) -> bool:
     """Whether it is ONNX Runtime's profile, which is matched to a model's nodes and not to a graph's ops."""
-    if os.path.isdir(path) or is_database(Path(path)):
+    if os.path.isdir(path) or is_database(Path(path)) or is_tar(path):
         return False
     with open_text(Path(path)) as stream:
         return any(mark in stream.head for mark in ('"Session"', "_kernel_time", '"model_run"'))

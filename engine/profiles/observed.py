@@ -16,7 +16,7 @@ from streamplan.models.graph import Graph
 from streamplan.profiles.device.files import read_tasks
 from streamplan.profiles.device.join import MIN_MATCHED_SHARE, KernelMatch
 from streamplan.profiles.device.names import NameIndex
-from streamplan.profiles.device.tasks import TRANSFER, UNKNOWN, Tasks
+from streamplan.profiles.device.tasks import ONNX_RUNTIME, TRANSFER, UNKNOWN, Tasks
 from streamplan.profiles.device.torch_trace import read_for
 from streamplan.profiles.device.typical import ProfileStep, TimedTask, steps_of
 from streamplan.profiles.matching import match
@@ -60,7 +60,7 @@ def observe(
         raise InputError(
             f"{path}: its start times are missing or were rounded, as by a spreadsheet; give the profiler's own file"
         )
-    if tasks.source == "ONNX Runtime":
+    if tasks.source.startswith(ONNX_RUNTIME):
         _name_after_nodes(graph, tasks)
     if not (steps := _warm_steps(graph, tasks, devices)):
         raise InputError(f"{path}: it holds no kernel; profile again, with the device's activities on")

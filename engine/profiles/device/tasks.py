@@ -9,9 +9,11 @@ from streamplan.importers import collectives
 
 CUBE, VECTOR, MIX_CUBE, MIX_VECTOR = "AI_CORE", "AI_VECTOR_CORE", "MIX_AIC", "MIX_AIV"
 AI_CPU, COMMUNICATION, CUDA, HOST, UNKNOWN = "AI_CPU", "COMMUNICATION", "CUDA", "CPU", "unknown"
-TRANSFER = "TRANSFER"
+TRANSFER, COPY, FILL = "TRANSFER", "COPY", "FILL"
 
 ASCEND = "Ascend's profiler"
+NSIGHT = "Nsight Systems"
+ONNX_RUNTIME = "ONNX Runtime"
 OWN_SOURCE = "streamplan run"
 OWN_RUN, OWN_OP, OWN_TRANSFER = "streamplan.run", "streamplan.op", "streamplan.transfer"
 """The categories of the events that `run --trace` writes."""
@@ -78,6 +80,8 @@ class Tasks:
     """What took the profile."""
     chip: str | None = None
     """The device's name, if the files give it."""
+    sms: int | None = None
+    """A GPU's number of multiprocessors, if the files give it."""
     kinds: list[TaskKind] = field(default_factory=list)
     places: list[TaskPlace] = field(default_factory=list)
     kind: "array[int]" = field(default_factory=lambda: array("q"))

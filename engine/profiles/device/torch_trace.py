@@ -4,67 +4,19 @@ The trace knows only operator types, such as `aten::linear`. But an eager run ca
 two lists are aligned; and each kernel belongs to the call during which it was launched.
 """
 
-import os
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
-from streamplan.formats.text_stream import open_text
 from streamplan.models.graph import Graph
 from streamplan.models.op import Op
-from streamplan.profiles.device.database import is_database
-from streamplan.profiles.device.tasks import CUDA, HOST, UNKNOWN, TaskKind, TaskPlace, Tasks, unit_named
-from streamplan.profiles.device.trace import blocks_of, chip_of, outermost, read_events, span_us
+from streamplan.profiles.device.files import read_traces
+from streamplan.profiles.device.kineto import DeviceTask, Trace, host_task, outermost
+from streamplan.profiles.device.tasks import ASCEND, UNKNOWN, TaskPlace, Tasks
 from streamplan.profiles.device.typical import period_of
-
-_Kernel = tuple[TaskKind, int, int, str]
-"""(what it is, its start and duration in ns, its stream)"""
-
-
-class _Events:
-    def __init__(self) -> None:
-        self.calls: list[tuple[int, int, TaskKind, str]] = []
-        self.steps: list[int] = []
-        self.launched_at: dict[object, int] = {}
-        self.kernels: dict[object, list[_Kernel]] = defaultdict(list)
-        self.arrivals: dict[object, object] = {}
-        """On an NPU a flow arrow leads from the launch to the task: by the task's place, the arrow."""
-        self.npu_tasks: dict[object, _Kernel] = {}
-
-    def add(self, event: dict[str, Any]) -> None:
-        if (phase := event.get("ph")) not in ("X", "s", "f"):
-            return
-        name, category, args = str(event.get("name")), str(event.get("cat", "")).lower(), event.get("args") or {}
-        start_ns, duration_ns = (round(time * 1000) for time in span_us(event.get("ts", 0), event.get("dur", 0)))
-        place, stream = (event.get("pid"), event.get("tid"), start_ns), str(event.get("tid", ""))
-        if category == "async_npu" and phase == "s":
-            self.launched_at["npu", str(event["id"])] = start_ns
-        elif category == "async_npu":
-            self.arrivals[place] = "npu", str(event["id"])
-        elif phase != "X":
-            return
-        elif name.startswith("ProfilerStep#"):
-            self.steps += [start_ns] * (category != "gpu_user_annotation")
-        elif category == "cpu_op" and "::" in name:
-            self.calls.append((start_ns, duration_ns, TaskKind(name, name, HOST), str(event.get("tid"))))
-        elif category in ("cuda_runtime", "cuda_driver"):
-            self.launched_at[args.get("correlation")] = start_ns
-        elif category in ("kernel", "gpu_memcpy", "gpu_memset"):
-            kind = (
-                TaskKind(name, name, CUDA, blocks_of(args["grid"])) if "grid" in args else TaskKind(name, name, "COPY")
-            )
-            self.kernels[args.get("correlation")].append((kind, start_ns, duration_ns, stream))
-        elif "Task Type" in args:
-            self.npu_tasks[place] = (
-                TaskKind(name, name, unit_named(str(args["Task Type"]))),
-                start_ns,
-                duration_ns,
-                stream,
-            )
 
 
 def read_for(graph: Graph, path: Path, orders: Sequence[Sequence[int]] = ()) -> Tasks | None:
@@ -74,51 +26,48 @@ def read_for(graph: Graph, path: Path, orders: Sequence[Sequence[int]] = ()) -> 
     """
     if not any((op.type or "").startswith("aten.") for op in graph.ops):
         return None
-    if os.path.isdir(path):
-        path = max([*path.rglob("trace_view.json"), *path.rglob("*.trace.json*")], default=path)
-        if path.is_dir():
-            return None
-    if is_database(path):
-        return None
-    events = _Events()
-    with open_text(path) as stream:
-        if not stream.head.lstrip().startswith(("[", "{")):
-            return None
-        read_events(stream, path, events.add, lambda: None)
-    for place, arrow in events.arrivals.items():
-        events.kernels[arrow] += [events.npu_tasks[place]] if place in events.npu_tasks else []
-    return _named(graph, events, chip_of(stream.head), [*orders, graph.order]) if events.calls else None
+    tasks = Tasks()
+    for rank, trace in read_traces(path):
+        _add_named(graph, trace, [*orders, graph.order], tasks, rank)
+    return tasks if len(tasks) else None
 
 
-def _named(graph: Graph, events: _Events, chip: str | None, orders: Sequence[Sequence[int]]) -> Tasks:
-    calls, on_device = outermost(events.calls), any(events.kernels.values())
-    starts, launched = [start_ns for start_ns, *_ in calls], defaultdict[int, list[_Kernel]](list)
-    for key, kernels in events.kernels.items():
-        at = bisect_right(starts, when := events.launched_at.get(key, -1)) - 1
-        if at >= 0 and when <= calls[at][0] + calls[at][1]:
-            launched[at] += kernels
-    kinds = [_bare(kind.name.partition("::")[2]) for _, _, kind, _ in calls]
-    events.steps.sort()
-    period = period_of(kinds)
-    step_of = [
-        bisect_right(events.steps, start_ns) if events.steps else at // period for at, start_ns in enumerate(starts)
-    ]
-    device = "CPU" if not on_device else "an NPU" if events.arrivals else "CUDA"
-    tasks, aligned = Tasks(source=f"torch.profiler on {device}", chip=chip), dict[tuple[str, ...], dict[int, str]]()
+def _launched_by(calls: Sequence[DeviceTask], trace: Trace) -> dict[int, list[DeviceTask]]:
+    """Find each call's tasks. A launch on a thread with no operators, as NPUs have, goes by its time alone."""
+    threads, launched = defaultdict[str | None, list[int]](list), defaultdict[int, list[DeviceTask]](list)
+    for at, call in enumerate(calls):
+        threads[call.stream].append(at)
+        threads[None].append(at)
+    for task in trace.tasks:
+        if launch := trace.launch_of(task):
+            own = threads.get(launch.thread) or threads[None]
+            at = bisect_right(own, launch.start_ns, key=lambda call: calls[call].start_ns) - 1
+            if at >= 0 and launch.start_ns <= calls[own[at]].end_ns:
+                launched[own[at]].append(task)
+    return launched
+
+
+def _add_named(graph: Graph, trace: Trace, orders: Sequence[Sequence[int]], tasks: Tasks, rank: str) -> None:
+    if not (calls := outermost(host_task(call) for call in trace.operators if "::" in call.name)):
+        return
+    launched = _launched_by(calls, trace)
+    kinds = [_bare(call.kind.name.partition("::")[2]) for call in calls]
+    period, aligned = period_of(kinds), dict[tuple[str, ...], dict[int, str]]()
+    step_of = [trace.step_of(call) if trace.steps else str(at // period) for at, call in enumerate(calls)]
+    tasks.source = "torch.profiler on an NPU" if trace.source == ASCEND else trace.source
+    tasks.chip = tasks.chip or trace.chip
     for step, group in groupby(range(len(calls)), step_of.__getitem__):
         rows = list(group)
         if (seen := tuple(kinds[at] for at in rows)) not in aligned:
             aligned[seen] = max((_aligned(seen, [graph.ops[at] for at in order]) for order in orders), key=len)
         for place, at in enumerate(rows):
-            start_ns, duration_ns, kind, thread = calls[at]
-            own = [(kind, start_ns, duration_ns, thread)]
-            if on_device:
-                own = launched[at] or [(kind._replace(unit=UNKNOWN), start_ns, 0, "")]
-            for kernel, began_ns, kernel_ns, stream in own:
-                tasks.add(kernel._replace(name=aligned[seen].get(place, kind.name)), TaskPlace("", str(step), stream))
-                tasks.start_ns.append(began_ns)
-                tasks.duration_ns.append(kernel_ns)
-    return tasks
+            call = calls[at]
+            idle = call._replace(kind=call.kind._replace(unit=UNKNOWN), stream="", duration_ns=0)
+            for task in (launched[at] or [idle]) if trace.on_device else [call]:
+                name = aligned[seen].get(place, call.kind.name)
+                tasks.add(task.kind._replace(name=name), TaskPlace(rank, step, task.stream))
+                tasks.start_ns.append(task.start_ns)
+                tasks.duration_ns.append(task.duration_ns)
 
 
 def _aligned(seen: Sequence[str], ops: Sequence[Op]) -> dict[int, str]:

@@ -12,10 +12,11 @@ import threading
 import pytest
 
 import streamplan
-from streamplan.formats import text_stream
+from streamplan.formats import json_stream
 from streamplan.formats.content import read_bytes
+from streamplan.formats.json_stream import json_items
 from streamplan.formats.json_text import parse_json
-from streamplan.formats.text_stream import json_items, open_text
+from streamplan.formats.text_stream import open_text
 from streamplan.loading import plans
 from streamplan.models import limits
 from streamplan.models.errors import InputError
@@ -165,7 +166,7 @@ def test_gbk_that_starts_after_the_head_is_read_as_gbk(tmp_path):
 
 def test_a_trace_on_one_line_is_limited_by_its_events(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_RECORD_CHARS", 1000)
-    monkeypatch.setattr(text_stream, "CHUNK", 100)
+    monkeypatch.setattr(json_stream, "CHUNK", 100)
     (tmp_path / "f").write_text(json.dumps([{"name": "short"}] * 500 + [{"name": "long" * 1000}]))
     items = []
     with pytest.raises(InputError, match=r"an event .* longer than 1000 B"), open_text(tmp_path / "f") as stream:
