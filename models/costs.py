@@ -5,14 +5,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from immutabledict import immutabledict
+
 from streamplan.models.errors import InputError, listing, quote
 from streamplan.models.limits import MAX_DURATION_NS
-from streamplan.models.values import count, positive
+from streamplan.models.values import EMPTY, count, positive, settle
 
 BANDWIDTH_POOL = "hbm"
 """On a device that has it, memory-bound ops hold their share of it."""
 MEMORY_BOUND = 0.25
 """An op that takes less of the bandwidth than this is taken to disturb no other."""
+
+FAMILY_RANGES = dict.fromkeys(("fixed", "compute", "memory", "cached", "link"), (1e-4, 1e4)) | {
+    "tiling": (0, 2),
+    "sharpness": (0.5, 16),
+    "passes": (0, 100),
+}
+"""The least and the most that each fitted constant may be."""
 
 WorkKind = Literal["matrix", "vector", "communication", "none"]
 
@@ -52,6 +61,78 @@ class Work:
 
 
 @dataclass(frozen=True, slots=True)
+class FamilyRates:
+    """The fitted constants of one family of kernels. The first three multiply the roofline's own figures."""
+
+    fixed: float = 1.0
+    """Times the fixed cost of its kind."""
+    compute: float = 1.0
+    """Times `compute_efficiency`."""
+    memory: float = 1.0
+    """Times `memory_efficiency`."""
+    cached: float = 1.0
+    """How many times as fast it moves tensors that fit in the cache."""
+    tiling: float = 1.0
+    """The power to which the padding of tiles and waves slows its arithmetic."""
+    sharpness: float = 2.0
+    """The order of the smooth maximum of its limits: 1 is their sum, and a large one their maximum."""
+    depth_ns: int = 0
+    """The least time of a kernel that sums 4,096 terms into each result. It grows with their square root."""
+    tile_ns: int = 0
+    """What a core spends on each row, or on each tile of a product's result, whatever it holds."""
+    core_elements: int = 1024
+    """It takes one more core for each so many elements of its result."""
+
+    def __post_init__(self) -> None:
+        for name in ("fixed", "compute", "memory", "cached", "tiling", "sharpness"):
+            _within(getattr(self, name), f"a family's {name}", *FAMILY_RANGES[name])
+        for name in ("depth_ns", "tile_ns"):
+            count(getattr(self, name), f"a family's {name}", most=MAX_DURATION_NS)
+        count(self.core_elements, "a family's core_elements", least=1)
+
+
+@dataclass(frozen=True, slots=True)
+class CollectiveRates:
+    """The fitted constants of one kind of collective."""
+
+    fixed: float = 1.0
+    """Times `communication_fixed_ns`."""
+    link: float = 1.0
+    """The share of the links' bandwidth that it reaches."""
+    sharpness: float = 1.0
+    """How its latency and its bytes combine: 1 is their sum, and less is dearer at middling sizes."""
+    step_ns: int = 0
+    """The latency of each step round the ring, beyond the link's own."""
+    passes: float = 0.0
+    """How many times a rank's whole buffer goes through memory, apart from the sending."""
+
+    def __post_init__(self) -> None:
+        for name in ("fixed", "link", "sharpness", "passes"):
+            _within(getattr(self, name), f"a collective's {name}", *FAMILY_RANGES[name])
+        count(self.step_ns, "a collective's step_ns", most=MAX_DURATION_NS)
+
+
+@dataclass(frozen=True, slots=True)
+class EstimateError:
+    """The standard deviations of log(estimated / measured), on measurements that the fit did not see."""
+
+    kernel: float
+    family: float
+    """Of the total time of one family's kernels in one model."""
+    model: float
+    """Of a model's total time."""
+
+    def __post_init__(self) -> None:
+        for name in ("kernel", "family", "model"):
+            _within(getattr(self, name), f"the roofline's error of a {name}", 0, 10)
+
+
+def _within(value: float, what: str, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise InputError(f"{what} is {value}; give a number from {least:g} to {most:g}")
+
+
+@dataclass(frozen=True, slots=True)
 class Roofline:
     """Peak rates of one whole device, the share of them that kernels reach, and what any kernel costs."""
 
@@ -67,14 +148,33 @@ class Roofline:
     communication_fixed_ns: int = 0
     max_cores_per_op: int | None = None
     """On a CPU a stream is one thread, so 1. On an accelerator a kernel may take its whole pool."""
+    precision: str | None = None
+    """The floating-point type for which models are usually compiled on this chip."""
+    matrix_types: Mapping[str, float] = EMPTY
+    """The peak rate of each element type that differs, as a multiple of `matrix_tflops`."""
+    vector_types: Mapping[str, float] = EMPTY
+    cache_bytes: int | None = None
+    """The last-level cache."""
+    links_at_once: int | None = None
+    """In a mesh, the most peers to which a device sends at once, each at its link's full rate. By default one."""
+    families: Mapping[str, FamilyRates] = EMPTY
+    """By family. `matrix` and `vector` serve the families that have no entry. Without any, the plain roofline holds."""
+    collectives: Mapping[str, CollectiveRates] = EMPTY
+    """By family. `communication` serves those that have no entry."""
+    error: EstimateError | None = None
 
     def __post_init__(self) -> None:
         for name in ("matrix_tflops", "vector_tflops", "memory_gb_s", "compute_efficiency", "memory_efficiency"):
             positive(getattr(self, name), f"roofline {name}")
         for name in ("matrix_fixed_ns", "vector_fixed_ns", "communication_fixed_ns"):
             count(getattr(self, name), f"roofline {name}", most=MAX_DURATION_NS)
-        if self.max_cores_per_op is not None:
-            count(self.max_cores_per_op, "roofline max_cores_per_op", least=1)
+        for name in ("max_cores_per_op", "cache_bytes", "links_at_once"):
+            if getattr(self, name) is not None:
+                count(getattr(self, name), f"roofline {name}", least=1)
+        for dtype, multiple in (*self.matrix_types.items(), *self.vector_types.items()):
+            positive(multiple, f"the roofline's rate for {quote(dtype)}")
+        tables = ("matrix_types", "vector_types", "families", "collectives")
+        settle(self, **{name: immutabledict(getattr(self, name)) for name in tables})
 
 
 def bandwidth_demand(moved_bytes: int, duration_ns: int, rates: Roofline, pools: Mapping[str, int]) -> dict[str, int]:

@@ -67,6 +67,7 @@ _SECOND_HAND = "second-hand, from fastllm's Ascend notes"
 COMMON: Figures = {
     "roofline.matrix_pool": published("aic", f"{PLATFORM}: matrix work runs on the cube cores"),
     "roofline.vector_pool": published("aiv", f"{PLATFORM}: the chip has vector cores"),
+    "roofline.precision": published("fp16", "ATC's manual: its default precision mode"),
     "roofline.matrix_fixed_us": assumed(5, _UNCONFIRMED),
     "roofline.vector_fixed_us": assumed(2, _UNCONFIRMED),
     "roofline.communication_fixed_us": assumed(10, _UNCONFIRMED),

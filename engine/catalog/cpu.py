@@ -18,6 +18,7 @@ def cpu(cores: int | None = None) -> Hardware:
         "roofline.matrix_tflops": assumed(cores * 96 / 1000, f"0.096 {per_core}"),
         "roofline.vector_tflops": assumed(cores * 12 / 1000, f"0.012 {per_core}"),
         "roofline.memory_gb_s": assumed(cores * 12, "12 for each core"),
+        "roofline.precision": assumed("fp32", "most CPUs have no faster floating-point type"),
         "roofline.matrix_pool": assumed("cpu", "all work runs on the same cores"),
         "roofline.vector_pool": assumed("cpu", "all work runs on the same cores"),
         "roofline.compute_efficiency": assumed(0.6, "a tuned kernel library"),

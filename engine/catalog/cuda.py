@@ -39,6 +39,7 @@ def cuda(name: str) -> Hardware:
         "roofline.matrix_tflops": published(gpu.matrix_tflops, f"{_SHEET}: dense fp16 on tensor cores"),
         "roofline.vector_tflops": published(gpu.vector_tflops, f"{_SHEET}: fp32"),
         "roofline.memory_gb_s": published(gpu.memory_gb_s, _SHEET),
+        "roofline.precision": assumed("fp16", "models are usually served in a 16-bit type"),
         "roofline.matrix_pool": assumed("sm", "all work runs on the same multiprocessors"),
         "roofline.vector_pool": assumed("sm", "all work runs on the same multiprocessors"),
         "roofline.compute_efficiency": assumed(0.7, "a tuned kernel library"),

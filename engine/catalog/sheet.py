@@ -6,18 +6,19 @@ from typing import Any
 from streamplan.formats.hardware_json import hardware_from_json
 from streamplan.models.hardware import Hardware, Source
 
-Figure = tuple[float | str, Source]
+Value = float | str | Mapping[str, object]
+Figure = tuple[Value, Source]
 
 
-def published(value: float | str, note: str) -> Figure:
+def published(value: Value, note: str) -> Figure:
     return value, Source("published", note)
 
 
-def measured_by_others(value: float, note: str) -> Figure:
+def measured_by_others(value: Value, note: str) -> Figure:
     return value, Source("measured by others", note)
 
 
-def assumed(value: float | str, note: str) -> Figure:
+def assumed(value: Value, note: str) -> Figure:
     return value, Source("assumed", note)
 
 

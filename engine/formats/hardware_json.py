@@ -9,10 +9,10 @@ from typing_extensions import TypedDict
 
 from streamplan.formats.documents import Format, in_ns, present, reading, stem
 from streamplan.formats.fields import CLOSED, Items, Microseconds, Natural, Rate, Whole
-from streamplan.models.costs import Roofline
+from streamplan.models.costs import CollectiveRates, EstimateError, FamilyRates, Roofline
 from streamplan.models.errors import InputError
 from streamplan.models.hardware import Device, Hardware, Link, Source
-from streamplan.models.values import to_us
+from streamplan.models.values import counted, to_us
 
 
 @with_config(CLOSED)
@@ -44,6 +44,41 @@ class DeviceJson(TypedDict, total=False):
 
 
 @with_config(CLOSED)
+class FamilyJson(TypedDict, total=False):
+    """The fitted constants of one family of kernels."""
+
+    fixed: Rate
+    compute: Rate
+    memory: Rate
+    cached: Rate
+    tiling: float
+    sharpness: Rate
+    depth_us: Microseconds
+    tile_us: Microseconds
+    core_elements: Natural
+
+
+@with_config(CLOSED)
+class CollectiveJson(TypedDict, total=False):
+    """The fitted constants of one kind of collective."""
+
+    fixed: Rate
+    link: Rate
+    sharpness: Rate
+    step_us: Microseconds
+    passes: float
+
+
+@with_config(CLOSED)
+class ErrorJson(TypedDict):
+    """Standard deviations of the logarithm of estimated over measured time, on data that the fit did not see."""
+
+    kernel: float
+    family: float
+    model: float
+
+
+@with_config(CLOSED)
 class RooflineJson(TypedDict, total=False):
     """The rates from which durations are estimated when there is no profile."""
 
@@ -58,6 +93,14 @@ class RooflineJson(TypedDict, total=False):
     vector_fixed_us: Microseconds
     communication_fixed_us: Microseconds
     max_cores_per_op: Natural | None
+    precision: Literal["fp32", "tf32", "fp16", "bf16", "fp8"] | None
+    matrix_types: dict[str, Rate]
+    vector_types: dict[str, Rate]
+    cache_bytes: Natural | None
+    links_at_once: Natural | None
+    families: dict[str, FamilyJson]
+    collectives: dict[str, CollectiveJson]
+    error: ErrorJson | None
 
 
 @with_config(CLOSED)
@@ -123,10 +166,30 @@ def build_hardware(checked: HardwareJson, name: str = "hardware") -> Hardware:
         link=None if checked.get("link") is None else Link(**common),
         links=links,
         devices=devices,
-        roofline=Roofline(**in_ns(roofline)) if (roofline := checked.get("roofline")) else None,
+        roofline=_build_roofline(roofline) if (roofline := checked.get("roofline")) else None,
         sources={path: Source(**source) for path, source in checked.get("sources", {}).items()},
     )
     return Hardware(**fields)
+
+
+def _build_roofline(checked: RooflineJson) -> Roofline:
+    fields = in_ns(checked) | {
+        "families": {name: FamilyRates(**in_ns(one)) for name, one in checked.get("families", {}).items()},
+        "collectives": {name: CollectiveRates(**in_ns(one)) for name, one in checked.get("collectives", {}).items()},
+        "error": EstimateError(**error) if (error := checked.get("error")) else None,
+    }
+    return Roofline(**fields)
+
+
+def roofline_to_json(rates: Roofline) -> dict[str, Any]:
+    tables = {
+        "matrix_types": dict(rates.matrix_types) or None,
+        "vector_types": dict(rates.vector_types) or None,
+        "families": {name: _in_us(asdict(one)) for name, one in rates.families.items()} or None,
+        "collectives": {name: _in_us(asdict(one)) for name, one in rates.collectives.items()} or None,
+        "error": rates.error and asdict(rates.error),
+    }
+    return _in_us({name: getattr(rates, name) for name in Roofline.__dataclass_fields__} | tables)
 
 
 def hardware_to_json(hardware: Hardware) -> dict[str, Any]:
@@ -155,14 +218,17 @@ def hardware_to_json(hardware: Hardware) -> dict[str, Any]:
         "links": links or None,
         "device_count": hardware.device_count,
         "devices": devices or None,
-        "roofline": hardware.roofline and _in_us(asdict(hardware.roofline)),
+        "roofline": hardware.roofline and roofline_to_json(hardware.roofline),
         "sources": {path: asdict(source) for path, source in hardware.sources.items()} or None,
     }
     return _in_us(fields)
 
 
 def figures(hardware: Hardware) -> list[tuple[str, Any, Source | None]]:
-    """List each figure of the hardware's file as (dotted path, value, its source). All `links` count as one."""
+    """List each figure of the hardware's file as (dotted path, value, its source).
+
+    All `links` count as one, and so does each table of the roofline.
+    """
     document = hardware_to_json(hardware)
     if links := document.get("links"):
         spans = {field: sorted({link.get(field) for link in links} - {None}) for field in LinkJson.__annotations__}
@@ -171,6 +237,11 @@ def figures(hardware: Hardware) -> list[tuple[str, Any, Source | None]]:
             for field, values in spans.items()
             if values
         }
+    rates = document.get("roofline", {})
+    for field in rates.keys() & {"matrix_types", "vector_types", "error"}:
+        rates[field] = ", ".join(f"{name} {value:g}" for name, value in rates[field].items())
+    for field in rates.keys() & {"families", "collectives"}:
+        rates[field] = counted(len(rates[field]), "row")
     for field in ("format", "name", "description", "sources"):
         document.pop(field, None)
     return [(path[1:], value, hardware.sources.get(path[1:])) for path, value in _leaves(document, "")]

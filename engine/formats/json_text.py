@@ -12,7 +12,7 @@ from streamplan.models.errors import InputError, quote, within_memory
 from streamplan.models.values import show_bytes
 
 _ONE_A_LINE = frozenset({"ops", "edges", "streams", "events", "transfers", "links", "devices", "sweep"})
-_OPENED = frozenset({"hardware", "result", "core_limits", "sources", "roofline"})
+_OPENED = frozenset({"hardware", "result", "core_limits", "sources", "roofline", "families", "collectives"})
 
 
 def parse_json(data: bytes, where: str) -> Any:
