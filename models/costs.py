@@ -39,16 +39,36 @@ class Work:
     """The block count, if the kernel is compiled already."""
     pool: str | None = None
     """Where it runs, if the device has that pool and the kind does not say."""
+    family: str | None = None
+    """Its row in the table of ops, such as `matmul` or `softmax`. An op that no reader knows has `unknown`."""
+    dtype: str | None = None
+    """The type that sets its rate, such as `bf16` or `int8`."""
+    dims: tuple[int, ...] = ()
+    """The sizes that its family's row names, or none. A product has (batch, m, n, k)."""
+    float_bytes: int = 0
+    """The part of `moved_bytes` that has the floating-point type `dtype`, and so changes with the precision."""
+    ranks: int | None = None
+    """How many ranks take part in a collective, if that is known. Its `moved_bytes` are one rank's input."""
+    sent_bytes: int = 0
+    """What one rank sends in a collective that is fused into a kernel of another kind."""
 
     @classmethod
     def total(cls, parts: Sequence["Work"], times: int = 1) -> "Work":
-        """Several kernels as one: of the matrix kind if any of them is."""
+        """Add up kernels. The sum is of the matrix kind if any of them is, and of the heaviest one's family."""
         kinds = {part.kind for part in parts}
+        computing = (part for part in parts if part.kind in ("matrix", "vector"))
+        main = max(computing, key=lambda one: (one.kind == "matrix", one.flops, one.moved_bytes), default=cls("none"))
         return cls(
             "matrix" if "matrix" in kinds else "vector" if kinds - {"none"} else "none",
             times * sum(part.flops for part in parts),
             times * sum(part.moved_bytes for part in parts),
             max((part.cores for part in parts if part.cores), default=None),
+            family=main.family,
+            dtype=main.dtype,
+            dims=main.dims,
+            float_bytes=times * sum(part.float_bytes for part in parts if part.dtype == main.dtype),
+            ranks=main.ranks,
+            sent_bytes=times * sum(part.sent_bytes for part in parts),
         )
 
     def __post_init__(self) -> None:
@@ -58,6 +78,13 @@ class Work:
         count(self.moved_bytes, "moved_bytes")
         if self.cores is not None:
             count(self.cores, "the cores of a work", least=1)
+        count(self.float_bytes, "float_bytes")
+        count(self.sent_bytes, "sent_bytes")
+        if self.ranks is not None:
+            count(self.ranks, "the ranks of a work", least=1)
+        object.__setattr__(self, "dims", tuple(self.dims))
+        for size in self.dims:
+            count(size, "each of a work's dims")
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,6 +37,12 @@ class WorkJson(TypedDict, total=False):
     moved_bytes: Whole
     cores: Whole | None
     pool: str | None
+    family: str | None
+    dtype: str | None
+    dims: list[Whole]
+    float_bytes: Whole
+    ranks: Whole | None
+    sent_bytes: Whole
 
 
 @with_config(CLOSED)
@@ -135,8 +141,8 @@ def _op(checked: OpJson) -> Op:
             ]
         except InputError as error:
             raise InputError(f"op {quote(checked['name'])}: {error}") from None
-    if work := checked.get("work"):
-        fields["work"] = Work(**work)
+    if checked.get("work"):
+        fields["work"] = Work(**fields["work"])
     return Op(**fields)
 
 
@@ -203,10 +209,16 @@ def op_to_json(op: Op) -> dict[str, Any]:
             "sync": op.sync or None,
             "timing": None if op.timing == "given" else op.timing,
             "origin": op.origin,
-            "work": op.work and present({name: getattr(op.work, name) for name in WorkJson.__annotations__}),
+            "work": op.work and _work_to_json(op.work),
             "meta": op.meta,
         }
     )
+
+
+def _work_to_json(work: Work) -> dict[str, Any]:
+    fields = {name: getattr(work, name) for name in WorkJson.__annotations__}
+    optional = {"dims": list(work.dims), "float_bytes": work.float_bytes, "sent_bytes": work.sent_bytes}
+    return present(fields | {name: value or None for name, value in optional.items()})
 
 
 def _mode_to_json(mode: Mode) -> dict[str, Any]:

@@ -161,7 +161,7 @@ class FieldReader:
             if field in _FLAGS and _is_number(given) and given in (0, 1):
                 return bool(given)
             return str(given) if field in ("type", "tensor", "origin", "name") and _is_number(given) else given
-        if is_size or (field == "work" and key in ("flops", "cores")):
+        if is_size or (field == "work" and key in ("flops", "cores", "ranks", "float_bytes", "sent_bytes")):
             amount, stated = self.number(given)
             return values.parse_bytes(amount, stated or unit)
         if field == "launch_us":
@@ -171,7 +171,7 @@ class FieldReader:
             return folded(given).strip()
         if field == "weights":
             return values.parse_weights(given, self.number)
-        if not key and (field in _NESTED or (field == "meta" and self.is_text)):
+        if (field, key) == ("work", "dims") or (not key and (field in _NESTED or (field == "meta" and self.is_text))):
             return values.parse_nested(given)
         return (
             values.parse_flag(given) if field in _FLAGS else values.parse_device(given) if field == "device" else given

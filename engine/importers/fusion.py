@@ -30,7 +30,8 @@ def with_fused_kernels(graph: Graph, kernels: Sequence[Sequence[str]]) -> Graph:
         members, last = [graph.ops[graph.index[name]] for name in names], last_of[names[0]]
         group = next((op.group for op in members if op.group is not None), f"kernel {last}")
         work = Work.total([op.work for op in members if op.work])
-        work = replace(work, moved_bytes=max(0, work.moved_bytes - 2 * sum(inner[last].values())))
+        moved = max(0, work.moved_bytes - 2 * sum(inner[last].values()))
+        work = replace(work, moved_bytes=moved, float_bytes=work.float_bytes * moved // max(1, work.moved_bytes))
         for op in members:
             op = replace(
                 op,

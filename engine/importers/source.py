@@ -26,7 +26,7 @@ def check_shape(shape: Sequence[object], least: int = 0) -> None:
 
 def checked_work(work: Work, op: str) -> Work:
     """Refuse work that is too large for a graph file, so that whatever is read can be saved."""
-    if max(work.flops, work.moved_bytes) > MAX_WHOLE:
+    if max(work.flops, work.moved_bytes, work.sent_bytes, *work.dims) > MAX_WHOLE:
         raise InputError(f"op {quote(op)} has too much work to plan; check its shapes")
     return work
 
