@@ -89,7 +89,7 @@ _FAMILY = {name: family for family, names in _NAMES.items() for name in names.sp
 # Where an op's FLOPs for each element are not its family's. The first match counts.
 _FLOPS_EACH = (("batchnorm", 2), ("bninfer", 2), ("gelu", 8), ("silu", 5), ("swi", 5))
 _BACKWARD = re.compile(r"(backward(data)?|grad)$")
-_DECORATIONS = re.compile(r"^(native|cudnn|miopen|fused|foreach|special|inplace)|(\dd(aa)?|v\d+|forward)$")
+_DECORATIONS = re.compile(r"^(native|cudnn|miopen|fused|foreach|special|inplace)|(\dd(aa)?|v\d+|forward)$|\dd(?=with)")
 
 
 class Row(NamedTuple):
