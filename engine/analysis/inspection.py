@@ -4,6 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from streamplan.models.errors import StreamplanWarning
 from streamplan.models.hardware import Hardware
-from streamplan.profiles.device.tasks import HOST, Tasks
+from streamplan.profiles.device.queueing import queued_rows
+from streamplan.profiles.device.tasks import HOST, TRANSFER, Tasks
 from streamplan.profiles.device.typical import steps_of
 
 HOST_BOUND_SHARE = 0.2
@@ -64,20 +66,29 @@ class Inspection:
     """For each pool, the share of its cores that its tasks take while they run. It needs the hardware."""
     activity: Activity | None
     """None without start times."""
+    between_steps_ns: int
+    """The idle time between steps that the file does not mark, which `activity` leaves out."""
+    queued_ns: int
+    """How much of `total_us` was a wait for cores. It needs the chip's cores."""
     ceiling: float | None
-    """How many times as fast more streams could make it, were no task to depend on another."""
+    """How many times as fast more streams could make it, were no task to depend on another. It needs them too."""
     ceiling_basis: str | None
 
 
 def inspect_tasks(tasks: Tasks, hardware: Hardware | None) -> Inspection:
     kind, place, duration = (np.frombuffer(column, np.int64) for column in (tasks.kind, tasks.place, tasks.duration_ns))
     ranks = steps_of(tasks, with_peer_waits=True)[0]
+    if not (marked := any(at.step for at in tasks.places)):  # One kernel over and over is not a step each time.
+        ranks = {rank: own if len(own[0]) > 1 else [[rows[0] for rows in own]] for rank, own in ranks.items()}
     steps = [np.array(rows, np.int64) for own in ranks.values() for rows in own]
+    pools = hardware.resources if hardware else {"sm": tasks.sms} if tasks.sms else {}
+    waits, own_ns = queued_rows(tasks, pools), duration.copy()
+    own_ns[list(waits)] -= np.array(list(waits.values()), np.int64)
     rows = np.concatenate([np.zeros(0, np.int64), *steps])
     activity = _activity(np.frombuffer(tasks.start_ns, np.int64), duration, steps) if tasks.timed and steps else None
-    spent = np.bincount(kind[rows], duration[rows], len(tasks.kinds))
-    fullness, floors = _pools(tasks, spent, hardware)
-    floors["the longest task"] = float(sum(duration[step].max() for step in steps))
+    spent = np.bincount(kind[rows], own_ns[rows], len(tasks.kinds))
+    fullness, floors = _pools(tasks, spent, pools)
+    floors["the longest task"] = float(sum(own_ns[step].max() for step in steps))
     basis = max(floors, key=floors.__getitem__)
     busy_ns, idle_ns = (activity.busy_ns, activity.span_ns - activity.busy_ns) if activity else (int(spent.sum()), 0)
     if activity and activity.host_bound and any(one.unit != HOST for one in tasks.kinds):
@@ -88,7 +99,7 @@ def inspect_tasks(tasks: Tasks, hardware: Hardware | None) -> Inspection:
             StreamplanWarning,
             stacklevel=3,
         )
-    floor_ns = min(floors[basis], busy_ns) + idle_ns
+    floor_ns = min(floors[basis], busy_ns) + idle_ns if _knows_cores(tasks, pools) else 0
     several = len(ranks) > 1
     return Inspection(
         source=tasks.source,
@@ -99,11 +110,27 @@ def inspect_tasks(tasks: Tasks, hardware: Hardware | None) -> Inspection:
         by_unit=_shares([one.unit for one in tasks.kinds], kind, duration),
         by_type=_shares([one.type or "unknown" for one in tasks.kinds], kind, duration),
         by_stream=_shares([f"{at.rank}:" * several + (at.stream or "none") for at in tasks.places], place, duration),
-        hardware=hardware.name if hardware else None,
+        hardware=hardware.name if hardware else tasks.chip if pools else None,
         fullness=fullness,
         activity=activity,
+        between_steps_ns=_between(tasks, ranks) if activity and not marked else 0,
+        queued_ns=sum(waits.values()),
         ceiling=(busy_ns + idle_ns) / floor_ns if floor_ns else None,
         ceiling_basis=basis if floor_ns else None,
+    )
+
+
+def _knows_cores(tasks: Tasks, pools: Mapping[str, int]) -> bool:
+    """Whether the pools are those of the tasks' device. Without them any ceiling would be a guess."""
+    used = {pool for kind in tasks.kinds for pool in kind.cores()}
+    return all(kind.unit in (HOST, TRANSFER) for kind in tasks.kinds) or bool(used & pools.keys() if used else pools)
+
+
+def _between(tasks: Tasks, ranks: Mapping[str, Sequence[Sequence[int]]]) -> int:
+    return sum(
+        max(0, tasks.start_ns[second[0]] - max(tasks.start_ns[row] + tasks.duration_ns[row] for row in first))
+        for steps in ranks.values()
+        for first, second in pairwise(steps)
     )
 
 
@@ -116,28 +143,25 @@ def _shares(labels: Sequence[str], index: Ints, duration: Ints) -> dict[str, Sha
 
 
 def _pools(
-    tasks: Tasks, spent: NDArray[np.generic], hardware: Hardware | None
+    tasks: Tasks, spent: NDArray[np.generic], sizes: Mapping[str, int]
 ) -> tuple[dict[str, float], dict[str, float]]:
     """Compute each pool's fullness, and the time that it needs however well its tasks are packed.
 
-    Without the hardware, a pool is taken to be as large as its largest task. Collectives run one after another.
+    Collectives run one after another.
     """
     cores = [{} if kind.is_collective else kind.cores() for kind in tasks.kinds]
-    sizes = dict(hardware.resources) if hardware else {}
-    for pool, count in ((pool, count) for own in cores for pool, count in own.items() if not hardware):
-        sizes[pool] = max(count, sizes.get(pool, 0))
     area: dict[str, float] = defaultdict(float)
     time: dict[str, float] = defaultdict(float)
     talking = 0.0
     for kind, own, spent_ns in zip(tasks.kinds, cores, spent.tolist(), strict=True):
         talking += spent_ns * kind.is_collective
         for pool, count in own.items():
-            pool = "aic" if pool == "aiv" and hardware and not sizes.get(pool) else pool
+            pool = "aic" if pool == "aiv" and not sizes.get(pool) else pool
             if sizes.get(pool) and spent_ns:
                 area[pool] += spent_ns * min(1, count / sizes[pool])
                 time[pool] += spent_ns
     floors = {f"the {pool} cores": needed for pool, needed in area.items()} | {"the collectives": talking}
-    return {pool: area[pool] / time[pool] for pool in sorted(area) if hardware}, floors
+    return {pool: area[pool] / time[pool] for pool in sorted(area)}, floors
 
 
 def _activity(start: Ints, duration: Ints, steps: Sequence[Ints]) -> Activity:

@@ -18,7 +18,8 @@ from streamplan.cli.options import json_option
 def inspect(profile: str, hardware: str | None, as_json: bool) -> None:
     """Say where PROFILE's time goes, and the most that streams could win.
 
-    PROFILE is op_summary_*.csv, kernel_details.csv, a trace, or their folder. No graph is needed.
+    PROFILE is op_summary_*.csv, kernel_details.csv, a trace, Nsight's table, or their folder or tar archive.
+    No graph is needed.
     """
     import streamplan
     from streamplan.cli import console

@@ -17,7 +17,7 @@ _GAP = re.compile(r"[\s,]*")
 _EVENT_KEY = r'"(?:ph|cat|name|pid|tid|ts|dur|args)"\s*:'
 _EVENT_END = re.compile(rf'\}}(?=\s*+(?:,\s*+\{{\s*+{_EVENT_KEY}|,?\s*+\]\s*+(?:\Z|\}}\s*\Z|,\s*+"[^"]*+"\s*+:)))')
 _NAME = re.compile(rf'("name"\s*:\s*)"(.*?)"(?=\s*+(?:,\s*+{_EVENT_KEY}|\}}[\s}}]*+\Z))', re.DOTALL)
-_PLAIN_ARG = re.compile(r'"[^"\\]*+"\s*+:\s*+(?:-?[0-9][0-9.eE+-]*+|\[[0-9, ]*+\]|"[^"\\]*+")(?=\s*+[,}])')
+_PLAIN_ARG = re.compile(r'"[^"\\]*+"\s*+:\s*+(?:-?[0-9][0-9.eE+-]*+|\[[0-9,\s]*+\]|"[^"\\]*+")(?=\s*+[,}])')
 
 
 def json_items(

@@ -23,7 +23,7 @@ from streamplan.profiles.device.compiled import compiled_graph
 from streamplan.profiles.device.database import is_database
 from streamplan.profiles.device.files import read_tasks
 from streamplan.profiles.device.join import warn_if_level_0, with_measurements
-from streamplan.profiles.device.tasks import HOST, ReadProgress
+from streamplan.profiles.device.tasks import HOST, ReadProgress, Tasks
 from streamplan.profiles.device.torch_trace import read_for
 from streamplan.profiles.device.typical import ProfileStep, typical_step
 from streamplan.profiles.join import measured_graph
@@ -46,6 +46,14 @@ def chip_preset(chip: str | None) -> Hardware | None:
     return next((preset(name) for name in GPUS if name.removeprefix("cuda-") in words and "pcie" not in words), None)
 
 
+def pools_of(tasks: Tasks, chosen: Hardware | None) -> Mapping[str, int]:
+    """Return the pools of the chip that a profile was taken on. If it does not say, they are the chosen hardware's."""
+    if tasks.sms:
+        return {"sm": tasks.sms}
+    hardware = chip_preset(tasks.chip) or chosen
+    return hardware.resources if hardware else {}
+
+
 def with_device_profiles(
     graph: Graph,
     paths: Sequence[str],
@@ -54,7 +62,10 @@ def with_device_profiles(
     progress: ReadProgress | None = None,
 ) -> Graph:
     """Give a graph the durations of device profiles. An op that is in none of them keeps its estimate."""
-    steps = {path: typical_step(read_for(graph, Path(path)) or read_tasks(path, progress)) for path in paths}
+    steps = {}
+    for path in paths:
+        tasks = read_for(graph, Path(path)) or read_tasks(path, progress)
+        steps[path] = typical_step(tasks, pools_of(tasks, hardware or graph.hardware))
     hardware = _hardware_of(paths[0], steps[paths[0]], hardware or graph.hardware)
     graph = for_hardware(graph, hardware)
     if (kernels := compiled_graph(graph, steps, hardware)) is None:
@@ -92,7 +103,9 @@ def with_runtime_profile(
     hardware = chosen or preset(CPU)
     with reading(where):
         graph = fit_measured(measured_graph(source, dims, profile, name, force), with_roofline(hardware))
-    if not profile.on_cpu:
+    if profile.blocks is not None:
+        graph = _with_grids(graph, profile.blocks, hardware)
+    elif not profile.on_cpu:
         warn(
             f"{name}: its times are those that the host saw for {quote(profile.device)}, which may cover only each "
             f"launch; they are used as they are for {quote(hardware.name)}, with estimated demands"
@@ -100,3 +113,15 @@ def with_runtime_profile(
     elif not is_cpu(hardware):
         warn_measured_elsewhere("ONNX Runtime on CPU", hardware)
     return replace(graph, hardware=hardware)
+
+
+def _with_grids(graph: Graph, blocks: Mapping[str, int], hardware: Hardware) -> Graph:
+    """Give each op a multiprocessor for each block of its largest kernel, up to all of them."""
+    if not (most := hardware.resources.get("sm")):
+        warn_measured_elsewhere("ONNX Runtime on a GPU", hardware)
+        return graph
+    ops = (
+        replace(op, demand={**op.demand, "sm": min(most, blocks[op.name])}) if blocks.get(op.name) else op
+        for op in graph.ops
+    )
+    return replace(graph, ops=tuple(ops))

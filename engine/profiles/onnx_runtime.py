@@ -3,8 +3,8 @@
 import statistics
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from streamplan.formats.json_text import parse_json
@@ -13,6 +13,7 @@ from streamplan.importers.source import Kernel, Tensor, check_shape
 from streamplan.models.errors import InputError, warn
 from streamplan.models.limits import MAX_DURATION_NS
 from streamplan.models.values import count, to_ns
+from streamplan.profiles.device.kineto import runtime_kernel
 
 _SUFFIX = "_kernel_time"
 _CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling"}
@@ -29,6 +30,8 @@ class RuntimeProfile:
     """`CPU`, or the runtime's word for what else ran the kernels."""
     runs: int
     """How many runs the durations are the median of."""
+    blocks: Mapping[str, int] | None = None
+    """The blocks of each node's largest kernel. None if the profile has only the host's times."""
 
     @property
     def on_cpu(self) -> bool:
@@ -45,6 +48,8 @@ class _Event(NamedTuple):
     provider: str
     threaded: bool
     kernel: Kernel
+    device_ns: int = 0
+    """The time of the GPU's kernels that it launched."""
 
 
 def read_profile(data: bytes, where: str) -> RuntimeProfile:
@@ -55,25 +60,47 @@ def read_profile(data: bytes, where: str) -> RuntimeProfile:
         raise InputError(
             f"{where}: it is not a profile; give --profile the file that ONNX Runtime's end_profiling() names"
         )
-    events, spans = [], []
-    for at, row in enumerate(rows):
-        try:
-            if _category(row) == "Node" and row["name"].endswith(_SUFFIX):
-                events.append(_event(row))
-            elif _category(row) == "Session" and row["name"] == "model_run":
-                spans.append((_time_ns(row["ts"]), _time_ns(row["ts"]) + _time_ns(row["dur"])))
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
-            raise InputError(
-                f"{where}: event {at} lacks a valid name, ts, dur, op_name or shape; take the profile again"
-            ) from None
-    runs = _split(_outermost(events), sorted(spans))
+    events, spans, blocks = _read_events(rows, where)
+    runs = _split(_outermost(events) if blocks is None else _on_device(_outermost(events)), sorted(spans))
     if not runs:
         raise InputError(f"{where}: it holds no whole run; run the model a few times before end_profiling()")
     runs = _steady(runs, where)
     if any(event.threaded for event in runs[-1]):
         warn(f"{where}: kernels ran on several threads, but each is planned as one core; set intra_op_num_threads = 1")
     others = sorted({event.provider for event in runs[-1]} - _CPU_PROVIDERS)
-    return RuntimeProfile(_medians(runs), " and ".join(others) or "CPU", len(runs))
+    return RuntimeProfile(_medians(runs), " and ".join(others) or "CPU", len(runs), blocks)
+
+
+def _read_events(rows: Sequence[Any], where: str) -> tuple[list[_Event], list[tuple[int, int]], dict[str, int] | None]:
+    """Return the nodes' events, the runs' spans and the nodes' blocks. A GPU's kernel follows its node in the file."""
+    events, spans, latest, blocks = list[_Event](), [], dict[str, int](), dict[str, int]()
+    for at, row in enumerate(rows):
+        try:
+            if _category(row) == "Node" and row["name"].endswith(_SUFFIX):
+                latest[row["name"]] = len(events)
+                events.append(_event(row))
+            elif _category(row) == "Kernel" and (node := latest.get(row["args"].get("parent_name"))) is not None:
+                kind = runtime_kernel(row["name"], row["args"])
+                device_ns = count(events[node].device_ns + _time_ns(row["dur"]), "dur", most=MAX_DURATION_NS)
+                events[node] = events[node]._replace(device_ns=device_ns)
+                blocks[kind.name] = max(kind.blocks, blocks.get(kind.name, 0))
+            elif _category(row) == "Session" and row["name"] == "model_run":
+                spans.append((_time_ns(row["ts"]), _time_ns(row["ts"]) + _time_ns(row["dur"])))
+        except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError):
+            raise InputError(
+                f"{where}: event {at} lacks a valid name, ts, dur, op_name or shape; take the profile again"
+            ) from None
+    return events, spans, blocks or None
+
+
+def _on_device(events: Sequence[_Event]) -> list[_Event]:
+    """Give each node that the GPU ran the time of its kernels, instead of the time of launching them."""
+    return [
+        event
+        if event.provider in _CPU_PROVIDERS and not event.device_ns
+        else event._replace(kernel=replace(event.kernel, duration_ns=event.device_ns))
+        for event in events
+    ]
 
 
 def _category(row: Any) -> Any:
@@ -110,10 +137,13 @@ def _tensors(listed: Any) -> tuple[Tensor, ...]:
 def _outermost(events: Sequence[_Event]) -> list[_Event]:
     """Drop the events of subgraphs, whose time their node's own event holds. Only nesting tells them apart."""
     busy_until: dict[str, int] = {}
-    outer = []
+    outer, latest = list[_Event](), dict[str, int]()
     for event in sorted(events, key=lambda event: (event.start_ns, -event.kernel.duration_ns)):
         if event.start_ns < busy_until.get(event.thread, 0):
+            at = latest[event.thread]
+            outer[at] = outer[at]._replace(device_ns=outer[at].device_ns + event.device_ns)
             continue
+        latest[event.thread] = len(outer)
         outer.append(event)
         if event.kernel.type in _CONTROL_FLOW:
             busy_until[event.thread] = event.start_ns + event.kernel.duration_ns

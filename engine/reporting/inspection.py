@@ -54,11 +54,22 @@ def _findings(inspection: Inspection) -> list[str]:
         )
         gaps = f"{counted(activity.long_gaps, 'gap')} of 10 us or more, {show_us(activity.long_gaps_ns)} in all"
         lines.append(f"It idles in {gaps}; the longest gap is {show_us(activity.longest_gap_ns)}.")
+    if inspection.between_steps_ns:
+        lines.append(
+            "The file marks no steps, so they are guessed from repeated names. "
+            f"The gaps between them, {show_us(inspection.between_steps_ns)} in all, are not counted above."
+        )
+    if inspection.queued_ns:
+        lines.append(
+            f"Of the tasks' time, {show_us(inspection.queued_ns)} is waiting for cores, which plans leave out."
+        )
     if inspection.ceiling:
         lines.append(
             f"Ceiling: more streams could make it at most {text.times(inspection.ceiling)} as fast, set by "
             f"{inspection.ceiling_basis}. That ignores all dependencies; solve the graph for a real figure."
         )
+    elif inspection.total_us:
+        lines.append("There is no ceiling on the gain without the chip's cores; give its --hardware.")
     return lines
 
 

@@ -25,6 +25,8 @@ class _Row(NamedTuple):
     end_ns: int
     device: int | None
     stream: int | None
+    connection: object
+    """The key of the host's call that launched it."""
     cells: list[object]
     """The arguments of `kind_from_cells`."""
 
@@ -65,11 +67,12 @@ def _add_tasks(database: sqlite3.Connection, path: Path, tasks: Tasks, rank: str
         )
     steps = _steps(database)
     starts, kind_of, total_ns = [start_ns for start_ns, _ in steps], lru_cache(1 << 16)(kind_from_cells), 0
+    launches = _launches(database) if steps else {}
     for row in _rows(database):
         if not 0 <= (duration_ns := row.end_ns - row.start_ns) <= MAX_DURATION_NS:
             raise ValueError(f"a task lasts {duration_ns} ns")
-        # The host marks the steps, and the device may lag: a task belongs to the last step that began before it.
-        step = steps[max(0, bisect_right(starts, row.start_ns) - 1)][1] if steps else ""
+        launch_ns = launches.get(row.connection, row.start_ns)  # The host marks the steps, and the device may lag.
+        step = steps[max(0, bisect_right(starts, launch_ns) - 1)][1] if steps else ""
         place = TaskPlace("/".join(filter(None, (rank, _text(row.device)))), step, _text(row.stream))
         tasks.add(kind_of(*map(_text, row.cells)), place)
         tasks.start_ns.append(row.start_ns)
@@ -88,27 +91,39 @@ def _steps(database: sqlite3.Connection) -> list[tuple[int, str]]:
     return sorted((int(start), str(step)) for start, step in database.execute("SELECT startNs, id FROM STEP_TIME"))
 
 
+def _launches(database: sqlite3.Connection) -> dict[object, int]:
+    """Return the time of each launch, except those of a captured graph, whose tasks run again and again."""
+    if not all("connectionId" in _columns(database, table) for table in ("CANN_API", "TASK")):
+        return {}
+    query = (
+        "SELECT connectionId, startNs FROM CANN_API WHERE connectionId NOT IN (SELECT connectionId FROM TASK "
+        "WHERE connectionId NOTNULL GROUP BY connectionId, globalTaskId HAVING count(*) > 1)"
+    )
+    return {connection: int(start_ns) for connection, start_ns in database.execute(query)}
+
+
 def _rows(database: sqlite3.Connection) -> Iterator[_Row]:
     queries = []
     if info := _columns(database, "COMPUTE_TASK_INFO"):
         # Where both exist, blockDim is not a count of cores but the number of a string.
         blocks = "c.blockNum, c.mixBlockNum" if "blockNum" in info else "c.blockDim, c.mixBlockDim"
+        connection = "t.connectionId" if "connectionId" in _columns(database, "TASK") else "NULL"
         names, tensors = (", ".join(_string(f"c.{one}") for one in some) for some in (_NAMES, _TEXTS))
         queries.append(
-            f"SELECT t.startNs, t.endNs, t.deviceId, t.streamId, {names}, {blocks}, {tensors} "
+            f"SELECT t.startNs, t.endNs, t.deviceId, t.streamId, {connection}, {names}, {blocks}, {tensors} "
             "FROM TASK t JOIN COMPUTE_TASK_INFO c USING (globalTaskId) ORDER BY t.startNs"
         )
     if info := _columns(database, "COMMUNICATION_OP"):
         device = "o.deviceId" if "deviceId" in info else "coalesce(t.device, (SELECT min(deviceId) FROM TASK))"
         op_type = _string("o.opType") if "opType" in info else "''"
         queries.append(
-            f"SELECT o.startNs, o.endNs, {device}, NULL, {_string('o.opName')}, {op_type}, '{COMMUNICATION}', 0, 0, "
-            "'', '', '', '' FROM COMMUNICATION_OP o LEFT JOIN "
+            f"SELECT o.startNs, o.endNs, {device}, NULL, o.connectionId, {_string('o.opName')}, {op_type}, "
+            f"'{COMMUNICATION}', 0, 0, '', '', '', '' FROM COMMUNICATION_OP o LEFT JOIN "
             "(SELECT connectionId, min(deviceId) AS device FROM TASK GROUP BY connectionId) t USING (connectionId)"
         )
     for query in queries:
-        for start_ns, end_ns, device, stream, *cells in database.execute(query):
-            yield _Row(int(start_ns), int(end_ns), device, stream, cells)
+        for start_ns, end_ns, device, stream, connection, *cells in database.execute(query):
+            yield _Row(int(start_ns), int(end_ns), device, stream, connection, cells)
 
 
 def _columns(database: sqlite3.Connection, table: str) -> set[str]:

@@ -10,7 +10,7 @@ from streamplan.formats.content import read_head
 from streamplan.formats.tar_archive import as_folder
 from streamplan.formats.text_stream import open_text
 from streamplan.models.errors import InputError
-from streamplan.profiles.device import database, table
+from streamplan.profiles.device import database, nsight, table
 from streamplan.profiles.device.kineto import Trace, is_trace, read_trace
 from streamplan.profiles.device.tasks import ASCEND, ReadProgress, Tasks
 from streamplan.profiles.device.trace import add_trace
@@ -103,10 +103,11 @@ def _read_file(file: Path, tasks: Tasks, ranks: _Ranks, progress: ReadProgress) 
         if is_trace(stream.head):
             trace = read_trace(stream, file, tick=lambda: progress(0.9 * stream.share_read))
             add_trace(trace, tasks, ranks.of_trace(file, trace))
-        elif not any(read(stream, file, tasks, ranks.of_file(file), progress) for read in (table.read,)):
+        elif not any(read(stream, file, tasks, ranks.of_file(file), progress) for read in (nsight.read, table.read)):
             raise InputError(
                 f"{file}: it is not a profile, or no row names its Name and Duration(us) columns; "
-                "give op_summary_*.csv, kernel_details.csv, the profiler's .db, a trace, or their folder"
+                "give op_summary_*.csv, kernel_details.csv, the profiler's .db, a trace, "
+                "Nsight's cuda_gpu_trace table, or their folder"
             )
 
 

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 from streamplan.formats.saved_tables import (
@@ -26,6 +26,7 @@ from streamplan.formats.table_numbers import is_number
 from streamplan.formats.table_totals import TOTAL, totals_among, warn_kept, warn_left_out
 from streamplan.formats.text_stream import TextStream
 from streamplan.models.errors import InputError, quote, warn
+from streamplan.models.limits import MAX_DURATION_NS
 from streamplan.profiles.device.numbers import MISSING, read_times
 from streamplan.profiles.device.tasks import ASCEND, ReadProgress, TaskKind, TaskPlace, Tasks, unit_named
 
@@ -45,7 +46,10 @@ _COLUMNS = {
     "stream": ("streamid",),
     "start": ("taskstarttime", "starttime"),
     "duration": ("taskduration", "duration"),
+    "cube_time": ("aicoretime", "aictime"),
+    "vector_time": ("aivtime",),
 }
+_COUNTERS = ("cube_time", "vector_time")
 _PICKS = ("Gather", "Slice", "StridedSlice", "Embedding")
 
 
@@ -58,6 +62,7 @@ class _Rows:
     starts: list[str] = field(default_factory=list)
     durations: list[str] = field(default_factory=list)
     lines: "array[int]" = field(default_factory=lambda: array("q"))
+    core_ns: "array[int]" = field(default_factory=lambda: array("q"))
     suspects: list[int] = field(default_factory=list)
     """The rows that only their duration can tell from a total."""
     left_out: list[int] = field(default_factory=list)
@@ -68,7 +73,7 @@ class _Rows:
     def leave_out(self, rows: Iterable[int]) -> None:
         for at in sorted(rows, reverse=True):
             self.left_out.append(self.lines[at])
-            del self.kinds[at], self.places[at], self.starts[at], self.durations[at], self.lines[at]
+            del self.kinds[at], self.places[at], self.starts[at], self.durations[at], self.lines[at], self.core_ns[at]
 
 
 def find_header(head: str) -> TableLayout | None:
@@ -103,10 +108,11 @@ def read(stream: TextStream, path: Path, tasks: Tasks, rank: str, progress: Read
         warn_kept(path, [(rows.lines[at], rows.kinds[at].name) for at in rows.suspects if at not in totals])
         rows.leave_out(totals)
     warn_left_out(path, rows.left_out)
-    _add_durations(tasks, *times("duration", rows.durations), path)
+    add_durations(tasks, *times("duration", rows.durations), path)
     rows.durations.clear()
     progress(0.9)
-    _add_starts(tasks, times("start", rows.starts)[0] if "start" in column else [MISSING] * len(rows.lines), path)
+    add_starts(tasks, times("start", rows.starts)[0] if "start" in column else [MISSING] * len(rows.lines), path)
+    tasks.core_ns.extend(chain(repeat(0, len(tasks) - len(tasks.core_ns)), rows.core_ns))
     for kind, place in zip(rows.kinds, rows.places, strict=True):
         tasks.add(kind, place)
     tasks.source = ASCEND
@@ -143,8 +149,9 @@ def _read_rows(
     column, width = _find_columns(header, path), max(at for at, cell in enumerate(header, 1) if cell.strip())
     pick = operator.itemgetter(*(column.get(name, width) for name in _COLUMNS))
     needed = width if separator == SPACES else max(column["name"], column["duration"]) + 1
-    kind_of, place_of = lru_cache(1 << 16)(kind_from_cells), lru_cache(1 << 12)(_place)
+    kind_of, place_of = lru_cache(1 << 16)(kind_from_cells), lru_cache(1 << 12)(place_from_cells)
     rows, duration_title = _Rows(), header[column["duration"]]
+    counters = [(column[name], split_title(header[column[name]])[1] or 1000) for name in _COUNTERS if name in column]
     for line, row in _whole_rows(split, width, needed, path, rows):
         row.append("")  # what an absent column holds
         cells = pick(row)
@@ -167,6 +174,7 @@ def _read_rows(
         rows.places.append(place_of(rank, *cells[9:12]))
         rows.starts.append(start)
         rows.durations.append(duration)
+        rows.core_ns.append(max([_counted_ns(row[at], scale_ns, separator) for at, scale_ns in counters], default=0))
         rows.lines.append(line)
         if not len(rows.lines) % 4096:
             tick()
@@ -174,6 +182,15 @@ def _read_rows(
         lines_are = f"line {short[0]} has" if len(short) == 1 else f"line {short[0]} and {len(short) - 1} more have"
         warn(f"{path}: {lines_are} fewer cells than the header, so may be shifted or cut short; check the file")
     return rows
+
+
+def _counted_ns(cell: str, scale_ns: int, separator: str) -> int:
+    """Read the time that a task's cores counted. It is 0 if they counted none, or if the cell is not usable."""
+    try:
+        time_ns = float(cell.replace(",", "" if "." in cell or separator == "," else ".")) * scale_ns
+    except ValueError:
+        return 0
+    return round(time_ns) if 0 < time_ns <= MAX_DURATION_NS else 0
 
 
 def _find_columns(header: list[str], path: Path) -> dict[str, int]:
@@ -204,15 +221,15 @@ def kind_from_cells(name: str, op_type: str, unit: str, blocks: str, mix: str, *
     op_type = "" if is_blank(op_type.strip()) else op_type.strip()
     read, written = _sizes(*tensors[:2]), sum(_sizes(*tensors[2:]))
     moved = written + sum(min(size, written) if op_type.startswith(_PICKS) else size for size in read)
-    return TaskKind(name.strip(), op_type, unit_named(unit), _count(blocks), _count(mix), moved)
+    return TaskKind(name.strip(), op_type, unit_named(unit), block_count(blocks), block_count(mix), moved)
 
 
-def _place(file_rank: str, *cells: str) -> TaskPlace:
+def place_from_cells(file_rank: str, *cells: str) -> TaskPlace:
     rank, step, stream = ("" if is_blank(cell.strip()) else re.sub(r"[.,]0+$", "", cell.strip()) for cell in cells)
     return TaskPlace("/".join(filter(None, (file_rank, rank))), step, stream)
 
 
-def _count(cell: str) -> int:
+def block_count(cell: str) -> int:
     if is_blank(text := folded(cell).strip().removeprefix("'")):
         return 0
     if not (match := re.fullmatch(r"\+?([0-9]{1,10})(?:[.,]0{1,2}|[.,]0{4,})?|([0-9]{1,3}(?:[., ][0-9]{3})+)", text)):
@@ -230,14 +247,14 @@ def _sizes(shapes: str, dtypes: str) -> list[int]:
     return sizes
 
 
-def _add_durations(tasks: Tasks, durations_ns: list[int], total_us: float, path: Path) -> None:
+def add_durations(tasks: Tasks, durations_ns: list[int], total_us: float, path: Path) -> None:
     if missing := durations_ns.count(MISSING):
         warn(f"{path}: {missing} of its tasks have no duration, and count as 0")
     tasks.duration_ns.extend(max(0, duration_ns) for duration_ns in durations_ns)
     tasks.total_us += total_us
 
 
-def _add_starts(tasks: Tasks, starts_ns: list[int], path: Path) -> None:
+def add_starts(tasks: Tasks, starts_ns: list[int], path: Path) -> None:
     """Add the start times, and warn if they are missing or rounded.
 
     A spreadsheet keeps 15 digits of a number, which here is a step of 10 us.

@@ -88,6 +88,8 @@ class Tasks:
     place: "array[int]" = field(default_factory=lambda: array("q"))
     start_ns: "array[int]" = field(default_factory=lambda: array("q"))
     duration_ns: "array[int]" = field(default_factory=lambda: array("q"))
+    core_ns: "array[int]" = field(default_factory=lambda: array("q"))
+    """The time that each task's cores counted. It is 0, or the column ends early, where the file does not say."""
     total_us: float = 0.0
     """The sum of the durations as they are written, before each is rounded to a nanosecond."""
     timed: bool = True

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streamplan.profiles.device.tasks import TaskKind, Tasks
+from streamplan.models.values import show_us
+from streamplan.profiles.device.queueing import queued_rows
+from streamplan.profiles.device.tasks import CUDA, TaskKind, Tasks
 
 
 class TimedTask(NamedTuple):
@@ -27,21 +29,24 @@ class ProfileStep:
     """If not, the file marks no steps, and a name that comes again is taken for another run of one kernel."""
     streams: Mapping[str, str] = field(default_factory=dict)
     """The stream of each kernel, by its name."""
+    queued_ns: int = 0
+    """The waits for cores that were taken out of the durations."""
 
     @property
     def basis(self) -> str:
         steps = f"median of {self.steps} steps" if self.steps > 1 else "one step"
-        return steps + (f" on {self.ranks} ranks" if self.ranks > 1 else "")
+        queued = f", less {show_us(self.queued_ns)} of waiting for cores" if self.queued_ns else ""
+        return steps + (f" on {self.ranks} ranks" if self.ranks > 1 else "") + queued
 
 
 def steps_of(tasks: Tasks, with_peer_waits: bool = False) -> tuple[dict[str, list[list[int]]], bool]:
     """Split each rank's tasks into steps, without records and waits. Also say if steps could be told apart."""
     rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     working, twice = [not kind.is_sync or (with_peer_waits and kind.awaits_peer) for kind in tasks.kinds], set()
-    collective = [kind.is_collective for kind in tasks.kinds]
+    collective = [kind.is_collective and kind.unit != CUDA for kind in tasks.kinds]
     for row in tasks.in_order():
         kind, place = tasks.kind[row], tasks.places[tasks.place[row]]
-        if collective[kind] and tasks.timed:  # Some versions list a collective twice.
+        if collective[kind] and tasks.timed:  # Some versions of Ascend's profiler list a collective twice.
             if (key := (place.rank, tasks.kinds[kind].name, tasks.start_ns[row])) in twice:
                 continue
             twice.add(key)
@@ -74,11 +79,13 @@ def period_of(names: Sequence[str]) -> int:
     return period if len(names) % period == 0 else len(names)
 
 
-def typical_step(tasks: Tasks) -> ProfileStep:
+def typical_step(tasks: Tasks, pools: Mapping[str, int]) -> ProfileStep:
     """Give each kernel its median duration over steps and ranks. The first of several steps is warm-up.
 
     A collective's time includes waiting for the slowest rank, so in each step it takes its least over the ranks.
+    A wait for the cores of `pools` is taken out.
     """
+    waits = queued_rows(tasks, pools)
     ranks, delimited = steps_of(tasks)
     times: dict[tuple[str, int], dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     kinds: dict[tuple[str, int], TaskKind] = {}
@@ -96,11 +103,16 @@ def typical_step(tasks: Tasks) -> ProfileStep:
                 seen[key[0]] += 1
                 if key not in kinds:
                     kinds[key], streams[kind.name] = kind, tasks.places[tasks.place[row]].stream
-                times[key][step].append(tasks.duration_ns[row])
-    kernels = []
+                times[key][step].append(row)
+    kernels, queued_ns = [], 0
     for key, kind in kinds.items():
         by_step = times[key].values()
-        samples = list(map(min, by_step)) if kind.is_collective else [ns for own in by_step for ns in own]
+        if kind.is_collective:
+            rows = [min(own, key=tasks.duration_ns.__getitem__) for own in by_step]
+        else:
+            rows = [row for own in by_step for row in own]
         if 2 * len(by_step) >= count:
-            kernels.append(TimedTask(kind, round(statistics.median(samples))))
-    return ProfileStep(kernels, tasks.source, tasks.chip, count, len(ranks), delimited, streams)
+            own_ns = round(statistics.median(tasks.duration_ns[row] - waits.get(row, 0) for row in rows))
+            kernels.append(TimedTask(kind, own_ns))
+            queued_ns += round(statistics.median(tasks.duration_ns[row] for row in rows)) - own_ns if waits else 0
+    return ProfileStep(kernels, tasks.source, tasks.chip, count, len(ranks), delimited, streams, queued_ns)

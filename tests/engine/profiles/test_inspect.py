@@ -110,7 +110,8 @@ def test_a_host_bound_run_is_warned_of(cli):
     ran = cli("inspect", "op_summary_1.csv", "--json")
     assert "warning: the run is host-bound" in ran.stderr
     assert json.loads(ran.stdout).items() >= {"tasks": 5, "total_us": 25, "host_bound": True}.items()
-    assert "Ceiling: more streams could make it at most 1.000x" in cli("inspect", "op_summary_1.csv").stdout
+    assert "no ceiling" in cli("inspect", "op_summary_1.csv").stdout
+    assert "at most 1.052x" in cli("inspect", "op_summary_1.csv", "--hardware", "ascend-910b").stdout
 
 
 def test_a_trace_counts_the_devices_events_and_leaves_waits_out_of_its_activity(tmp_path):
