@@ -24,6 +24,8 @@ class Edge:
     target: str
     size_bytes: int = 0
     tensor: str | None = None
+    guessed: bool = False
+    """It was inferred from a trace's order or timing, so the true edges may be others. No runtime gets such a plan."""
 
     def __post_init__(self) -> None:
         if type(self.size_bytes) is not int or not 0 <= self.size_bytes <= MAX_WHOLE:

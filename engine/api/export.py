@@ -8,7 +8,7 @@ from pathlib import Path
 from streamplan.api.check import require_runnable
 from streamplan.exporters.registry import exporter, require_exporter
 from streamplan.exporters.request import ExportRequest, Simplified
-from streamplan.exporters.target_support import require_obeyed, require_original
+from streamplan.exporters.target_support import require_known_edges, require_obeyed, require_original
 from streamplan.formats.json_text import dump_json
 from streamplan.formats.plan_json import plan_to_json
 from streamplan.heuristics.structure.direct_events import with_direct_events
@@ -108,6 +108,7 @@ def export_plan(
 def _checked_for(target: str, graph: Graph, hardware: Hardware, plan: Plan) -> tuple[Plan, Verdict]:
     """Return the plan as the target takes it, with its simulated figures. Raise if the target would change it."""
     if target in TARGETS:
+        require_known_edges(target, graph)
         require_original(target, graph, plan)
         if TARGETS[target].direct_events:
             plan = with_direct_events(graph, hardware, plan, plan.request.capacity if plan.request else "queue")

@@ -37,10 +37,15 @@ def describe_durations(graph: Graph) -> str:
         for op in graph.ops
         if op.duration_ns or not mixed
     )
-    limits = _describe_modes(graph)
+    limits = _describe_modes(graph) + _describe_guesses(graph)
     if len(counts) <= 1:
         return phrases[next(iter(counts), "given")] + limits
     return ", ".join(f"{counts[timing]} {phrase}" for timing, phrase in phrases.items() if counts[timing]) + limits
+
+
+def _describe_guesses(graph: Graph) -> str:
+    guessed = sum(edge.guessed for edge in graph.edges)
+    return f"; {guessed} of {len(graph.edges)} edges are guessed, so no plan can be exported" if guessed else ""
 
 
 def _describe_modes(graph: Graph) -> str:

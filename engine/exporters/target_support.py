@@ -8,12 +8,22 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.placement import Placement
 from streamplan.models.plan import Plan
 from streamplan.models.targets import target_named
+from streamplan.models.values import counted
 
 
 def require_obeyed(name: str, graph: Graph, hardware: Hardware, plan: Plan) -> None:
     """Refuse a valid plan that the target would not run as it is."""
     if reason := _change(name, graph, hardware, plan):
         raise InputError(f"{name} would change this plan: {reason}; solve with --for {name}")
+
+
+def require_known_edges(name: str, graph: Graph) -> None:
+    """Refuse a plan that rests on guessed edges. If one true edge is missing, the model gives wrong results."""
+    if guessed := sum(edge.guessed for edge in graph.edges):
+        raise InputError(
+            f"the plan rests on {counted(guessed, 'guessed edge')}, so with {name} it could give wrong results; "
+            "solve the model itself, or PyTorch's execution trace with the profiler's trace as --profile"
+        )
 
 
 def require_original(name: str, graph: Graph, plan: Plan) -> None:

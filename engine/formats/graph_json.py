@@ -82,6 +82,7 @@ class EdgeJson(_Ends, total=False):
 
     bytes: Whole
     tensor: str | None
+    guessed: bool
 
 
 _AnyEdge = Annotated[
@@ -159,7 +160,9 @@ def _shared(demand: tuple[tuple[str, int], ...]) -> Mapping[str, int]:
 def _edge(checked: list[str] | EdgeJson) -> Edge:
     if isinstance(checked, list):
         return Edge(checked[0], checked[1])
-    return Edge(checked["from"], checked["to"], checked.get("bytes", 0), checked.get("tensor"))
+    return Edge(
+        checked["from"], checked["to"], checked.get("bytes", 0), checked.get("tensor"), checked.get("guessed", False)
+    )
 
 
 def named_hardware(checked: str | HardwareJson | None, preset: Callable[[str], Hardware] | None) -> Hardware | None:
@@ -227,6 +230,7 @@ def _mode_to_json(mode: Mode) -> dict[str, Any]:
 
 
 def _edge_to_json(edge: Edge) -> list[str] | dict[str, Any]:
-    if not edge.size_bytes and edge.tensor is None:
+    if not edge.size_bytes and edge.tensor is None and not edge.guessed:
         return [edge.source, edge.target]
-    return present({"from": edge.source, "to": edge.target, "bytes": edge.size_bytes, "tensor": edge.tensor})
+    document = {"from": edge.source, "to": edge.target, "bytes": edge.size_bytes, "tensor": edge.tensor}
+    return present(document | {"guessed": edge.guessed or None})

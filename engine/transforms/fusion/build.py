@@ -42,7 +42,7 @@ def fused_graph(prices: FusionCostModel, chains: Sequence[FusedOps]) -> Graph:
                 if (edge.source, tensor) not in tensors:
                     tensors[edge.source, tensor] = fresh.fresh(tensor)
                 tensor = tensors[edge.source, tensor]
-            edges.append(Edge(start, end, edge.size_bytes, tensor))
+            edges.append(Edge(start, end, edge.size_bytes, tensor, edge.guessed))
     return replace(graph, ops=tuple(ops), edges=tuple(edges))
 
 
