@@ -38,6 +38,12 @@ class Execution:
         stream_of = self.placement.stream_of
         return max(first, second) < self.op_count and stream_of[first] != stream_of[second]
 
+    def lag_ns(self, first: int, second: int) -> int:
+        """The time from a task's end until it releases one that follows it: the gap, and an event's latency."""
+        hardware, are_ops = self.placement.hardware, max(first, second) < self.op_count
+        gap_ns = hardware.kernel_gap_ns if are_ops and self.duration_ns[first] else 0
+        return gap_ns + hardware.event_latency_ns * self.is_event(first, second)
+
     def _add_transfers(self) -> None:
         placement, device_of = self.placement, self.placement.device_of
         uncarried: dict[tuple[int, int], dict[Hashable, int]] = defaultdict(dict)

@@ -157,8 +157,12 @@ class Feeds:
 
     @cached_property
     def card(self) -> Hardware:
-        """The hardware as simulated. Its streams stand for the queues of a host's scheduler, so none is limited."""
-        return replace(self.hardware, resources=self.pools, max_streams=None, max_events=None)
+        """The hardware as simulated. Its streams stand for the queues of a host's scheduler, so none is limited.
+
+        A stage's submit time has its launch and the gap, which would otherwise also delay the arrivals.
+        """
+        free = replace(self.hardware, kernel_gap_ns=0, launch_ns=0)
+        return replace(free, resources=self.pools, max_streams=None, max_events=None)
 
     def demand_of(self, one: FeedClass, demand: Mapping[str, int]) -> Mapping[str, int]:
         return units({**demand, **{_quota(one, pool): n for pool, n in demand.items() if pool in one.quota}}, "demand")

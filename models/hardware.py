@@ -131,6 +131,10 @@ class Hardware:
         devices = {at: replace(device, memory_bytes=less(device.memory_bytes)) for at, device in self.devices.items()}
         return replace(self, memory_bytes=less(self.memory_bytes), devices=devices) if reserve_bytes else self
 
+    def as_captured(self, has_host: bool = False) -> "Hardware":
+        """The same hardware for a captured graph. It is unchanged if neither it nor the graph has launch costs."""
+        return replace(self, captured=True) if self.launch_ns or has_host else self
+
     def duration_on(self, device: int, duration_ns: int) -> int:
         if device not in self.devices:
             return duration_ns

@@ -61,12 +61,28 @@ class Spread:
 
 
 @dataclass(frozen=True, slots=True)
+class Capture:
+    """What capturing the graph is worth, where the host's launches hold an eager run back. All times are simulated."""
+
+    eager_ns: int
+    """One stream, launched op by op."""
+    one_stream_ns: int
+    """One stream, captured."""
+    planned_ns: int
+    """The best plan found, captured."""
+    streams: int
+    """That plan's."""
+    assumed: bool
+    """The result's own plan and figures are of the captured graph. Otherwise they are of an eager run."""
+
+
+@dataclass(frozen=True, slots=True)
 class Merge:
     """Ops that were made one kernel, or two that were left apart."""
 
     members: tuple[str, ...]
     apart_ns: int
-    """The sum of their durations."""
+    """The sum of their durations, and the gaps between them."""
     fused_ns: int | None = None
     """Estimated. None if they may not merge."""
     otherwise_ns: int | None = None
@@ -193,6 +209,7 @@ class Result(Score):
     """Under the target `ge-option`: the value that gives this plan. The bound and the status speak of all plans of
     fixed order, which a custom pass could make, not only of GE's."""
     ge_choice: GeChoice | None = None
+    capture: Capture | None = None
 
     def speedup_of(self, score: Score) -> float | None:
         """How many times as fast as one stream a row of the sweep is."""

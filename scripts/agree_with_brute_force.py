@@ -8,18 +8,20 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 
 from odd_cases import judged
+from random_graphs import some_rules
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=2000)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--rules", action="store_true", help="switch on some of the gap, the host and overlap in each")
     options = parser.parse_args()
     rows: Counter[tuple[str, str]] = Counter()
     false_claims = 0
     for seed in range(options.first_seed, options.first_seed + options.cases):
         try:
-            rows.update(judged(seed))
+            rows.update(judged(seed, some_rules(seed) if options.rules else ()))
         except AssertionError as error:
             false_claims += 1
             print(error)

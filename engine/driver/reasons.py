@@ -42,12 +42,19 @@ def why_one_stream(board: Scoreboard, score: SweepRow, device: int) -> str:
     total_ns = sum(problem.least_ns)
     if len(cut_ops(problem)) == problem.size:
         return "the graph is a chain, so no two ops can overlap"
-    if memory_bound_of(board.graph, board.given_hardware, board.request, device) >= total_ns > 0:
+    if memory_bound_of(board.graph, board.given_hardware, board.request, device) >= total_ns - problem.last_gap_ns > 0:
         return "the memory has no room for ops to overlap"
     if board.fastest_overflow_ns is not None and board.fastest_overflow_ns < (score.value_ns or 0):
         return "each faster plan that was found overflows the memory"
     if score.status != "optimal":
         return "no plan that was found on more streams is faster"
+    return _why_nothing_overlaps(problem, score.value_ns or 0)
+
+
+def _why_nothing_overlaps(problem: Problem, value_ns: int) -> str:
+    total_ns = sum(problem.least_ns)
+    if problem.launches and value_ns > total_ns - problem.last_gap_ns:
+        return "the device waits for the host's launches"
     if max(map(sum, zip(problem.heads_ns, problem.least_ns, strict=True))) == total_ns:
         return "all the work lies on one path, so none of it can overlap"
     if problem.label_count and min(problem.labels) == 0:

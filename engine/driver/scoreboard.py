@@ -10,6 +10,7 @@ from streamplan.driver.bound_table import BoundTable
 from streamplan.driver.bound_table import Cell as Cell
 from streamplan.heuristics.structure.direct_events import with_direct_events
 from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import one_stream_ns
 from streamplan.models.checker import Verdict, check_plan
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -91,6 +92,8 @@ class Scoreboard:
         least = (min(ns for ns, _ in op.modes_on({})) if limits and op.modes else op.duration_ns for op in ops)
         fastest = max(self.hardware.distinct_devices(1), key=self.hardware.speed_of)
         device = next((op.device for op in ops if op.device is not None), fastest)
+        if self.hardware.kernel_gap_ns or self.hardware.launch_ns or self.graph.has_host:
+            return one_stream_ns(self.problem_on(device))
         return sum(self.hardware.duration_on(device, duration_ns) for duration_ns in least)
 
     @cached_property

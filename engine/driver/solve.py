@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
+from streamplan.driver.capture import CaptureAdvice
 from streamplan.driver.errors import Interrupted, NoPlanError
 from streamplan.driver.execution.monitor import Monitor
 from streamplan.driver.execution.recovery import Recovery
@@ -76,6 +77,7 @@ class _Solve:
         self.board, self.budget, self.kept, self.request = board, budget, kept, board.request
         self.monitor = Monitor(board, budget, recovery)
         self.trials = Trials(board) if board.request.fuse else None
+        self.capture = CaptureAdvice(board)
         self.most_robust: Entry | None = None
 
     def run(self) -> None:
@@ -84,11 +86,16 @@ class _Solve:
         size = len(board.graph.ops)
         after_ms = size * MS_PER_OP * (samples_for(request, size) + 4) if budget.is_timed else 0
         usable = budget.left - min(after_ms, budget.left * shares.AFTERWARDS)
+        is_searched = self.kept is None and is_anytime(request.method)
+        for_capture = usable * shares.CAPTURED * (is_searched and self.capture.is_eager and self.capture.is_host_bound)
+        usable -= for_capture
         planning = budget.portion(usable * (shares.ROBUST_PLANNING if request.robust else 1))
         if not self.monitor.restore():
             with self.monitor.containing(request.method):
                 runner.run(self._strategy(planning))
-        if self.monitor.has_crash and self.kept is None and is_anytime(request.method) and not budget.cancelled:
+                if for_capture and board.best() and not budget.cancelled:
+                    runner.run(self.capture.plan_captured(budget.portion(for_capture)))
+        if self.monitor.has_crash and is_searched and not budget.cancelled:
             with self.monitor.containing("greedy"):
                 runner.run(_greedy_after_crash(board, budget))
         if request.robust:
@@ -119,9 +126,10 @@ class _Solve:
         for message in filter(None, (refusal, overflow(result.usage))):
             warnings.warn(message, StreamplanWarning, stacklevel=5)
         derived = None if best.graph is board.graph else best.graph
+        capture = None if interrupted else self.capture.figures(best)
         plan = replace(
             with_event_ids(best.plan),
-            result=replace(result, fusion=account_of(self.trials, best) if self.trials else None),
+            result=replace(result, fusion=account_of(self.trials, best) if self.trials else None, capture=capture),
             hardware=board.given_hardware,
             request=self.request,
             graph_digest=(derived or given).digest,

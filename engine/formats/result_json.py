@@ -11,6 +11,7 @@ from streamplan.formats.documents import present
 from streamplan.formats.fields import Microseconds, Whole
 from streamplan.models.checker import Verdict
 from streamplan.models.result import (
+    Capture,
     Fusion,
     GeCandidate,
     GeChoice,
@@ -48,6 +49,14 @@ class _SpreadJson(TypedDict):
     p5_us: Microseconds
     p50_us: Microseconds
     p95_us: Microseconds
+
+
+class _CaptureJson(TypedDict):
+    eager_us: Microseconds
+    one_stream_us: Microseconds
+    planned_us: Microseconds
+    streams: Whole
+    assumed: bool
 
 
 class _MergeJson(TypedDict, total=False):
@@ -120,9 +129,10 @@ class _ResultJson(_ScoreJson, total=False):
     fusion: _FusionJson | None
     ge_option: str | None
     ge_choice: _GeChoiceJson | None
+    capture: _CaptureJson | None
 
 
-_NESTED = {"replicas": Replicas, "spread": Spread, "fusion": Fusion, "ge_choice": GeChoice}
+_NESTED = {"replicas": Replicas, "spread": Spread, "fusion": Fusion, "ge_choice": GeChoice, "capture": Capture}
 
 _ALWAYS = ("makespan_us", "lower_bound_us", "single_stream_us", "speedup", "gap")
 """Written as null when unknown, so that scripts can rely on the keys."""

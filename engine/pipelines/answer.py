@@ -70,6 +70,7 @@ def scored(graph: Graph, plan: Plan, bound_ns: int | None, capacity: Capacity) -
     assert graph.hardware is not None
     if not (verdict := check_plan(graph, graph.hardware, plan, capacity=capacity, with_usage=True)):
         raise InvalidPlanError(f"the unrolled plan is not valid: {verdict.reason}")
+    durations = [op.duration_ns for op in graph.ops if op.duration_ns]
     result = Result(
         status=status_of(verdict.makespan_ns, bound_ns),
         makespan_ns=verdict.makespan_ns,
@@ -79,7 +80,7 @@ def scored(graph: Graph, plan: Plan, bound_ns: int | None, capacity: Capacity) -
         method="pipeline",
         devices=verdict.devices,
         streams=verdict.streams,
-        single_stream_ns=sum(op.duration_ns for op in graph.ops),
+        single_stream_ns=sum(durations) + graph.hardware.kernel_gap_ns * max(0, len(durations) - 1),
         durations=describe_durations(graph),
         usage=verdict.usage,
     )

@@ -27,6 +27,8 @@ PARTS = {
     "order": "ops held behind an op that they do not need",
     "cores": "ops that queued for cores",
     "transfer": "transfers",
+    "gaps": "gaps between kernels",
+    "host": "waiting for the host's launches",
     "events": "event latency and waits",
     "streams": "overhead of extra streams",
 }

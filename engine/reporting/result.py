@@ -7,12 +7,12 @@ from streamplan.costs.describe import describe_durations
 from streamplan.models.checker import Verdict
 from streamplan.models.graph import Graph
 from streamplan.models.limits import MAX_CAP
-from streamplan.models.result import Result, Score
+from streamplan.models.result import Capture, Result, Score
 from streamplan.models.usage import overflow
 from streamplan.models.values import counted, show_us
 from streamplan.reporting import devices, fusion, ge_option
 from streamplan.reporting.sections import Section, Table, untitled
-from streamplan.reporting.text import in_us, optimality, percent, times
+from streamplan.reporting.text import in_us, optimality, percent, speed_up, times
 
 if TYPE_CHECKING:
     from streamplan.driver.solve import Progress
@@ -75,7 +75,21 @@ def notes(result: Result) -> list[str]:
         )
     if result.sweep and (fastest := result.sweep[-1].value_ns) is not None and fastest != result.value_ns:
         lines.append(f"The robust plan is not the fastest without noise, which takes {show_us(fastest)}.")
-    return lines
+    return [*lines, *(capture_advice(result.capture) if result.capture else ())]
+
+
+def capture_advice(capture: Capture) -> list[str]:
+    """Say that capturing the graph comes before streams, and what each is worth."""
+    eager_ns, one_ns, planned_ns = capture.eager_ns, capture.one_stream_ns, capture.planned_ns
+    streams = f"and {show_us(planned_ns)} with the best plan found ({speed_up(one_ns, planned_ns)} more)"
+    return [
+        f"An eager run is host-bound, so capture the graph first: {show_us(eager_ns)} eager on one stream, "
+        f"{show_us(one_ns)} captured ({speed_up(eager_ns, one_ns)}), "
+        f"{streams if planned_ns < one_ns else 'and no plan that was found adds to that'}; all simulated.",
+        "The plan and its figures are for the captured graph."
+        if capture.assumed
+        else 'This plan is for the eager run. For the captured one, put "captured": true in the hardware file.',
+    ]
 
 
 def verdict(result: Result) -> str:

@@ -5,11 +5,12 @@ is a stream, and an edge between two costs one event's latency and wait.
 """
 
 from bisect import bisect_left
+from collections.abc import Sequence
 
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.per_problem import per_problem
-from streamplan.heuristics.structure.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.problem import NO_LABEL, NO_OP, Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
 
@@ -54,6 +55,10 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
         arrivals = sorted([(end_ns + lag_ns, number) for number, end_ns in latest.items()], reverse=True)[:2]
         (last_ns, last_stream), (other_ns, _), *_ = *arrivals, (0, -1), (0, -1)
         local_ns, label, duration_ns = max(last_ns - lag_ns, other_ns), problem.labels[op], durations[op]
+        if problem.launches:
+            awaited, launch_ns = problem.launches[op]
+            launch_ns += 0 if awaited == NO_OP else finish[awaited]
+            local_ns, last_ns = max(local_ns, launch_ns), max(last_ns, launch_ns)
         start_ns, stream[op] = min(
             (gaps[number].earliest(local_ns if number == last_stream else last_ns, duration_ns), number)
             for number in (range(min(used + 1, len(gaps))) if label == NO_LABEL else [label])
@@ -65,8 +70,8 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
 
 
 @per_problem
-def _by_upward_rank(problem: Problem) -> list[int]:
+def _by_upward_rank(problem: Problem) -> Sequence[int]:
     rank, lag_ns = [0] * problem.size, problem.hand_over_ns
     for op in reversed(range(problem.size)):
         rank[op] = problem.modes[op][0].duration_ns + max([lag_ns + rank[to] for to in problem.after[op]], default=0)
-    return sorted(range(problem.size), key=lambda op: -rank[op])
+    return problem.launchable(sorted(range(problem.size), key=lambda op: -rank[op]))

@@ -83,4 +83,8 @@ def _with_barriers(problem: Problem, stages: list[IosStage], streams: range) -> 
         barriers += product(lasts.values(), {stream[op]: op for op in reversed(ops)}.values())
         lasts = {stream[op]: op for op in ops}
         order += ops
+    if problem.host_waits:  # A barrier must not hold back an op that the host waits for.
+        order = list(problem.launchable(order))
+        position = {op: at for at, op in enumerate(order)}
+        barriers = [(first, second) for first, second in barriers if position[first] < position[second]]
     return Schedule(order, stream, [0] * problem.size, reduced_events(problem.before, order, stream, barriers))

@@ -109,7 +109,7 @@ def stage_latency_ns(problem: Problem, stage: IosStage) -> int:
             duration_ns, demand, _ = problem.modes[stage[stream][at]][0]
             if since_ns <= now_ns and all(map(int.__le__, demand, free)):
                 free = list(map(int.__sub__, free, demand))
-                running.append((now_ns + duration_ns, stream, at))
+                running.append((now_ns + problem.kernel_ns(duration_ns), stream, at))
             else:
                 waiting.append(entry)
                 soonest_ns = min(soonest_ns, since_ns) if since_ns > now_ns else soonest_ns
@@ -117,9 +117,10 @@ def stage_latency_ns(problem: Problem, stage: IosStage) -> int:
         for entry in [entry for entry in running if entry[0] == now_ns]:
             running.remove(entry)
             _, stream, at = entry
-            free = list(map(int.__add__, free, problem.modes[stage[stream][at]][0].demand))
+            duration_ns, demand, _ = problem.modes[stage[stream][at]][0]
+            free, released_ns = list(map(int.__add__, free, demand)), now_ns + min(duration_ns, problem.gap_ns)
             if at + 1 < len(stage[stream]):
-                ready.append((now_ns, stream, at + 1))
+                ready.append((released_ns, stream, at + 1))
             else:
-                end_ns = max(end_ns, now_ns + (hardware.event_latency_ns if stream else 0))
+                end_ns = max(end_ns, released_ns + (hardware.event_latency_ns if stream else 0))
     return end_ns + hardware.event_wait_ns * (len(stage) - 1)

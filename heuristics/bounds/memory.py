@@ -32,7 +32,9 @@ def memory_bound_ns(activations: Activations, room_bytes: int) -> int:
     lives = []
     for source, size, targets in activations.payloads:
         target = max(targets, key=durations.__getitem__)
-        lives.append((size, durations[source] + durations[target], heads_ns[source], tails_ns[target]))
+        reading_ns = problem.kernel_ns(durations[target])
+        tail_ns = max(0, durations[target] - reading_ns + tails_ns[target] - problem.last_gap_ns)
+        lives.append((size, durations[source] + reading_ns, heads_ns[source], tail_ns))
     bounds = [-(-sum(size * life_ns for size, life_ns, _, _ in lives) // max(1, room_bytes))]
     for sharers in range(1, MAX_SHARERS + 1):
         if large := [life for life in lives if life[0] * (sharers + 1) > room_bytes]:

@@ -56,10 +56,10 @@ def whole_piece(problem: Problem) -> Piece:
 def pieces_of(problem: Problem) -> list[Piece]:
     """List the graph's distinct pieces.
 
-    There are none if it has fewer than two blocks, or if labels or a tight event budget couple them.
+    There are none if it has fewer than two blocks, or if labels, a host or a tight event budget couple them.
     """
     most_events = problem.hardware.max_events
-    if problem.label_count or (most_events is not None and most_events < problem.size // 2):
+    if problem.label_count or problem.launches or (most_events is not None and most_events < problem.size // 2):
         return []
     cuts = cut_ops(problem)
     spans = [(max(0, a), min(b, problem.size - 1)) for a, b in pairwise([-1, *cuts, problem.size]) if b - a > 1]

@@ -3,9 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 
 from streamplan.heuristics.structure.blocks import blocks
-from streamplan.heuristics.structure.problem import NO_LABEL, Problem
+from streamplan.heuristics.structure.problem import NO_LABEL, NO_OP, Launch, Problem
 
 
 class StreamBounds:
@@ -17,9 +18,13 @@ class StreamBounds:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         least = problem.least_ns
-        heads = paths_with_events(problem, range(problem.size), problem.before)
+        heads = paths_with_events(problem, range(problem.size), problem.before, problem.launches)
         tails = paths_with_events(problem, range(problem.size)[::-1], problem.after)
         self.path_ns = max(map(sum, zip(heads, least, tails, strict=True)), default=0)
+        latest_first = sorted(range(problem.size), key=lambda op: -heads[op]) if problem.launches else []
+        later_work = accumulate(least[op] for op in latest_first)
+        self._launched = [(heads[op], work_ns) for op, work_ns in zip(latest_first, later_work, strict=True)]
+        """With a host: (a time, the work that cannot start before it)."""
         plain = problem.heads_ns
         self.cuts_ns = 0
         self.blocks: list[tuple[int, int]] = []
@@ -38,9 +43,12 @@ class StreamBounds:
         """The bound for plans that use this many streams."""
         if (useful := min(streams, self._most_useful)) not in self._blocks_ns:
             self._blocks_ns[useful] = sum(max(least_ns, -(-work_ns // useful)) for work_ns, least_ns in self.blocks)
-        busy_ns = self.cuts_ns + self._blocks_ns[useful]
-        grain, overhead_ns = self.problem.grain_ns, self.problem.hardware.stream_overhead_ns
-        return -(-max(busy_ns, self.path_ns) // grain) * grain + overhead_ns * (streams - 1)
+        problem, grain = self.problem, self.problem.grain_ns
+        launched_ns = max((head_ns - (-work_ns // streams) for head_ns, work_ns in self._launched), default=0)
+        end_ns = -(-max(self.cuts_ns + self._blocks_ns[useful], self.path_ns, launched_ns) // grain) * grain
+        if streams > 1 or problem.order == "free" or any(problem.least_ns[-1:]):
+            end_ns -= problem.last_gap_ns
+        return end_ns + problem.hardware.stream_overhead_ns * (streams - 1)
 
     def within(self, cap: int) -> int:
         """The bound for plans with at most `cap` streams."""
@@ -57,25 +65,28 @@ class StreamBounds:
 
 
 def resource_bound_ns(problem: Problem, ops: Sequence[int]) -> int:
-    """The time that the fullest pool, or the busiest labelled stream, needs for these ops."""
+    """The time that the fullest pool, or the busiest labelled stream, needs for these ops, with the last one's gap."""
     labelled: Counter[int] = Counter()
     for op in ops if problem.label_count else ():
         labelled[problem.labels[op]] += problem.least_ns[op]
     del labelled[NO_LABEL]
     needs, rows = list(labelled.values()), [problem.modes[op] for op in ops]
+    gap_ns = problem.gap_ns
     for pool, size in enumerate(problem.pool_sizes):
         area = 0
         for modes in rows:
-            if least := modes[0].duration_ns * modes[0].demand[pool]:
+            if least := (modes[0].duration_ns - gap_ns) * modes[0].demand[pool]:
                 for duration_ns, demand, _ in modes:
-                    if duration_ns * demand[pool] < least:
-                        least = duration_ns * demand[pool]
+                    if (duration_ns - gap_ns) * demand[pool] < least:
+                        least = (duration_ns - gap_ns) * demand[pool]
                 area += least
-        needs.append(-(-area // size))
+        needs.append(-(-area // size) + gap_ns if area else 0)
     return max(needs, default=0)
 
 
-def paths_with_events(problem: Problem, order: range, neighbours: Sequence[Sequence[int]]) -> list[int]:
+def paths_with_events(
+    problem: Problem, order: range, neighbours: Sequence[Sequence[int]], launches: Sequence[Launch] = ()
+) -> list[int]:
     """For each op, the least time before it can start; or, on the reversed graph, after it ends.
 
     Each predecessor is either on the op's stream, where they run one after another, or on another, which costs a
@@ -86,11 +97,14 @@ def paths_with_events(problem: Problem, order: range, neighbours: Sequence[Seque
     for op in order:
         if len(near := neighbours[op]) < 2:
             paths[op] = paths[near[0]] + least[near[0]] if near else 0
-            continue
-        ends = sorted([(paths[other] + least[other], other) for other in near], reverse=True)
-        best, first, work = math.inf, ends[0][0], 0
-        for at, (_, other) in enumerate(ends, 1):
-            first, work = min(first, paths[other]), work + least[other]
-            best = min(best, max(first + work, ends[at][0] + hand_over if at < len(ends) else 0))
-        paths[op] = int(max(ends[0][0], min(best, ends[0][0] + hand_over)))
+        else:
+            ends = sorted([(paths[other] + least[other], other) for other in near], reverse=True)
+            best, first, work = math.inf, ends[0][0], 0
+            for at, (_, other) in enumerate(ends, 1):
+                first, work = min(first, paths[other]), work + least[other]
+                best = min(best, max(first + work, ends[at][0] + hand_over if at < len(ends) else 0))
+            paths[op] = int(max(ends[0][0], min(best, ends[0][0] + hand_over)))
+        if launches:
+            awaited, lag_ns = launches[op]
+            paths[op] = max(paths[op], lag_ns + (0 if awaited == NO_OP else paths[awaited] + least[awaited]))
     return paths

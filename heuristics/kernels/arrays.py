@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamplan.heuristics.structure.per_problem import per_problem
-from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.problem import Launch, Problem
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -41,7 +41,13 @@ class Tables(NamedTuple):
     guard: Ints
     pool_size: Ints
     label: Ints
+    awaited: Ints
+    launch_lag: Ints
+    """[op]: the fields of its `Launch`."""
     labels: int
+    gap: int
+    """The end of each `duration` above 0, in which the op holds no cores."""
+    spared_gap: int
     latency: int
     wait: int
     overhead: int
@@ -89,6 +95,8 @@ class DecoderState(NamedTuple):
     wait_count: Ints
     peak: Ints
     """[op, pool]: the most that any op of its stream so far demands. Kept under strict capacity only."""
+    launched: Ints
+    """One number: when the host has launched the op under trial."""
     needs: Ints
     trial: Ints
     nearby: Ints
@@ -119,7 +127,8 @@ def tables_of(problem: Problem) -> Tables:
         guard[-1] |= 1 << (shift + width)
         pool_bits |= (demand[:, pool] > 0).astype(np.int64) << (pool % 63)
         shift += width + 1
-    hardware = problem.hardware
+    hardware, launches = problem.hardware, zeros(2, problem.size)
+    launches.T[:] = problem.launches or Launch()
     return Tables(
         *flattened(problem.before),
         mode_at=np.array([0, *accumulate(map(len, problem.modes))], np.int64),
@@ -131,7 +140,11 @@ def tables_of(problem: Problem) -> Tables:
         guard=np.array(guard, np.int64),
         pool_size=np.array(problem.pool_sizes, np.int64),
         label=np.array(problem.labels, np.int64),
+        awaited=launches[0],
+        launch_lag=launches[1],
         labels=problem.label_count,
+        gap=problem.gap_ns,
+        spared_gap=problem.spared_gap_ns,
         latency=hardware.event_latency_ns,
         wait=hardware.event_wait_ns,
         overhead=hardware.stream_overhead_ns,
@@ -158,6 +171,7 @@ def new_state(tables: Tables, streams: int) -> DecoderState:
         waits=np.zeros((rows, streams), np.int32),
         wait_count=zeros(rows),
         peak=zeros(rows, len(tables.pool_size)),
+        launched=zeros(1),
         needs=zeros(streams),
         trial=zeros(streams + 1),
         nearby=zeros(streams * (LOOK_BACK + 1)),

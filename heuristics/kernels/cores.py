@@ -30,17 +30,17 @@ def collect_nearby(t: Tables, g: Genome, s: DecoderState, mode: int, since: int)
 
 @step
 def _next_release(t: Tables, s: DecoderState, nearby: int, mode: int, now: int) -> int:
-    """The time at which the next running op ends, or 0 if the mode fits at this instant."""
+    """The time at which the next running op frees its cores, or 0 if the mode fits at this instant."""
     overflow, release = 0, NEVER
     for word in range(len(t.guard)):
         total = t.headroom[word] + t.packed[mode, word]
         for i in range(nearby):
             other = s.nearby[i]
-            running = (s.start[other] <= now) & (now < s.finish[other])
+            running = (s.start[other] <= now) & (now + t.gap < s.finish[other])
             total += t.packed[s.chosen[other], word] * running
             overflow |= total & t.guard[word]
             release = min(release, s.finish[other] if running else NEVER)
-    return release if overflow else 0
+    return release - t.gap if overflow else 0
 
 
 @step
@@ -49,7 +49,7 @@ def earliest_fit(t: Tables, s: DecoderState, nearby: int, mode: int, start: int)
     while True:
         release, i = _next_release(t, s, nearby, mode, start), 0
         while not release and i < nearby:
-            if start < s.start[s.nearby[i]] < start + t.duration[mode]:
+            if start < s.start[s.nearby[i]] < start + t.duration[mode] - t.gap:
                 release = _next_release(t, s, nearby, mode, s.start[s.nearby[i]])
             i += 1
         if not release:
@@ -68,13 +68,13 @@ def may_queue(t: Tables, s: DecoderState, nearby: int, mode: int, stream: int, r
             for i in range(nearby):
                 other = s.nearby[i]
                 goes_first = s.ready[other] < ready or (s.ready[other] == ready and s.stream[other] < stream)
-                if now < s.finish[other] and (s.start[other] < now or (s.start[other] == now and goes_first)):
+                if now + t.gap < s.finish[other] and (s.start[other] < now or (s.start[other] == now and goes_first)):
                     total += t.packed[s.chosen[other], word]
                     overflow |= total & t.guard[word]
                     release = min(release, s.finish[other])
         if not overflow:
             return False
-        now = release
+        now = release - t.gap
     return True
 
 

@@ -42,6 +42,8 @@ def _place(t: Tables, g: Genome, s: DecoderState, op: int) -> int:  # noqa: C901
     since = NEVER
     for stream in range(first, last):
         since = min(since, s.finish[s.tail[stream]])
+    s.launched[0] = s.finish[t.awaited[op]] + t.launch_lag[op]
+    since = max(since, s.launched[0])
     for i in range(needs):
         since = max(since, s.finish[s.needs[i]])
     nearby, floor, soonest = 0, 0, since
@@ -125,7 +127,7 @@ def decode(t: Tables, g: Genome, s: DecoderState, begin: int, end: int) -> int:
 def makespan(t: Tables, s: DecoderState) -> int:
     end, used = 0, 0
     for tail in s.tail:
-        end, used = max(end, s.finish[tail]), used + (tail >= 0)
+        end, used = max(end, s.start[tail], s.finish[tail] - t.spared_gap), used + (tail >= 0)
     return end + t.overhead * max(0, used - 1)
 
 

@@ -67,6 +67,16 @@ def shift(
 
 
 @step
+def _is_launchable(t: Tables, g: Genome, begin: int, end: int) -> bool:
+    """Whether each op of the stretch comes after the op that the host waits for before it launches it."""
+    for position in range(begin, end):
+        awaited = t.awaited[g.order[position]]
+        if awaited >= 0 and g.position[awaited] > position:
+            return False
+    return True
+
+
+@step
 def _leader_on(s: DecoderState, stream: int) -> int:
     return int(s.tail[stream]) if s.tail[stream] >= 0 else -2 - stream
 
@@ -145,12 +155,14 @@ def _split_cores(t: Tables, g: Genome, begin: int, end: int, rng: Ints) -> bool:
 
 @step
 def mutate(t: Tables, g: Genome, s: DecoderState, undo: Ints, begin: int, end: int, rng: Ints) -> bool:
-    """Change the saved stretch, with the ops before it placed. Return False if nothing changed."""
+    """Change the saved stretch, with the ops before it placed. Return False if there is nothing to try."""
     op, last = g.order[begin], g.order[end - 1]
     kind = draw(rng, 100 if len(t.duration) > len(g.order) else 75)
     if kind < 40:
         delay = kind < 20
         if not shift(t.before_at, t.before, g.order, g.position, undo, begin, end, delay):
+            return False
+        if not _is_launchable(t, g, begin, end):
             return False
         if draw(rng, 2):
             _free(t, g, op if delay else last, rng)

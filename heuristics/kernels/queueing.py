@@ -29,6 +29,8 @@ class QueueState(NamedTuple):
     due: Ints
     """[stream]: when its head is ready, if that is known."""
     free_at: Ints
+    done_at: Ints
+    """[stream]: when its last op ended, without the spared gap."""
     held: Ints
     """[stream]: its op that holds cores, or -1."""
     load: Ints
@@ -36,7 +38,7 @@ class QueueState(NamedTuple):
 
 def new_queue_state(tables: Tables, streams: int, most_events: int) -> QueueState:
     size = len(tables.label)
-    lengths = size, size, size, size + 1, most_events, size, size, size, *[streams] * 4, len(tables.guard)
+    lengths = size, size, size, size + 1, most_events, size, size, size, *[streams] * 5, len(tables.guard)
     return QueueState(*(np.zeros(length, np.int64) for length in lengths))
 
 
@@ -44,6 +46,7 @@ def new_queue_state(tables: Tables, streams: int, most_events: int) -> QueueStat
 def _start(t: Tables, q: QueueState, stream: int, now: int) -> None:
     op = q.head[stream]
     q.finish[op] = q.free_at[stream] = now + t.duration[t.mode_at[op] + q.mode[op]]
+    q.done_at[stream] = max(now, q.finish[op] - t.spared_gap)
     q.head[stream], q.due[stream] = q.following[op], NEVER
 
 
@@ -55,7 +58,9 @@ def _advance(t: Tables, q: QueueState) -> None:
         moved = False
         for stream in range(len(q.head)):
             while q.head[stream] >= 0 and q.due[stream] == NEVER:
-                op, released = q.head[stream], q.free_at[stream]
+                op = q.head[stream]
+                resumed = q.finish[t.awaited[op]] if t.awaited[op] >= 0 else 0
+                released = max(q.free_at[stream], resumed + t.launch_lag[op]) if resumed >= 0 else NEVER
                 for at in range(q.waits_at[op], q.waits_at[op + 1]):
                     end = q.finish[q.waits[at]]
                     released = max(released, end + t.latency if end >= 0 else NEVER)
@@ -86,7 +91,8 @@ def _reset(t: Tables, q: QueueState) -> int:
     """Empty the pools, and link the ops of each stream. Return the number of streams in use."""
     streams = len(q.head)
     for stream in range(streams):
-        q.head[stream], q.due[stream], q.free_at[stream], q.held[stream] = -1, NEVER, 0, -1
+        q.head[stream], q.due[stream], q.held[stream] = -1, NEVER, -1
+        q.free_at[stream] = q.done_at[stream] = 0
     for position in range(len(q.order) - 1, -1, -1):
         op = q.order[position]
         q.following[op], q.head[q.stream[op]], q.finish[op] = q.head[q.stream[op]], op, -1
@@ -108,12 +114,12 @@ def simulate(t: Tables, q: QueueState) -> int:
     while now < NEVER:
         later, first = NEVER, -1
         for stream in range(streams):
-            if q.held[stream] >= 0 and q.finish[q.held[stream]] <= now:
+            if q.held[stream] >= 0 and q.finish[q.held[stream]] - t.gap <= now:
                 _hold(t, q, q.held[stream], -1)
                 q.held[stream] = -1
         for stream in range(streams):
             if q.held[stream] >= 0:
-                later = min(later, q.finish[q.held[stream]])
+                later = min(later, q.finish[q.held[stream]] - t.gap)
             if q.due[stream] > now:
                 later = min(later, q.due[stream])
             elif (first < 0 or q.due[stream] < q.due[first]) and _fits(t, q, q.head[stream]):
@@ -127,5 +133,5 @@ def simulate(t: Tables, q: QueueState) -> int:
             _advance(t, q)
     end = 0
     for stream in range(streams):
-        end = max(end, q.free_at[stream] if q.head[stream] < 0 else NEVER)
+        end = max(end, q.done_at[stream] if q.head[stream] < 0 else NEVER)
     return end if end == NEVER else end + t.overhead * max(0, used - 1)

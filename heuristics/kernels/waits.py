@@ -33,7 +33,7 @@ def collect_needs(t: Tables, g: Genome, s: DecoderState, op: int) -> int:
 @step
 def data_waits(t: Tables, g: Genome, s: DecoderState, needs: int, tail: int) -> tuple[int, int]:
     """Try the waits that the op's data needs after `tail`. Return their count and the op's ready time."""
-    count, released = 0, s.finish[tail]
+    count, released = 0, max(s.finish[tail], s.launched[0])
     for i in range(needs):
         other = s.needs[i]
         if not follows(g, s, tail, other):
@@ -55,7 +55,7 @@ def is_covered(g: Genome, s: DecoderState, tail: int, count: int, other: int) ->
 @step
 def ready_with(t: Tables, g: Genome, s: DecoderState, tail: int, count: int, blocker: int) -> int:
     """The ready time with one more wait, and without those that it implies."""
-    released, wait_cost = max(s.finish[tail], s.finish[blocker] + t.latency), t.wait
+    released, wait_cost = max(s.finish[tail], s.launched[0], s.finish[blocker] + t.latency), t.wait
     for i in range(count):
         if not follows(g, s, blocker, s.trial[i]):
             released = max(released, s.finish[s.trial[i]] + t.latency)

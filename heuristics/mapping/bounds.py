@@ -16,15 +16,19 @@ class MappingBounds:
         fastest = max(problem.device_ids, key=hardware.speed_of)
         work = [min(duration_ns for duration_ns, _ in row) for row in modes]
         least = [hardware.duration_on(fastest, duration_ns) for duration_ns in work]
-        self.work_ns = sum(work)
-        """At speed 1."""
+        self.work_ns = sum(work) + hardware.kernel_gap_ns * self.speeds[-1] * sum(map(bool, work))
+        """At speed 1, with the gaps as the slowest device would count them."""
+        self.last_gap_ns = hardware.kernel_gap_ns * (request.objective == "latency")
+        links = (link for link in (hardware.link, *hardware.links.values()) if link and self.last_gap_ns)
+        lag_ns = min([hardware.kernel_gap_ns, *(link.latency_ns for link in links)])  # A transfer skips the gap.
+        least = [duration_ns and duration_ns + lag_ns for duration_ns in least]
         self.unit_ns = max((sum(least[op] for op in ops) for ops in problem.units), default=0)
         ends: list[int] = []
         for op, earlier in enumerate(problem.before):
             ends.append(
                 least[op] + max((ends[other] for other in earlier if request.objective == "latency"), default=0)
             )
-        self.path_ns = max(ends, default=0)
+        self.path_ns = max(ends, default=0) - min(lag_ns, self.last_gap_ns)
         """Under throughput, just the longest op."""
         area: Counter[str] = Counter()
         for row in modes:
@@ -35,5 +39,6 @@ class MappingBounds:
         """What the fullest pool takes on one device of speed 1."""
 
     def within(self, devices: int, streams: int) -> int:
-        shared = max(self.work_ns / streams, self.pool_ns) / sum(self.speeds[:devices])
-        return max(math.ceil(shared * (1 - 1e-12)), self.path_ns, -(-self.unit_ns // streams))
+        speed = sum(self.speeds[:devices])
+        shared = max(self.work_ns / streams / speed - self.last_gap_ns, self.pool_ns / speed)
+        return max(math.ceil(shared * (1 - 1e-12)), self.path_ns, -(-self.unit_ns // streams) - self.last_gap_ns)

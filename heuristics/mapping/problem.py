@@ -3,8 +3,10 @@
 from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, permutations
 
 from streamplan.heuristics.structure.activations import Payload
+from streamplan.heuristics.structure.problem import with_gap_ns
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware, Link
 from streamplan.models.op import Op, resident_bytes
@@ -97,10 +99,10 @@ class MappingProblem:
 
     @cached_property
     def duration_ns(self) -> Sequence[Sequence[int]]:
-        """[device][op]. It means nothing where the op is not `allowed`."""
+        """[device][op], with the gap after it. It means nothing where the op is not `allowed`."""
         return [
             [
-                self.hardware.duration_on(device, op.modes[mode - 1].duration_ns if mode else op.duration_ns)
+                with_gap_ns(self.hardware, device, op.modes[mode - 1].duration_ns if mode else op.duration_ns)
                 for op, mode in zip(self.ops, modes, strict=True)
             ]
             for device, modes in zip(self.device_ids, self.modes, strict=True)
@@ -161,11 +163,34 @@ class MappingProblem:
 
     @cached_property
     def links(self) -> Sequence[Sequence[Link | None]]:
-        """[from][to]. With None, no edge may cross that way."""
-        ids = self.device_ids
-        return [
+        """[from][to]. With None, no edge may cross that way.
+
+        A transfer does not wait for the gap that `duration_ns` includes, so its latency here is that much shorter.
+        """
+        ids, gap_ns = self.device_ids, self.spared_gap_ns
+        rows = [
             [None if first == second else self.hardware.link_between(first, second) for second in ids] for first in ids
         ]
+        shorter = {link: link and replace(link, latency_ns=max(0, link.latency_ns - gap_ns)) for link in chain(*rows)}
+        return [[shorter[link] for link in row] for row in rows]
+
+    @property
+    def spared_gap_ns(self) -> int:
+        """The part of a duration that neither a transfer nor the makespan waits for."""
+        return self.hardware.kernel_gap_ns * (self.request.objective == "latency")
+
+    def proved_ns(self, bound_ns: int) -> int:
+        """The bound on real plans that follows from one on a mapper's model.
+
+        With `links`, each real transfer arrives in time in the model, unless its latency is below the gap.
+        """
+        if not (bound_ns and self.spared_gap_ns):
+            return bound_ns
+        links = (self.hardware.link_between(*ends) for ends in permutations(self.device_ids, 2))
+        if any(link and link.latency_ns < self.spared_gap_ns for link in links):
+            return 0
+        ends_with_kernel = any(row[op] and not later for row in self.duration_ns for op, later in enumerate(self.after))
+        return max(0, bound_ns - self.spared_gap_ns * ends_with_kernel)
 
     @cached_property
     def symmetry_classes(self) -> Sequence[Sequence[int]]:

@@ -42,7 +42,7 @@ def _simulated_ns(problem: MappingProblem, mapping: Mapping) -> int:
         for target in targets
     )
     verdict = check_plan(Graph(ops, edges), problem.hardware, mapping.to_plan(problem))
-    return verdict.makespan_ns if verdict else NEVER
+    return verdict.makespan_ns + problem.spared_gap_ns if verdict else NEVER
 
 
 def improve(solution: MappingSolution, budget: Budget) -> None:

@@ -47,9 +47,7 @@ class LoopBounds:
     def loads(self) -> list[Load]:
         """The time that one item takes of each unit and each pool.
 
-        Of the stages that want d units of a pool or more, only size
-
-        d run at once.
+        Of the stages that want d units of a pool or more, only size // d run at once. A gap holds a unit, but no pool.
         """
         loop = self._loop
         durations = {node.stage: loop.duration_ns(at) for at, node in enumerate(loop.nodes)}
@@ -58,7 +56,7 @@ class LoopBounds:
         for stage in loop.pipeline.stages:
             units[stage.unit_name][stage.name] = Fraction(durations[stage], stage.workers)
             for pool, wanted in stage.demand.items() if stage.duration_ns else ():
-                pools[pool].append((stage.name, durations[stage], wanted))
+                pools[pool].append((stage.name, durations[stage] - loop.hardware.kernel_gap_ns, wanted))
         loads = [Load(unit, False, sum(own.values(), Fraction()), frozenset(own)) for unit, own in units.items()]
         for pool, users in pools.items():
             size = loop.hardware.resources_on(0)[pool]
@@ -79,12 +77,15 @@ class LoopBounds:
         last = paths.advance(history, max(0, last_turn - paths.reach))[-1]
         real = [(at, node) for at, node in enumerate(loop.nodes) if node.stage is not loop.clock]
         ends = [int(last[at]) for at, node in real if node.offset <= last_offset]
-        tails = self._tails()
+        tails, gap_ns = self._tails(), loop.hardware.kernel_gap_ns
         for load in self.loads:
             own = [at for at, node in real if node.stage.name in load.stages]
-            ends.append(int(heads[own].min()) + math.ceil(items * load.busy_ns) + min(tails[at] for at in own))
+            busy_ns = math.ceil(items * load.busy_ns) + gap_ns * load.is_pool
+            ends.append(int(heads[own].min()) + busy_ns + min(tails[at] for at in own))
+        followed = {a for a, b, rounds, *_ in loop.edges if not rounds and loop.nodes[a].offset == loop.nodes[b].offset}
+        last_gap_ns = gap_ns * any(node.stage.duration_ns for at, node in real if at not in followed)
         streams = {node.stream for node in loop.nodes if node.offset < items - (node.stage is loop.clock)}
-        return max(ends) + loop.hardware.stream_overhead_ns * (len(streams) - 1)
+        return max(ends) - last_gap_ns + loop.hardware.stream_overhead_ns * (len(streams) - 1)
 
     def _tails(self) -> list[int]:
         """The longest path from each node's end to the end of its own item."""

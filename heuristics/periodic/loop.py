@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
+from streamplan.heuristics.structure.problem import with_gap_ns
 from streamplan.models.errors import InputError
 from streamplan.models.hardware import Hardware
 from streamplan.models.pipeline import Pipeline, Stage
@@ -56,11 +57,13 @@ class Loop:
     """
 
     def __init__(self, pipeline: Pipeline, hardware: Hardware) -> None:
-        self.pipeline, self.hardware = pipeline, hardware
+        self.pipeline, self.hardware = pipeline, hardware.as_captured()
         self.items = math.lcm(*(stage.workers for stage in pipeline.stages))
         taken = {name for stage in pipeline.stages for name in (stage.name, stage.unit_name)}
         # A device divides every duration by its speed, but items arrive no sooner for that.
-        tick_ns = pipeline.arrival_ns and max(1, int(pipeline.arrival_ns * Fraction(str(hardware.speed_of(0)))))
+        # The clock is an op too, so its gap is part of the time between arrivals.
+        speed, arrival_ns = Fraction(str(hardware.speed_of(0))), pipeline.arrival_ns
+        tick_ns = arrival_ns and max(1, int((arrival_ns - hardware.kernel_gap_ns) * speed))
         self.clock = Stage(_unlike("arrivals", taken), tick_ns) if tick_ns else None
         stages = [*(pipeline.stages[at] for at in pipeline.order), *filter(None, [self.clock])]
         if self.items * len(stages) > MAX_NODES:
@@ -103,6 +106,10 @@ class Loop:
             yield stages[-1].name, first, 1, 0, None
 
     def duration_ns(self, node: int) -> int:
+        """The node's time, with the gap after it."""
+        return with_gap_ns(self.hardware, 0, self.nodes[node].stage.duration_ns)
+
+    def kernel_ns(self, node: int) -> int:
         return self.hardware.duration_on(0, self.nodes[node].stage.duration_ns)
 
     def crosses(self, edge: LoopEdge) -> bool:

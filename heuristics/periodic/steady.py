@@ -65,7 +65,4 @@ class SteadyState:
         """List each predecessor with the least time from its finish to this task's."""
         execution, placement = self._execution, self._execution.placement
         own_ns = execution.duration_ns[task] + self._waits[task] * placement.hardware.event_wait_ns
-        return [
-            (other, own_ns + placement.hardware.event_latency_ns * execution.is_event(other, task))
-            for other in execution.before[task]
-        ]
+        return [(other, own_ns + execution.lag_ns(other, task)) for other in execution.before[task]]

@@ -70,7 +70,7 @@ class PeriodicTiming:
         if len(turns):
             rows = {shift: transient.at(turns + shift) for shift in set(self._shifts)}
             ends = np.array([rows[shift][:, node] for node, shift in enumerate(self._shifts)])
-            starts = ends - np.array([[loop.duration_ns(node)] for node in range(len(loop.nodes))])
+            starts = ends - np.array([[loop.kernel_ns(node)] for node in range(len(loop.nodes))])
             by_item = loop.items, -1, len(turns)
             worst_ns = max(worst_ns, int((ends.reshape(by_item).max(1) - starts.reshape(by_item).min(1)).max()))
         return worst_ns, last == more
@@ -84,7 +84,7 @@ class PeriodicTiming:
         loop, spans = self.loop, defaultdict[int, list[int]](list)
         for op, (node, _) in enumerate(short.places):
             if loop.nodes[node].stage is not loop.clock:
-                spans[short.item(op)] += finish_ns[op] - loop.duration_ns(node), finish_ns[op]
+                spans[short.item(op)] += finish_ns[op] - loop.kernel_ns(node), finish_ns[op]
         arrival_ns = loop.duration_ns(len(loop.nodes) - 1) if loop.clock else None
         return [
             max(times) - ((item + more) * arrival_ns if arrival_ns else min(times)) for item, times in spans.items()

@@ -25,6 +25,7 @@ def with_memory_edges(
 ) -> Problem | None:
     """The problem with the extra edges, numbered in an order that fits. None if it would take too many edges.
 
+    None too if the host cannot launch the ops in that order.
     `safe_order` must fit. The list schedule follows it if `depth_first`, and else the longest path to the end.
     """
     problem, tails_ns = activations.problem, activations.problem.tails_ns
@@ -32,7 +33,8 @@ def with_memory_edges(
     schedule = _ListSchedule(activations, room_bytes, safe_order, safe_order if depth_first else by_path)
     schedule.run(streams)
     edges = _ordering_edges(activations, room_bytes, schedule)
-    return None if edges is None else problem.with_edges(list(schedule.started), edges)
+    order = list(schedule.started)
+    return None if edges is None or problem.launchable(order) != order else problem.with_edges(order, edges)
 
 
 class _Banker:

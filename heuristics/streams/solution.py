@@ -90,7 +90,8 @@ class StreamSolution:
         """(events over `max_events`, makespan in ns, streams, events). Lower is better."""
         tails = self.state.tail
         used, events = int((tails >= 0).sum()), int(self.state.wait_count.sum())
-        makespan_ns = int(self.state.finish[tails].max()) + self.tables.overhead * max(0, used - 1)
+        ends = np.maximum(self.state.start[tails], self.state.finish[tails] - self.tables.spared_gap)
+        makespan_ns = int(ends.max()) + self.tables.overhead * max(0, used - 1)
         return max(0, events - self.tables.max_events), makespan_ns, used, events
 
     def genes(self) -> tuple[Ints, Ints, Ints, int, int]:
@@ -106,7 +107,10 @@ class StreamSolution:
 
     def _set_order(self, order: Numbers) -> None:
         self.genome.order[:] = order
-        self.genome.position[self.genome.order] = np.arange(self.problem.size)
+        position, awaited = self.genome.position, self.tables.awaited
+        position[self.genome.order] = np.arange(self.problem.size)
+        if self.problem.host_waits and ((awaited >= 0) & (position[awaited] > position)).any():
+            self._set_order(self.problem.launchable(self.genome.order.tolist()))
 
     def _encode(self, wanted: Ints) -> None:
         self.spend(encode(self.tables, self.genome, self.state, wanted))

@@ -17,6 +17,7 @@ def with_data_events(
     mode = [0] * problem.size if mode is None else mode
     if problem.order == "fixed":
         return Schedule(range(problem.size), stream, mode, fixed_order_events(problem, stream))
+    order = problem.launchable(order)
     return Schedule(order, stream, mode, reduced_events(problem.before, order, stream))
 
 

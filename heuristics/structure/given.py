@@ -53,9 +53,9 @@ def _mode(problem: Problem, op: int, plan: Plan) -> int:
 
 
 def order_with(problem: Problem, pairs: Iterable[tuple[int, int]]) -> list[int]:
-    """An order of the ops that keeps the graph's edges and these pairs. Raises `InvalidPlanError` on a cycle."""
+    """An order that keeps the edges, the host's waits and these pairs. Raises `InvalidPlanError` on a cycle."""
     before = [list(earlier) for earlier in problem.before]
-    for first, second in pairs:
+    for first, second in (*pairs, *problem.host_waits):
         before[second].append(first)
     order = lowest_first_order(before, invert(before))
     if len(order) < problem.size:

@@ -14,24 +14,33 @@ from streamplan.models.op import Op
 from streamplan.models.request import Capacity, Order, Request
 from streamplan.models.topology import invert
 
-NO_LABEL = -1
+NO_LABEL = NO_OP = -1
 
 
 class OpMode(NamedTuple):
     """A duration and a demand with which an op can run. An op that takes no time holds nothing."""
 
     duration_ns: int
+    """How long it keeps its stream and its followers waiting: the kernel, and the hardware's gap after it."""
     demand: tuple[int, ...]
     """Units of each of `Problem.pools`."""
     core_limit: Mapping[str, int] | None
     """What a plan writes to choose it; None for the op's own mode."""
 
 
+class Launch(NamedTuple):
+    """When the host has launched an op: `lag_ns` after the end of the op `awaited`, or after time 0."""
+
+    awaited: int = NO_OP
+    lag_ns: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """The ops, precedences, modes and pools of one device.
 
-    Ops are numbered in the graph order, which is topological.
+    Ops are numbered in the graph order, which is topological. The gap after a kernel is part of its op's duration, so
+    an op *ends* when its followers are released. It frees its cores a gap earlier, and the makespan ends with a kernel.
     """
 
     names: Sequence[str]
@@ -52,6 +61,10 @@ class Problem:
     """Ops take limits as caps, and have a mode for nearly every number of cores."""
     taskless: frozenset[str] = frozenset()
     """In a graph that GE has compiled: the nodes that launch no task but have a stream, such as a Reshape."""
+    launches: Sequence[Launch] = ()
+    """[op]. Empty if no host launches the ops."""
+    repeats: bool = False
+    """The value is a period, which counts the gap after the last kernel too."""
 
     @classmethod
     def of(cls, graph: Graph, hardware: Hardware, request: Request, device: int = 0) -> "Problem":
@@ -77,6 +90,8 @@ class Problem:
             solver=request.solver,
             any_split=request.core_limits and any(op.limit_rule == "cap" for op in ops),
             taskless=_taskless(graph),
+            launches=_launches(ops, modes, hardware) if graph.has_host or hardware.launch_ns else (),
+            repeats=request.objective == "throughput",
         )
 
     @property
@@ -87,6 +102,39 @@ class Problem:
     def hand_over_ns(self) -> int:
         """The least time between an op's end and the start of one that follows it on another stream."""
         return self.hardware.event_latency_ns + self.hardware.event_wait_ns
+
+    @property
+    def gap_ns(self) -> int:
+        return self.hardware.kernel_gap_ns
+
+    def kernel_ns(self, duration_ns: int) -> int:
+        """The part of a mode's duration in which it holds its cores."""
+        return max(0, duration_ns - self.gap_ns)
+
+    @property
+    def spared_gap_ns(self) -> int:
+        """The part of the last kernel's duration that the value does not count."""
+        return 0 if self.repeats else self.gap_ns
+
+    @cached_property
+    def last_gap_ns(self) -> int:
+        """The most by which the last end passes the value: the spared gap, if an op that takes time can be the last."""
+        ends_with_kernel = (ns and not self.after[op] for op, ns in enumerate(self.least_ns))
+        return self.spared_gap_ns and self.spared_gap_ns * any(ends_with_kernel)
+
+    @cached_property
+    def host_waits(self) -> Sequence[tuple[int, int]]:
+        """The pairs (op that the host waits for, op that it launches afterwards)."""
+        return [(awaited, op) for op, (awaited, _) in enumerate(self.launches) if awaited != NO_OP]
+
+    def launchable(self, order: Sequence[int]) -> Sequence[int]:
+        """The order, with ops put off until after any op that the host waits for before it launches them."""
+        if not self.host_waits:
+            return order
+        position = sorted(range(self.size), key=order.__getitem__)
+        for op, (earlier, (awaited, _)) in enumerate(zip(self.before, self.launches, strict=True)):
+            position[op] = max(position[other] for other in (op, awaited, *earlier) if other != NO_OP)
+        return sorted(range(self.size), key=position.__getitem__)
 
     @cached_property
     def after(self) -> Sequence[Sequence[int]]:
@@ -108,9 +156,9 @@ class Problem:
 
     @cached_property
     def grain_ns(self) -> int:
-        """The greatest common divisor of all durations and event costs. Every start and end is a multiple of it."""
-        durations = {mode.duration_ns for modes in self.modes for mode in modes}
-        return math.gcd(self.hardware.event_latency_ns, self.hardware.event_wait_ns, *durations) or 1
+        """The greatest common divisor of all durations and costs. Every start and end is a multiple of it."""
+        times = {mode.duration_ns for modes in self.modes for mode in modes} | {lag for _, lag in self.launches}
+        return math.gcd(self.hardware.event_latency_ns, self.hardware.event_wait_ns, self.gap_ns, *times) or 1
 
     @cached_property
     def typical_ns(self) -> int:
@@ -128,8 +176,9 @@ class Problem:
         return _longest_paths(range(self.size)[::-1], self.after, self.least_ns)
 
     def with_edges(self, order: Sequence[int], pairs: Iterable[tuple[int, int]]) -> "Problem":
-        """The problem with these extra edges. Its ops are numbered by `order`, which must keep all edges."""
+        """The problem with extra edges. Its ops are numbered by `order`, which must keep all edges and host waits."""
         number = {op: at for at, op in enumerate(order)}
+        launches = (self.launches[op] for op in order) if self.launches else ()
         before = [{number[other] for other in self.before[op]} for op in order]
         for first, second in pairs:
             before[number[second]].add(number[first])
@@ -139,10 +188,11 @@ class Problem:
             before=[sorted(earlier) for earlier in before],
             modes=[self.modes[op] for op in order],
             labels=[self.labels[op] for op in order],
+            launches=[Launch(number.get(awaited, NO_OP), lag_ns) for awaited, lag_ns in launches],
         )
 
     def restricted_to(self, ops: Sequence[int]) -> "Problem":
-        """The problem of just these ops, given in ascending order, and the edges between them."""
+        """The problem of just these ops, given in ascending order, and the edges between them, with no host."""
         number = {op: at for at, op in enumerate(ops)}
         known: dict[int, int] = {}
         labels = [self.labels[op] for op in ops]
@@ -152,7 +202,25 @@ class Problem:
             before=[[number[other] for other in self.before[op] if other in number] for op in ops],
             modes=[self.modes[op] for op in ops],
             labels=[label if label == NO_LABEL else known.setdefault(label, len(known)) for label in labels],
+            launches=(),
         )
+
+
+def with_gap_ns(hardware: Hardware, device: int, duration_ns: int) -> int:
+    """The time from an op's start on this device until its followers are released."""
+    return duration_ns and hardware.duration_on(device, duration_ns) + hardware.kernel_gap_ns
+
+
+def _launches(ops: Sequence[Op], modes: Sequence[Sequence[OpMode]], hardware: Hardware) -> list[Launch]:
+    """The host goes through the ops in turn. It resumes as an awaited kernel ends, a gap before its op does."""
+    launches, (awaited, clock_ns) = [], Launch()
+    for at, op in enumerate(() if hardware.captured else ops):
+        takes_time = all(mode.duration_ns for mode in modes[at])
+        clock_ns += hardware.launch_ns * takes_time if op.launch_ns is None else op.launch_ns
+        launches.append(Launch(awaited, clock_ns) if takes_time or op.sync or op.launch_ns is not None else Launch())
+        if op.sync:
+            awaited, clock_ns = at, -hardware.kernel_gap_ns * any(mode.duration_ns for mode in modes[at])
+    return launches
 
 
 def _modes_of(ops: Sequence[Op], hardware: Hardware, device: int, limits: bool) -> tuple[list[str], list[list[OpMode]]]:
@@ -165,7 +233,7 @@ def _modes_of(ops: Sequence[Op], hardware: Hardware, device: int, limits: bool) 
     demands = {id(demand): demand for row in given for duration_ns, demand in row if duration_ns}
     pools = sorted({pool for demand in demands.values() for pool in demand})
     units = {key: tuple([demand.get(pool, 0) for pool in pools]) for key, demand in demands.items()}
-    scaled = {ns: hardware.duration_on(device, ns) for ns in {ns for row in given for ns, _ in row}}
+    scaled = {ns: with_gap_ns(hardware, device, ns) for ns in {ns for row in given for ns, _ in row}}
     nothing = (0,) * len(pools)
     return pools, [
         [

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.problem import NO_OP, Launch, Problem
 from streamplan.models.plan import Event, Plan, Stream
 
 
@@ -59,5 +59,19 @@ The given events are at most a hint. The proposal's bound and impossibility spea
 
 
 def one_stream(problem: Problem) -> Schedule:
-    """Every op in the graph order and its quickest mode: the best that one stream can do."""
-    return Schedule(range(problem.size), [0] * problem.size, problem.fastest, ())
+    """Every op in the graph order and its quickest mode. Where it can, a kernel goes last, which saves its gap."""
+    order: Sequence[int] = range(problem.size)
+    if problem.last_gap_ns and problem.order == "free" and not problem.launches:
+        last = max(op for op in order if problem.least_ns[op] and not problem.after[op])
+        order = [*order[:last], *order[last + 1 :], last]
+    return Schedule(order, [0] * problem.size, problem.fastest, ())
+
+
+def one_stream_ns(problem: Problem) -> int:
+    """The value of `one_stream`."""
+    least, order = problem.least_ns, one_stream(problem).order
+    end_ns, now_ns = {NO_OP: 0}, 0
+    for op in order:
+        awaited, lag_ns = problem.launches[op] if problem.launches else Launch()
+        end_ns[op] = now_ns = max(now_ns, end_ns[awaited] + lag_ns) + least[op]
+    return now_ns - problem.spared_gap_ns * any(least[op] for op in order[-1:])

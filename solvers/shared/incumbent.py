@@ -9,7 +9,7 @@ from itertools import combinations
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams.timing import times_of
 from streamplan.heuristics.structure.events import fixed_order_events, reduced_events
-from streamplan.heuristics.structure.problem import NO_LABEL, OpMode, Problem
+from streamplan.heuristics.structure.problem import NO_LABEL, NO_OP, OpMode, Problem
 from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.solvers.shared.forbidden_sets import unordered_forbidden_sets
 from streamplan.solvers.shared.order import Pair, PartialOrder, edges_of, stream_arcs
@@ -41,18 +41,28 @@ class TimedSchedule:
         return [start + mode.duration_ns for start, mode in zip(self.start_ns, self.modes, strict=True)]
 
     @cached_property
+    def freed_ns(self) -> list[int]:
+        """[op]: when it frees its cores, which is a gap before its end."""
+        return [max(start, end - self.problem.gap_ns) for start, end in zip(self.start_ns, self.end_ns, strict=True)]
+
+    @cached_property
     def order(self) -> PartialOrder:
         """What its streams and events put in order."""
         return _order_of(self.schedule)
 
     @cached_property
     def arrivals(self) -> list[list[tuple[int, int]]]:
-        """[op]: (time in ns, other op) for the op before it on its stream, and for each op that it waits for."""
+        """[op]: (time in ns, other op) for the op before it on its stream, and for each op that it waits for.
+
+        For its launch, the other op is itself.
+        """
         arrivals: list[list[tuple[int, int]]] = [[] for _ in self.start_ns]
         latency_ns = self.problem.hardware.event_latency_ns
         for arcs, lag_ns in ((stream_arcs(self.schedule), 0), (self.schedule.events, latency_ns)):
             for first, second in arcs:
                 arrivals[second].append((self.end_ns[first] + lag_ns, first))
+        for op, (awaited, lag_ns) in enumerate(self.problem.launches):
+            arrivals[op].append((lag_ns + (0 if awaited == NO_OP else self.end_ns[awaited]), op))
         return arrivals
 
     @cached_property
@@ -64,10 +74,10 @@ class TimedSchedule:
         return ready_ns
 
     def ends_before(self, first: int, second: int) -> bool:
-        """Say whether one op has ended when the other starts. It is a partial order, even on ops of no duration."""
+        """Say whether one kernel has ended when the other starts. It is a partial order, even on instant ops."""
         if self.start_ns[first] == self.end_ns[second] == self.start_ns[second] == self.end_ns[first]:
             return self.order.topological.index(first) < self.order.topological.index(second)
-        return self.end_ns[first] <= self.start_ns[second]
+        return self.freed_ns[first] <= self.start_ns[second]
 
     def ties(self) -> list[Pair]:
         """List the pairs of ops that need cores and are ready at once, of which one queues. Stream numbers decide."""

@@ -41,7 +41,10 @@ def _chains(line, pairs, cap):
 
 
 def _unqueued(line, covers, lengths, events=(), latency=0):
-    """The makespan if no op had to queue, which only spares the checker plans that cannot win."""
+    """The makespan if no op had to queue, or wait for a gap or the host.
+
+    It only spares the checker plans that cannot win.
+    """
     start = [0] * len(line)
     for a, b in covers:
         start[b] = max(start[b], start[a] + lengths[a] + latency * ((a, b) in events))

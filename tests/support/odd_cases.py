@@ -7,6 +7,7 @@ from itertools import combinations, permutations, product
 
 from brute_force import best_makespan_ns
 from brute_force_devices import plans_with
+from random_graphs import with_rules
 
 import streamplan
 from streamplan import Edge, Graph, Hardware, Op
@@ -132,9 +133,12 @@ def _best_on_streams(graph, hardware, request, cap):
     return min((value for value in values if value is not None), default=None)
 
 
-def judged(seed):
+def judged(seed, rules=()):
     """Solve a case and assert that all its claims are true. Returns how each row stands to the optimum."""
     graph, hardware, options = odd_case(seed)
+    graph, hardware = with_rules(graph, hardware, rules, seed, unit_ns=100)
+    if rules and seed % 6 == 0:
+        options["method"] = "milp"
     request = streamplan.Request(**options, work_limit=60, workers=1, noise=0)
     try:
         with warnings.catch_warnings():

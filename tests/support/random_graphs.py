@@ -1,6 +1,7 @@
 """Seeded random graphs and hardware for one device."""
 
 import random
+from dataclasses import replace
 
 from streamplan import Edge, Graph, Hardware, Mode, Op
 
@@ -31,6 +32,27 @@ def random_graph(rng, size, density=None, modes=0.3, labels=0.0, zeros=0.1):
 def random_case(seed, size, free_events=False, **options):
     rng = random.Random(seed)
     return random_graph(rng, size, **options), random_hardware(rng, free_events)
+
+
+RULES = ("gap", "host", "syncs")
+
+
+def with_rules(graph, hardware, rules, seed, unit_ns=500):
+    """The case with some of `RULES` switched on, at random costs that are near the ops' durations."""
+    rng, ops = random.Random(f"rules {seed}"), graph.ops
+    if "gap" in rules:
+        hardware = replace(hardware, kernel_gap_ns=rng.choice([1, 2, 7, 20]) * unit_ns // 5)
+    if "host" in rules:
+        hardware = replace(hardware, launch_ns=rng.choice([0, 1, 3]) * unit_ns)
+        ops = [replace(op, launch_ns=rng.choice([None, None, 0, unit_ns, 6 * unit_ns])) for op in ops]
+    if "syncs" in rules:
+        ops = [replace(op, sync=rng.random() < 0.25) for op in ops]
+    return replace(graph, ops=tuple(ops)), hardware
+
+
+def some_rules(seed):
+    rng = random.Random(f"some rules {seed}")
+    return rng.sample(RULES, rng.randint(1, len(RULES)))
 
 
 def fork_join(width, duration_ns=5000, demand=None, blocks=1):

@@ -130,6 +130,7 @@ def event_costs(playback: Playback, waits: MeasuredWaits) -> EventCosts | None:
     """
     events, stream_of = set(playback.placement.events), playback.placement.stream_of
     own = [wait for wait in waits.by_task.values() if wait.kind == "event" and waits.waits_of[wait.task]]
+    own = [wait._replace(measured_ns=wait.measured_ns - waits.gap_after(wait.after)) for wait in own]
     late = [wait for wait in own if (wait.after, wait.task) in events]
     early = [wait for wait in own if wait.after is not None and stream_of[wait.after] == stream_of[wait.task]]
     if not late and not early:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from streamplan.analysis.critical_path import launch_of
 from streamplan.analysis.drift.adherence import Spans, producers
 from streamplan.analysis.playback import Playback, pool_levels
 from streamplan.profiles.observed import Span
@@ -57,10 +58,12 @@ class MeasuredWaits:
         previous, needs = self._previous_on_stream(), None if applied else producers(playback, spans)
         self._events = {pair for pair in playback.placement.events if not self._share_a_stream(*pair)}
         self.waits_of = Counter(wait for _, wait in self._events)
+        launches = launch_of(execution)
         self._through: dict[int, _Predecessor] = {}
         self.by_task: dict[int, MeasuredWait] = {}
         for task in execution.order:
             leads = [self._lead(other, task) for other in execution.before[task]]
+            leads += [self._launch(*launches[task])] if task in launches else []
             if (span := spans[task]) is None:
                 lead = self._charged(max(leads, key=self._release, default=_Predecessor(None, 0, "launch")), task)
                 if task >= execution.op_count:
@@ -69,13 +72,10 @@ class MeasuredWaits:
                 continue
             for other in needs[task] if needs and task < execution.op_count else ():
                 apart = self._ran[other].stream != span.stream
-                leads.append(
-                    _Predecessor(other, hardware.event_latency_ns, "event")
-                    if apart
-                    else _Predecessor(other, 0, "launch")
-                )
+                lag_ns = self.gap_after(other) + hardware.event_latency_ns * apart
+                leads.append(_Predecessor(other, lag_ns, "event" if apart else "launch"))
             leads = [lead for lead in leads if self._could_hold(lead.after, task, tolerance_ns)]
-            leads.append(_Predecessor(previous.get(task), 0, "launch"))
+            leads.append(_Predecessor(previous.get(task), self.gap_after(previous.get(task)), "launch"))
             self.by_task[task] = self._split(task, self._charged(max(leads, key=self._release), task))
 
     def path(self) -> list[MeasuredWait]:
@@ -86,6 +86,17 @@ class MeasuredWaits:
             path.append(self.by_task[task])
             task = path[-1].after
         return path[::-1]
+
+    def gap_after(self, task: int | None) -> int:
+        """The gap that the simulator charges between this task and an op that follows it."""
+        execution = self._playback.execution
+        is_kernel = task is not None and task < execution.op_count and execution.duration_ns[task] > 0
+        return self._playback.hardware.kernel_gap_ns * is_kernel
+
+    def _launch(self, awaited: int | None, launch_ns: int) -> _Predecessor:
+        through = None if awaited is None else self._through.get(awaited)
+        after, lag_ns = through[:2] if through else (awaited, 0)
+        return _Predecessor(after, lag_ns + launch_ns, "launch")
 
     def _share_a_stream(self, first: int, second: int) -> bool:
         one, other = self._spans[first], self._spans[second]
@@ -110,8 +121,9 @@ class MeasuredWaits:
     def _lead(self, other: int, task: int) -> _Predecessor:
         after, lag_ns, kind = self._through.get(other) or _Predecessor(other, 0, "launch")
         if max(other, task) >= self._playback.execution.op_count:
-            kind = "transfer"
-        elif (other, task) in self._events:
+            return _Predecessor(after, lag_ns, "transfer")
+        lag_ns += self.gap_after(other)
+        if (other, task) in self._events:
             lag_ns, kind = lag_ns + self._playback.hardware.event_latency_ns, "event" if kind == "launch" else kind
         return _Predecessor(after, lag_ns, kind)
 

@@ -2,7 +2,7 @@
 
 It simulates a ladder of cases. The first rung runs the plan's streams with every cost off. Each later rung switches one
 cost on, and that cost is the difference from the rung before it. The last has all of them on, so it is the plan, and
-the terms add up exactly.
+the terms add up exactly. The gaps between kernels and the host are on in every rung, as they are on one stream.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 
 from streamplan.analysis.playback import Playback
 from streamplan.analysis.rerun import Pair, crossing_edges, value_ns, varied, with_events
+from streamplan.driver.scoreboard import Scoreboard
+from streamplan.models.request import Request
 from streamplan.models.values import EMPTY
 
 
@@ -94,9 +96,10 @@ def account_for_gain(playback: Playback, data_events: Sequence[Pair]) -> GainAcc
     if not playback.plan.transfers:
         del ladder["transfers"]
     rungs: list[Rung] = []
-    last_ns = sum(at_home)
+    request = playback.plan.request or Request()
+    last_ns = single_ns = Scoreboard(playback.graph, hardware, request).single_stream_ns
     for name, execution in ladder.items():
         now_ns = value_ns(execution, playback.is_throughput)
         rungs.append(Rung(name, now_ns, now_ns - last_ns))
         last_ns = now_ns
-    return GainAccount(sum(at_home), tuple(rungs))
+    return GainAccount(single_ns, tuple(rungs))

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+from streamplan.analysis.critical_path import launch_of
 from streamplan.analysis.explanation.account import GainAccount, quickest_ns
 from streamplan.analysis.playback import Playback
 from streamplan.analysis.rerun import unordered, varied
@@ -13,7 +14,7 @@ from streamplan.models.simulator import replay
 from streamplan.models.throughput import loads
 from streamplan.models.values import EMPTY, show_us
 
-LimitKind = Literal["chain", "pool", "memory", "link", "device", "events", "streams"]
+LimitKind = Literal["chain", "pool", "memory", "link", "device", "events", "streams", "host"]
 
 TIGHT_SHARE = 0.85
 """A floor that is this share of the plan's time is its limit."""
@@ -39,7 +40,8 @@ class Limit:
 @dataclass(frozen=True, slots=True)
 class PathPart:
     cause: str
-    """Why its tasks came next: `data`, `order`, `cores` or `transfer`. Or a cost: `events` or `streams`."""
+    """Why its tasks came next: `data`, `order`, `cores` or `transfer`. Or a cost: `gaps`, `host`, `events` or
+    `streams`."""
     count: int
     time_ns: int
 
@@ -54,14 +56,16 @@ class CriticalPath:
 
 
 def chain_ns(playback: Playback) -> int:
-    """Measure the graph's longest chain of dependent ops, each in its quickest mode on its device."""
+    """Measure the graph's longest chain of dependent ops, each in its quickest mode on its device, and their gaps."""
     graph = playback.graph
-    finish = list(map(playback.hardware.duration_on, playback.placement.device_of, quickest_ns(playback)))
+    device_of, quickest = playback.placement.device_of, quickest_ns(playback)
+    finish = list(map(playback.hardware.duration_on, device_of, quickest))
+    gaps = [playback.hardware.kernel_gap_ns * bool(ns) for ns in quickest]
     before: list[list[int]] = [[] for _ in graph.ops]
     for source, target, _, _ in graph.dependencies:
         before[target].append(source)
     for op in graph.order:
-        finish[op] += max((finish[other] for other in before[op]), default=0)
+        finish[op] += max((finish[at] + gaps[at] * (device_of[at] == device_of[op]) for at in before[op]), default=0)
     return max(finish, default=0)
 
 
@@ -80,12 +84,20 @@ def find_floors(playback: Playback, longest_chain_ns: int) -> tuple[Floor, ...]:
             and (link := playback.hardware.link_between(lane.device, lane.target))
             and link.exclusive
         ]
-        floors += sorted(links, key=lambda floor: -floor.floor_ns)[:1]
+        floors += sorted(links, key=lambda floor: -floor.floor_ns)[:1] + _host_floors(playback)
         if playback.verdict.devices == 1 and not playback.breaks_memory:
             request, device = playback.plan.request or Request(), playback.placement.device_of[0]
             memory_ns = memory_bound_of(playback.graph, playback.hardware, request, device)
             floors += [Floor("memory", "the memory", memory_ns)] * (longest_chain_ns < memory_ns <= playback.value_ns)
     return tuple(sorted(floors, key=lambda floor: -floor.floor_ns))
+
+
+def _host_floors(playback: Playback) -> list[Floor]:
+    """Bound the time by the host: its launches and the ops that it waits for, if every op started when launched."""
+    launches, end_ns = launch_of(playback.execution), dict[int | None, int]({None: 0})
+    for op, (awaited, launch_ns) in launches.items():
+        end_ns[op] = end_ns[awaited] + launch_ns + playback.execution.duration_ns[op]
+    return [Floor("host", "the host's launches", max(end_ns.values()))] if launches else []
 
 
 def _pool_floors(playback: Playback) -> list[Floor]:
@@ -147,9 +159,13 @@ def split_path(playback: Playback) -> CriticalPath:
     path, duration, ops = playback.critical_path, playback.execution.duration_ns, playback.execution.op_count
     counts: Counter[str] = Counter()
     times: Counter[str] = Counter()
-    for task, why, gap_ns in path:
+    waits, hardware = Counter(wait for _, wait in playback.placement.events), playback.hardware
+    for at, (task, why, idle_ns) in enumerate(path):
         cause = "transfer" if task >= ops else why if why in ("order", "cores") else "data"
-        for name, time_ns in ((cause, duration[task]), ("events", gap_ns)):
+        host_ns = idle_ns - waits[task] * hardware.event_wait_ns if why == "host" else 0
+        gap_ns = hardware.kernel_gap_ns if why in ("data", "order", "event") and duration[path[at - 1].task] else 0
+        costs = {"host": host_ns, "gaps": gap_ns, "events": idle_ns - host_ns - gap_ns}
+        for name, time_ns in ((cause, duration[task]), *costs.items()):
             counts[name] += name == cause or time_ns > 0
             times[name] += time_ns
     counts["streams"] = playback.verdict.streams - 1

@@ -1,6 +1,6 @@
 """Times a stretch of an edited source on its own, so that thousands of changes can be screened.
 
-It follows the execution rules, and over the whole source it agrees with the simulator.
+It follows the execution rules of a captured graph, and over the whole source it agrees with the simulator.
 No figure of it reaches the page.
 """
 
@@ -76,7 +76,7 @@ def _run(source: Source, ops: list[int], offset: int) -> int:
         else:
             free = tuple(map(add, free, modes[at].demand))
             for later, lag_ns in after[at]:
-                ready[later] = max(ready[later], now + lag_ns)
+                ready[later] = max(ready[later], now + lag_ns + min(modes[at].duration_ns, problem.gap_ns))
                 pending[later] -= 1
                 if not pending[later]:
                     heapq.heappush(agenda, (ready[later] + waits[later] * hardware.event_wait_ns, False, later))
@@ -86,7 +86,7 @@ def _run(source: Source, ops: list[int], offset: int) -> int:
                 if all(map(le, demand, free)):
                     free = tuple(map(sub, free, demand))
                     queue.remove(entry)
-                    heapq.heappush(agenda, (now + duration_ns, True, entry[2]))
+                    heapq.heappush(agenda, (now + problem.kernel_ns(duration_ns), True, entry[2]))
     return now
 
 

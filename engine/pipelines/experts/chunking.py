@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from streamplan.heuristics.structure.events import reduced_events
+from streamplan.heuristics.structure.problem import with_gap_ns
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
 from streamplan.models.plan import Event, Plan, Stream
@@ -42,7 +43,7 @@ class Chunking:
 
     @cached_property
     def busy_ns(self) -> dict[str, int]:
-        """The busy time of each link and rank."""
+        """The busy time of each link and rank, with the gaps."""
         busy: Counter[str] = Counter()
         for link, own in zip(self._links, (self._durations.dispatch, self._durations.combine), strict=True):
             busy[link] += sum(map(self._on_device, own))
@@ -59,7 +60,7 @@ class Chunking:
             heads = (paths[other] + lag_ns * (unit[other] != unit[step.name]) for other in step.needs)
             paths[step.name] = max(heads, default=0) + self._on_device(step.duration_ns)
         overhead_ns = hardware.stream_overhead_ns * (len(set(unit.values())) - 1)
-        return max(*paths.values(), *self.busy_ns.values()) + overhead_ns
+        return max(0, max(*paths.values(), *self.busy_ns.values()) - hardware.kernel_gap_ns) + overhead_ns
 
     @cached_property
     def planned(self) -> tuple[Graph, Plan]:
@@ -127,4 +128,4 @@ class Chunking:
         return step.unit if self.chunks > 1 else "all"
 
     def _on_device(self, duration_ns: int) -> int:
-        return self.layer.hardware.duration_on(0, duration_ns)
+        return with_gap_ns(self.layer.hardware, 0, duration_ns)

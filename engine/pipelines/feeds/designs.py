@@ -11,7 +11,7 @@ from streamplan.models.feeds import Feeds, FeedStage
 class StageGroup:
     """A node: stages that are merged into one submission.
 
-    It pays the largest of their fixed costs, and holds all their units throughout.
+    It pays the largest of their fixed costs and one gap, and holds all their units throughout.
     """
 
     stages: tuple[str, ...]
@@ -69,7 +69,7 @@ def _node(feeds: Feeds, stages: Sequence[FeedStage]) -> StageGroup:
     demand = {pool: max(other.demand.get(pool, 0) for other in stages) for stage in stages for pool in stage.demand}
     return StageGroup(
         tuple(stage.name for stage in stages),
-        max(stage.submit_ns for stage in stages),
+        max(stage.submit_ns for stage in stages) + feeds.hardware.kernel_gap_ns,
         sum(stage.frame_ns for stage in stages),
         min(stage.max_batch for stage in stages),
         tuple(feeds.demand_of(one, demand) for one in feeds.classes),

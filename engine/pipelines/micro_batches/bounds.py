@@ -17,21 +17,25 @@ class MicroBatchBounds:
         waits = Counter(wait for _, wait in placement.events)
         held = [ns + waits[task] * hardware.event_wait_ns for task, ns in enumerate(one.duration_ns)]
         self._heads, self._tails = heads, tails = [0] * len(held), [0] * len(held)
-        lag_ns = hardware.event_latency_ns
         for task in one.order:
-            paths = (heads[other] + held[other] + lag_ns * one.is_event(other, task) for other in one.before[task])
+            paths = (heads[other] + held[other] + one.lag_ns(other, task) for other in one.before[task])
             heads[task] = max(paths, default=0)
         for task in reversed(one.order):
-            paths = (tails[other] + held[other] + lag_ns * one.is_event(task, other) for other in one.after[task])
+            paths = (tails[other] + held[other] + one.lag_ns(task, other) for other in one.after[task])
             tails[task] = max(paths, default=0)
         self._path_ns = max((head + own for head, own in zip(heads, held, strict=True)), default=0)
         self._overhead_ns = hardware.stream_overhead_ns * (max(placement.streams_on.values(), default=1) - 1)
 
         work: dict[str, dict[int, Fraction]] = defaultdict(dict)
+        gaps = [hardware.kernel_gap_ns * bool(ns) for ns in one.duration_ns]
+        self._last_gap_ns: Counter[str] = Counter()
+        """By stream: the gap after its last op, which is in its work and may be in that op's tail too."""
         peaks: dict[tuple[int, str], Counter[int]] = defaultdict(Counter)
         for op, (device, stream) in enumerate(zip(placement.device_of, placement.stream_of, strict=True)):
             where = f"device {device}"
-            work[where if placement.streams_on[device] == 1 else f"stream {stream} of {where}"][op] = Fraction(held[op])
+            lane = where if placement.streams_on[device] == 1 else f"stream {stream} of {where}"
+            work[lane][op] = Fraction(held[op] + gaps[op])
+            self._last_gap_ns[lane] = max(gaps[op], self._last_gap_ns[lane])
             for pool, wanted in placement.demand[op].items():
                 share = Fraction(wanted, hardware.resources_on(device)[pool])
                 work[f"pool {quote(pool)} of {where}"][op] = one.duration_ns[op] * share
@@ -47,7 +51,9 @@ class MicroBatchBounds:
 
     def makespan_ns(self, count: int) -> int:
         ends = (
-            min(self._heads[task] for task in own) + math.ceil(count * ns) + min(self._tails[task] for task in own)
-            for ns, own in self._work.values()
+            min(self._heads[task] for task in own)
+            + math.ceil(count * ns - self._last_gap_ns[name])
+            + min(self._tails[task] for task in own)
+            for name, (ns, own) in self._work.items()
         )
         return max([self._path_ns, *ends]) + self._overhead_ns

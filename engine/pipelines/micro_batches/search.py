@@ -49,7 +49,7 @@ def micro_batches(
     require_runnable(loaded, plan, hardware)
     if not loaded.ops:
         raise InputError("the graph has no ops, so there is nothing to send micro-batches through")
-    one = Execution(Placement(loaded, hardware, plan))
+    one = Execution(Placement(loaded, hardware.as_captured(loaded.has_host), plan))
     sweep = _Sweep(one, Budget(limits.time_limit_s, limits.work_limit))
     sweep.require_room(wanted[-1])
     period_ns, rows = sweep.period_ns(), []

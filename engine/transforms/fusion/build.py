@@ -1,10 +1,11 @@
 """Builds the graph in which chosen chains of ops are fused, and a relaxation that bounds all such graphs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from streamplan.models.graph import Edge, Graph
-from streamplan.models.op import Op
+from streamplan.models.op import Mode, Op
 from streamplan.models.topology import invert, lowest_first_order
 from streamplan.transforms.fusion.chains import FusedOps
 from streamplan.transforms.fusion.prices import FusionCostModel
@@ -47,10 +48,15 @@ def fused_graph(prices: FusionCostModel, chains: Sequence[FusedOps]) -> Graph:
 
 
 def relaxed_graph(prices: FusionCostModel, chains: Sequence[FusedOps]) -> Graph:
-    """Give the ops every saving of fusion with no loss of overlap. No way to fuse them has a faster schedule."""
-    ops = list(prices.graph.ops)
+    """Give the ops every saving of fusion with no loss of overlap. No way to fuse them has a faster schedule.
+
+    A fused kernel has one gap, so every member but the last is shortened by the gap that it would have.
+    """
+    ops, hardware = list(prices.graph.ops), prices.hardware
+    gap_ns = math.ceil(hardware.kernel_gap_ns * max([1, *map(hardware.speed_of, hardware.devices)]))
     for chain in chains:
-        for at, (own, *modes) in prices.least(chain).items():
+        for at, least in prices.least(chain).items():
+            own, *modes = (Mode(max(0, mode.duration_ns - gap_ns * (at != chain[-1])), mode.demand) for mode in least)
             ops[at] = replace(ops[at], duration_ns=own.duration_ns, modes=tuple(modes))
     return replace(prices.graph, ops=tuple(ops))
 
@@ -76,5 +82,7 @@ def _kernel(prices: FusionCostModel, chain: FusedOps, name: str) -> Op:
         timing="estimated",
         origin=ops[0].name,
         limit_rule=("cap" if modes else "ignore") if all(op.limit_rule for op in ops) else None,
+        launch_ns=max((op.launch_ns for op in ops if op.launch_ns is not None), default=None),
+        sync=any(op.sync for op in ops),
         meta={"members": [op.name for op in ops]},
     )

@@ -15,7 +15,7 @@ def structure_only(problem: Problem) -> Problem:
     """The problem in which every op weighs the same and holds no cores."""
     hardware = Hardware(event_wait_ns=NOMINAL_WAIT_NS, max_events=problem.hardware.max_events)
     modes = [[OpMode(NOMINAL_OP_NS, (), None)]] * problem.size
-    return replace(problem, modes=modes, pools=(), pool_sizes=(), hardware=hardware, capacity="queue")
+    return replace(problem, modes=modes, pools=(), pool_sizes=(), hardware=hardware, capacity="queue", launches=())
 
 
 @per_problem

@@ -22,10 +22,10 @@ def energetic_bound_ns(problem: Problem, streams: int, budget: Budget) -> int:
         return 0
     weight, last = weights_of(problem, streams), problem.size - 1
     mirrored = [[last - op for op in later] for later in reversed(problem.after)]
-    heads = paths_with_events(problem, range(problem.size), problem.before)
+    heads = paths_with_events(problem, range(problem.size), problem.before, problem.launches)
     tails = paths_with_events(problem, range(last, -1, -1), problem.after)
-    forward = _head_state(problem.before, problem.least_ns, weight, heads)
-    backward = _head_state(mirrored, problem.least_ns[::-1], weight[::-1].copy(), tails[::-1])
+    forward = _head_state(problem.before, problem.least_ns, weight, heads, problem.gap_ns)
+    backward = _head_state(mirrored, problem.least_ns[::-1], weight[::-1].copy(), tails[::-1], problem.gap_ns)
     steps = sum(raise_heads(state, streams, problem.hand_over_ns) for state in (forward, backward))
     tail = backward.head[::-1].copy()
     distinct = np.unique(tail)
@@ -35,13 +35,14 @@ def energetic_bound_ns(problem: Problem, streams: int, budget: Budget) -> int:
 
 
 def _head_state(
-    before: Sequence[Sequence[int]], least: Sequence[int], weight: Floats, heads: Sequence[int]
+    before: Sequence[Sequence[int]], least: Sequence[int], weight: Floats, heads: Sequence[int], gap_ns: int
 ) -> HeadState:
     size = len(before)
     return HeadState(
         *flattened(before),
         least=np.array(least, np.int64),
         weight=weight,
+        gap=gap_ns,
         head=np.array(heads, np.int64),
         ancestors=np.zeros((size, size // 64 + 1), np.int64),
         by_head=np.zeros(size, np.int64),

@@ -23,7 +23,9 @@ class PieceBounds:
             begin + op for piece in self.pieces for begin in piece.begins for op in range(piece.problem.size)
         )
         self.rest_ns = sum(least_ns * (1 - covered[op]) for op, least_ns in enumerate(problem.least_ns))
-        """Cut ops that are in no piece, less those that are in two."""
+        """Cut ops that are in no piece, less those that are in two; and the gaps that the pieces' makespans omit."""
+        self.rest_ns += sum(piece.problem.last_gap_ns * len(piece.begins) for piece in self.pieces)
+        self.rest_ns -= problem.last_gap_ns
         self.tightened: set[int] = set()
 
     def on_exactly(self, streams: int) -> int:
@@ -39,10 +41,8 @@ class PieceBounds:
     def tighten(self, streams: int, budget: Budget) -> None:
         for piece in self.pieces:
             if not budget.exhausted:
-                piece.prove(
-                    streams,
-                    max(energetic_bound_ns(piece.problem, streams, budget), fork_join_ns(piece.problem, streams)),
-                )
+                end_ns = max(energetic_bound_ns(piece.problem, streams, budget), fork_join_ns(piece.problem, streams))
+                piece.prove(streams, end_ns - piece.problem.last_gap_ns)
         self.tightened.add(streams)
 
 

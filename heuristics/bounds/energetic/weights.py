@@ -18,15 +18,15 @@ MAX_UNITS = 512
 
 
 def weights_of(problem: Problem, streams: int) -> Floats:
-    """[op, resource]: the least over the op's modes of weight times duration."""
-    tables, least = tables_of(problem), np.array(problem.least_ns, np.float64)
+    """[op, resource]: the least over the op's modes of weight times duration, without the gap."""
+    tables = tables_of(problem)
+    least, held = (np.maximum(0, np.array(ns, np.float64) - tables.gap) for ns in (problem.least_ns, tables.duration))
     columns = [least * (tables.label == label) for label in range(min(problem.label_count, 64))]
     for pool, size in enumerate(problem.pool_sizes):
         demand = tables.demand[:, pool]
         if demand.any():
             times = [
-                np.minimum.reduceat(weight * tables.duration, tables.mode_at[:-1])
-                for weight in _weights(demand, size, streams)
+                np.minimum.reduceat(weight * held, tables.mode_at[:-1]) for weight in _weights(demand, size, streams)
             ]
             columns += [times[0], *sorted(times[1:], key=lambda time: -time.sum())[:MAX_KEPT]]
     return np.stack(columns, axis=1) if columns else np.zeros((problem.size, 0))

@@ -30,7 +30,7 @@ class Allocation:
         for at in reversed(range(len(parts))):
             part = parts[at]
             modes = [problem.modes[op][problem.fastest[op]] for op in part.ops]
-            own = [[duration_ns * units for units in demand] for duration_ns, demand, _ in modes]
+            own = [[problem.kernel_ns(ns) * units for units in demand] for ns, demand, _ in modes]
             rows = [area[child] for child in part.children] or own
             area[at] = list(map(sum, zip(*rows, strict=True)))
             if not part.children:

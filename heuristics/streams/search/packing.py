@@ -28,9 +28,8 @@ TEMPERATURE = 1.0
 def _reversed(problem: Problem) -> Problem:
     last = problem.size - 1
     before = [[last - op for op in reversed(later)] for later in reversed(problem.after)]
-    return replace(
-        problem, names=problem.names[::-1], before=before, modes=problem.modes[::-1], labels=problem.labels[::-1]
-    )
+    names, modes, labels = problem.names[::-1], problem.modes[::-1], problem.labels[::-1]
+    return replace(problem, names=names, before=before, modes=modes, labels=labels, launches=())
 
 
 class Packer:

@@ -26,7 +26,8 @@ CHILDREN_PER_PAIR = 40
 def has_free_events(problem: Problem) -> bool:
     """Whether an op can be held back, or moved to another stream, at no cost and without limit."""
     unlimited = problem.hardware.max_events is None and problem.label_count <= 64 and problem.size <= MAX_OPS
-    return not problem.hand_over_ns and unlimited and problem.capacity != "strict" and problem.order == "free"
+    is_free = not (problem.hand_over_ns or problem.gap_ns or problem.launches)
+    return is_free and unlimited and problem.capacity != "strict" and problem.order == "free"
 
 
 def _with_streams_as_pools(problem: Problem, streams: int) -> Problem:

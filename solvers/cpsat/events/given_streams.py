@@ -40,6 +40,7 @@ class GivenStreams:
         yield from self.data_events
         hardware = self.problem.hardware
         room_ns = horizon_ns - hardware.stream_overhead_ns * (len(self.ops) - 1) - self.problem.hand_over_ns
+        room_ns += self.problem.gap_ns  # The last gap is no part of the makespan.
         for op, (low, high) in enumerate(zip(self.min_clock, self.max_clock, strict=True)):
             latest_ns = room_ns - self.duration_ns[op] - self.tail_ns[op]
             for stream, ops in enumerate(self.ops):

@@ -12,6 +12,8 @@ def add_times_and_pools(v: ScheduleVariables) -> None:
     for op in v.model.within_budget(v.ops):
         add_mode_choice(v, op)
         add_interval(v, op)
+    for op in v.model.within_budget(range(len(v.problem.launches))):
+        add_launch(v, op)
     for pool in v.model.within_budget(range(len(v.problem.pools))):
         add_pool_capacity(v, pool)
     add_makespan(v)
@@ -40,13 +42,18 @@ def add_interval(v: ScheduleVariables, op: int) -> None:
     v.intervals.append(v.model.new_interval_var(v.start[op], v.duration[op], v.end[op], name_of("runs", op)))
 
 
+def add_launch(v: ScheduleVariables, op: int) -> None:
+    """An op starts after the host has launched it."""
+    v.model.add(v.start[op] >= v.launched(op))
+
+
 def add_pool_capacity(v: ScheduleVariables, pool: int) -> None:
     """Running ops never exceed a pool. That holds whichever capacity is promised, since an op queues until it fits."""
     size, intervals, demands = v.problem.pool_sizes[pool], [], []
     for op, modes in enumerate(v.problem.modes):
         for at, (mode, chosen) in enumerate(zip(modes, v.in_mode[op], strict=True)):
             if mode.demand[pool]:
-                name, duration = name_of("holds_pool", op, at, pool), v.units(mode.duration_ns)
+                name, duration = name_of("holds_pool", op, at, pool), v.units(mode.duration_ns) - v.gap
                 intervals.append(v.model.new_optional_fixed_size_interval_var(v.start[op], duration, chosen, name))
                 demands.append(mode.demand[pool])
     v.model.add_cumulative(intervals, demands, size)
@@ -55,11 +62,11 @@ def add_pool_capacity(v: ScheduleVariables, pool: int) -> None:
 
 
 def add_makespan(v: ScheduleVariables) -> None:
-    """The objective is the last end, plus the overhead of each stream after the first."""
+    """The objective is the last kernel's end, plus the overhead of each stream after the first."""
     overhead = v.units(v.problem.hardware.stream_overhead_ns) * (v.stream_count - 1)
     for op in v.ops:
         if not v.problem.after[op]:
-            v.model.add(v.makespan >= v.end[op] + overhead)
+            v.model.add(v.makespan >= (v.end[op] if v.problem.repeats else v.freed(op)) + overhead)
     v.model.minimize(v.makespan)
 
 

@@ -60,16 +60,21 @@ def add_execution_rules(exact: ExactModel) -> None:
 
 
 def add_release(exact: ExactModel, op: int) -> None:
-    """An op is released after its predecessors end, and one latency after each op that it waits for."""
+    """An op is released after its predecessors end, and one latency after each op that it waits for.
+
+    It is not released before its launch.
+    """
     released = exact.v.released[op]
+    if exact.v.problem.launches:
+        exact.v.model.add(released >= exact.v.launched(op))
     for time, holds in _arrivals(exact, op):
         exact.v.model.add(released >= time).only_enforce_if(holds)
 
 
 def forbid_idling(exact: ExactModel, op: int) -> None:
-    """An op is released at time 0 or exactly at one of those arrivals, because only a wait can hold a stream back."""
+    """An op is released at its launch, or exactly at one of those arrivals: only a wait can hold a stream back."""
     model, released = exact.v.model, exact.v.released[op]
-    causes = [model.only_if(name_of("released_at_0", op), released <= 0)]
+    causes = [model.only_if(name_of("released_at_launch", op), released <= exact.v.launched(op))]
     for at, (time, holds) in enumerate(_arrivals(exact, op)):
         causes.append(model.only_if(name_of("released_by_arrival", op, at), released <= time, holds))
     model.add_clause(*causes)
@@ -96,7 +101,7 @@ def add_queueing(v: ScheduleVariables, op: int, competitors: list[int]) -> None:
     model, ready, running = v.model, v.ready[op], {op: v.model.true}
     for other in competitors:
         running[other] = model.only_if(
-            name_of("runs_at_ready", other, op), v.start[other] <= ready, ready < v.end[other]
+            name_of("runs_at_ready", other, op), v.start[other] <= ready, ready < v.freed(other)
         )
 
     def demand(pool: int) -> LinearExpr:
@@ -115,7 +120,7 @@ def add_queueing(v: ScheduleVariables, op: int, competitors: list[int]) -> None:
         for pool in sorted(_pools_of(v, op))
     ]
     model.add_clause(on_time, *shortages)
-    at_ends = [model.only_if(name_of("starts_at_end", op, other), v.start[op] == v.end[other]) for other in competitors]
+    at_ends = [model.only_if(name_of("starts_at_end", op, at), v.start[op] == v.freed(at)) for at in competitors]
     model.add_clause(on_time, *at_ends)
 
 

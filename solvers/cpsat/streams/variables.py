@@ -3,10 +3,10 @@
 import math
 from functools import cached_property
 
-from ortools.sat.python.cp_model import Domain, IntervalVar, IntVar
+from ortools.sat.python.cp_model import Domain, IntervalVar, IntVar, LinearExpr, LinearExprT
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.problem import NO_OP, Problem
 from streamplan.solvers.cpsat.backend.model import Literal, ScheduleModel
 from streamplan.solvers.shared.indexed import Indexed, member_name
 from streamplan.solvers.shared.order import Pair
@@ -19,14 +19,15 @@ class ScheduleVariables:
     def __init__(self, problem: Problem, cap: int, horizon_ns: int, budget: Budget, min_streams: int = 1) -> None:
         self.problem, self.ops, self.cap = problem, range(problem.size), min(cap, problem.size)
         self.unit_ns = math.gcd(problem.grain_ns, problem.hardware.stream_overhead_ns)
-        self.horizon = horizon = horizon_ns // self.unit_ns
+        self.horizon, self.gap = horizon_ns // self.unit_ns, problem.gap_ns // self.unit_ns
         self.model = model = ScheduleModel(budget)
         self._choices = stream_choices(problem, cap)
 
         self.stream_count = model.new_int_var(max(min_streams, problem.label_count), self.cap, "stream_count")
         """At least the number of streams that hold an op."""
-        self.start: Indexed[int, IntVar] = model.integers("start", horizon)
-        self.end: Indexed[int, IntVar] = model.integers("end", horizon)
+        self.start: Indexed[int, IntVar] = model.integers("start", self.horizon)
+        self.end: Indexed[int, IntVar] = model.integers("end", self.horizon + self.gap)
+        """[op]: when its kernel and the gap after it are over."""
         self.duration = Indexed("duration", self._new_duration)
         self.in_mode = Indexed("in_mode", self._new_modes)
         """[op][mode]"""
@@ -42,8 +43,8 @@ class ScheduleVariables:
         # Only the exact models have the rest.
         self.event: dict[Pair, Literal] = {}
         """[record, wait]: the second op waits for the first. Each exact model defines these in its own terms."""
-        self.released: Indexed[int, IntVar] = model.integers("released", horizon)
-        """[op]: when its stream is free and all its events have arrived."""
+        self.released: Indexed[int, IntVar] = model.integers("released", self.horizon)
+        """[op]: when it is launched, its stream is free and all its events have arrived."""
         self.ready = Indexed("ready", self._new_ready)
         """[op]: when it has also paid for its waits. That is its start, unless it may queue for cores."""
         self.stream_weight = problem.size**2
@@ -69,6 +70,18 @@ class ScheduleVariables:
     def apart(self, one: int, other: int) -> Literal:
         """Return the literal that says that two ops are on different streams."""
         return self.on_different_streams[min(one, other), max(one, other)]
+
+    def freed(self, op: int) -> LinearExprT:
+        """Return the time at which the op's kernel ends, and frees its cores."""
+        if not self.gap:
+            return self.end[op]
+        gaps = [min(self.gap, duration) for duration in self.mode_durations(op)]
+        return self.end[op] - (gaps[0] if len(set(gaps)) == 1 else LinearExpr.weighted_sum(self.in_mode[op], gaps))
+
+    def launched(self, op: int) -> LinearExprT:
+        """Return the time at which the host has launched the op."""
+        awaited, lag_ns = self.problem.launches[op] if self.problem.launches else (NO_OP, 0)
+        return self.units(lag_ns) if awaited == NO_OP else self.end[awaited] + self.units(lag_ns)
 
     def units(self, time_ns: int) -> int:
         return time_ns // self.unit_ns

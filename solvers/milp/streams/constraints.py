@@ -17,10 +17,10 @@ def add_stream_use(v: StreamVariables) -> None:
 
 
 def add_makespan(v: StreamVariables) -> None:
-    """The objective is the last end, plus the overhead of each stream after the first."""
+    """The objective is the last kernel's end, plus the overhead of each stream after the first."""
     for op in v.ops:
         if not v.problem.after[op]:
-            v.model.add(_last_end(v) >= v.end[op])
+            v.model.add(_last_end(v) >= (v.end if v.problem.repeats else v.freed)[op])
     v.model.minimise(v.makespan)
 
 
@@ -28,10 +28,11 @@ def add_load_bounds(v: StreamVariables) -> None:
     """Redundant: the work of each stream and each pool fits before the last end. It tightens the LP relaxation."""
     problem, scale = v.problem, v.scale
     for stream in v.streams:
-        v.model.add(_last_end(v) >= total(scale(problem.least_ns[op]) * v.on_stream[op].get(stream, 0) for op in v.ops))
+        load = total(scale(problem.least_ns[op]) * v.on_stream[op].get(stream, 0) for op in v.ops)
+        v.model.add(_last_end(v) + v.gap >= load)
     modes = [(problem.modes[op][mode], chosen) for op in v.ops for mode, chosen in v.in_mode[op].items()]
     for pool, size in enumerate(problem.pool_sizes):
-        load = total(scale(mode.duration_ns) * mode.demand[pool] / size * chosen for mode, chosen in modes)
+        load = total((scale(mode.duration_ns) - v.gap) * mode.demand[pool] / size * chosen for mode, chosen in modes)
         v.model.add(_last_end(v) >= load)
 
 
@@ -47,9 +48,14 @@ def break_stream_symmetry(v: StreamVariables) -> None:
 
 
 def add_sequence(v: StreamVariables, first: int, second: int, holds: Term) -> None:
-    """If `holds`, the second op starts after the first ends. The big-M is the most by which they could overlap."""
+    """If `holds`, the second op starts after the first's kernel ends and, on one stream, after its gap too.
+
+    The big-M is the most by which they could overlap.
+    """
     big_m = max(0.0, v.latest_end[first] - v.earliest_start[second])
-    v.model.add(v.start[second] >= v.end[first] - big_m * (1 - holds))
+    v.model.add(v.start[second] >= v.freed[first] - big_m * (1 - holds))
+    if v.gap:
+        v.model.add(v.start[second] >= v.end[first] - v.gap * (1 - v.together(first, second)) - big_m * (1 - holds))
 
 
 def add_disjunctions(v: StreamVariables, pairs: Iterable[Pair]) -> None:

@@ -98,9 +98,11 @@ def add_event_limit(v: StreamVariables) -> None:
 
 
 def add_releases(v: StreamVariables) -> None:
-    """An op is released after each op that is ordered before it, and one latency later if it waits for that op."""
+    """An op is released after its launch and each op before it, and one latency later if it waits for that op."""
     for op, released in enumerate(v.released):
         v.model.add(released >= v.earliest_start[op])
+        if v.problem.launches:
+            v.model.add(released >= v.launched[op])
         for other, arrival in v.arrivals[op].items():
             big_m = max(0.0, v.latest_end[other] - v.earliest_start[op])
             v.model.add(released >= arrival - big_m * (1 - v.ordered[other, op]))
@@ -127,10 +129,11 @@ def add_capacity_in_time(v: StreamVariables) -> None:
 
 
 def forbid_idling(v: StreamVariables) -> None:
-    """An op is released at time 0 or exactly at one arrival, because only a wait can hold a stream back."""
+    """An op is released at its launch or exactly at one arrival, because only a wait can hold a stream back."""
     for op in v.ops:
         for other, is_cause in v.released_by[op].items():
-            v.model.add(v.released[op] <= v.arrivals[op].get(other, 0) + v.latest_end[op] * (1 - is_cause))
+            arrival = v.arrivals[op].get(other, v.launched[op])
+            v.model.add(v.released[op] <= arrival + v.latest_end[op] * (1 - is_cause))
             if other != op:
                 v.model.add(is_cause <= v.ordered[other, op])
 

@@ -23,7 +23,7 @@ def add_running_at_ready(v: StreamVariables, other: int, op: int) -> None:
     """Another op counts as running only if it has started, and has not ended, when the op is ready."""
     runs, instant = v.runs_at_ready[other, op], 1 if v.scale.is_integral else 0
     v.model.add(v.start[other] <= v.ready[op] + v.horizon * (1 - runs))
-    v.model.add(v.end[other] >= v.ready[op] + instant - (v.horizon + instant) * (1 - runs))
+    v.model.add(v.freed[other] >= v.ready[op] + instant - (v.horizon + instant) * (1 - runs))
     v.model.add(runs + v.ends_before[op, other] <= 1)  # Redundant: it has started, so it does not follow the op.
 
 

@@ -26,10 +26,12 @@ def add_relaxed_constraints(v: StreamVariables, break_symmetry: bool) -> None:
 
 
 def add_precedences(v: StreamVariables) -> None:
-    """Ops keep the given order, and an edge between two streams takes one latency and one wait."""
+    """Ops keep the given order and their launches, and an edge between two streams takes one latency and one wait."""
     for first, second in v.given.covers:
         constraints.add_sequence(v, first, second, 1)
-    if lag := v.scale(v.problem.hand_over_ns):
+    for op in range(len(v.problem.launches)):
+        v.model.add(v.start[op] >= v.launched[op])
+    if (lag := v.scale(v.problem.hand_over_ns)) or v.gap:
         for first, second in edges_of(v.problem):
             v.model.add(v.start[second] >= v.end[first] + lag * (1 - v.together(first, second)))
 

@@ -57,7 +57,7 @@ def _choices(v: StreamVariables, timed: TimedSchedule) -> StartValues:
 
 def _orders_and_queues(v: StreamVariables, timed: TimedSchedule) -> StartValues:
     def runs_at_ready(other: int, op: int) -> bool:
-        return timed.start_ns[other] <= timed.ready_ns[op] < timed.end_ns[other]
+        return timed.start_ns[other] <= timed.ready_ns[op] < timed.freed_ns[other]
 
     if v.problem.order == "free":  # Under fixed order these follow from the streams.
         yield from ((ordered, timed.order.has(*pair)) for pair, ordered in v.ordered.items())

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.problem import NO_OP, Problem
 from streamplan.solvers.milp.backend.model import MilpModel, Term, is_constant, total
 from streamplan.solvers.milp.backend.scale import Scale
 from streamplan.solvers.shared.indexed import Indexed, name_of
@@ -29,13 +29,14 @@ class StreamVariables:
         self.problem, self.given, self.ops, hardware = problem, given, range(problem.size), problem.hardware
         self.model = model = MilpModel()
         costs_ns = [hardware.event_latency_ns, hardware.event_wait_ns, hardware.stream_overhead_ns]
+        costs_ns += [problem.gap_ns, *(abs(lag_ns) for _, lag_ns in problem.launches)]
         self.scale = scale = Scale(
             [*costs_ns, *(mode.duration_ns for row in problem.modes for mode in row)], horizon_ns
         )
-        self.horizon = scale.limit(horizon_ns)
+        self.horizon, self.gap = scale.limit(horizon_ns), scale(problem.gap_ns)
         self.streams = sorted({stream for own in streams for stream in own})
         self.earliest_start = [scale(head_ns) for head_ns in problem.heads_ns]
-        self.latest_end = [self.horizon - scale(tail_ns) for tail_ns in problem.tails_ns]
+        self.latest_end = [self.horizon + self.gap - scale(tail_ns) for tail_ns in problem.tails_ns]
         """Both are by the longest paths to and from an op. They keep each big-M small."""
 
         self.on_stream: list[dict[int, Term]] = []
@@ -53,6 +54,15 @@ class StreamVariables:
             self.start[op] + total(scale(problem.modes[op][mode].duration_ns) * chosen for mode, chosen in row.items())
             for op, row in enumerate(self.in_mode)
         ]
+        """[op]: when its kernel and the gap after it are over."""
+        self.freed = [
+            self.end[op] - self.gap * total(chosen for at, chosen in row.items() if problem.modes[op][at].duration_ns)
+            for op, row in enumerate(self.in_mode)
+        ]
+        """[op]: when its kernel ends, and frees its cores."""
+        self.launched: list[Term] = [
+            scale(lag_ns) + (0 if awaited == NO_OP else self.end[awaited]) for awaited, lag_ns in problem.launches
+        ] or [0] * problem.size
         certain = {own[0] for own in streams if len(own) == 1}
         self.is_used = {own: 1 if own in certain else model.binary(name_of("is_used", own)) for own in self.streams}
         """[stream]"""
@@ -61,7 +71,7 @@ class StreamVariables:
         self.same_stream = Indexed("same_stream", self._new_same_stream)
         """[lower op, higher op]. `together` takes them in any order."""
         self.ends_before: Indexed[Pair, Term] = model.binaries("ends_before")
-        """[first, second]: the first ends before the second starts, whether or not the plan orders them."""
+        """[first, second]: the first's kernel ends before the second starts, whether or not the plan orders them."""
         self.fresh_units = Indexed("fresh_units", self._new_fresh_units)
         """[pool, op]: the units that the op is the first to hold."""
         self.passed_units = Indexed("passed_units", self._new_passed_units)
@@ -76,7 +86,7 @@ class StreamVariables:
         self.event = Indexed("event", self._new_event)
         """[record, wait]: the second op waits for the first."""
         self.released_by = Indexed("released_by", self._new_released_by)
-        """[op][other]: the other's arrival releases the op. The op itself stands for time 0."""
+        """[op][other]: the other's arrival releases the op. The op itself stands for its launch."""
         self.runs_at_ready: Indexed[Pair, Term] = model.binaries("runs_at_ready")
         """[other, op]: the other is running at the instant when the op is ready."""
         self.is_short: Indexed[Pair, Term] = model.binaries("is_short")
@@ -160,4 +170,5 @@ class StreamVariables:
         return 0 if self.must_share(*pair) else self.model.binary(name)
 
     def _new_released_by(self, name: str, op: int) -> dict[int, Term]:
-        return self.model.one_of(name, [*self.arrivals[op]] if self.problem.before[op] else [op, *self.arrivals[op]])
+        always_waits = self.problem.before[op] and not self.problem.launches
+        return self.model.one_of(name, [*self.arrivals[op]] if always_waits else [op, *self.arrivals[op]])

@@ -168,7 +168,7 @@ class MappingSearch(Search):
     def _note_proof(self, site: Site, proposal: MappingProposal) -> None:
         """Claim for a cap the least that is proved over its sites."""
         with self.lock:
-            bound = math.inf if proposal.impossible else proposal.bound_ns
+            bound = math.inf if proposal.impossible else site.problem.proved_ns(proposal.bound_ns)
             if bound > self._proved.get(site.problem, (0, None))[0]:
                 self._proved[site.problem] = bound, proposal.impossible
             proofs = [self._proved.get(problem, (0, None)) for problem in self.sites.complete.get(site.devices, ())]

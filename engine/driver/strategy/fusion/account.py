@@ -15,7 +15,8 @@ def account_of(trials: Trials, best: Entry) -> Fusion:
 
     def merge(run: FusedOps, fused_ns: int | None, other_ns: int | None, op: str | None, reason: str | None) -> Merge:
         ops = [graph.ops[at] for at in run]
-        apart_ns = sum(one.duration_ns for one in ops)
+        gaps = max(0, sum(one.duration_ns > 0 for one in ops) - 1)
+        apart_ns = sum(one.duration_ns for one in ops) + gaps * prices.hardware.kernel_gap_ns
         return Merge(tuple(one.name for one in ops), apart_ns, fused_ns, other_ns, op, reason)
 
     runs, joint_from = chains.runs(best.merges), {joint[0]: at for at, joint in enumerate(chains.joints)}

@@ -1,5 +1,7 @@
 """Claims the bounds and proofs of infeasibility that hold for every choice of merges."""
 
+from dataclasses import replace
+
 from streamplan.driver.execution.start_up import load_planners
 from streamplan.driver.methods import AUTO
 from streamplan.driver.reasons import claim_obstacles
@@ -16,10 +18,11 @@ from streamplan.transforms.fusion.build import relaxed_graph
 def claim_relaxed(trials: Trials, budget: Budget | None) -> None:
     """Claim the bounds of a relaxation whose ops have every saving but stay apart. With no budget, only simple ones.
 
-    Each holds for any schedule, idle or not, so also for a fused plan with its kernels spelled out. None covers shards.
+    Each holds for any schedule, idle or not, so also for a fused plan with its kernels spelled out. None covers shards,
+    and none counts the host, whose launches a merge changes.
     """
     board = trials.board
-    hardware, request = board.hardware, board.request
+    hardware, request = replace(board.hardware, captured=True), board.request
     graph = relaxed_graph(trials.prices, trials.chains.runs(trials.all))
     one = None if hardware.devices else StreamBounds(Problem.of(graph, hardware, request))
     if one and budget and request.devices[0] == 1:

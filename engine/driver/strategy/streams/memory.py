@@ -21,7 +21,7 @@ from streamplan.heuristics.streams.memory_orders import order_within
 from streamplan.heuristics.structure.activations import Activations
 from streamplan.heuristics.structure.events import reduced_events
 from streamplan.heuristics.structure.problem import Problem
-from streamplan.heuristics.structure.schedule import Schedule
+from streamplan.heuristics.structure.schedule import Schedule, one_stream
 from streamplan.models.errors import quote
 from streamplan.models.limits import MAX_WHOLE
 from streamplan.models.op import resident_bytes
@@ -84,7 +84,7 @@ def _tight_memory(search: StreamSearch, method: str) -> _Memory | None:
         return None
     if not fits:
         return _Memory(activations, room_bytes, ())
-    if problem.order == "free" and problem.label_count <= 1 and order != range(problem.size):
+    if problem.order == "free" and problem.label_count <= 1 and order != one_stream(problem).order:
         search.offer(Schedule(order, [0] * problem.size, problem.fastest, ()), "single", 1)
     return _Memory(activations, room_bytes, order)
 

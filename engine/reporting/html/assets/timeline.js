@@ -3,7 +3,7 @@
 const CAUSES = {
   s: "it starts the path", d: "it follows its input", o: "it follows the order of the plan, with no data behind it",
   e: "it follows an event", c: "it waited for cores", t: "it follows a transfer or its producer", l: "it waited for the link",
-  m: "as measured",
+  h: "it waited for the host to launch it", m: "as measured",
 };
 const MOST_ARROWS = 200;
 

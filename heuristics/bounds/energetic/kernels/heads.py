@@ -18,6 +18,8 @@ class HeadState(NamedTuple):
     least: Ints
     weight: Floats
     """[op, resource]: ops that may run together never weigh more than the time that they share."""
+    gap: int
+    """The part of `least` that has no weight. Of any ops with a weight, the last one's gap follows all their work."""
     head: Ints
     """Lower bounds on the starts, which `raise_heads` raises."""
     ancestors: Ints
@@ -43,7 +45,7 @@ def _energetic_start(s: HeadState, op: int, streams: int, hand_over: int) -> int
             most = min(work, (work + (streams - 1) * hand_over) / streams)
             for resource in range(len(s.total)):
                 s.total[resource] += s.weight[other, resource]
-                most = max(most, s.total[resource])
+                most = max(most, s.total[resource] + s.gap * (s.total[resource] > 0))
             start = max(start, s.head[other] + math.ceil(most * SAFETY))
     return start
 
@@ -110,6 +112,6 @@ def squeeze(s: HeadState, tail: Ints, thresholds: Ints, streams: int) -> int:
                 most = work / streams
                 for resource in range(len(s.total)):
                     s.total[resource] += s.weight[op, resource]
-                    most = max(most, s.total[resource])
+                    most = max(most, s.total[resource] + s.gap * (s.total[resource] > 0))
                 best = max(best, s.head[op] + math.ceil(most * SAFETY) + threshold)
     return best

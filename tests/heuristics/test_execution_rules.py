@@ -1,0 +1,82 @@
+"""The planners, solvers and bounds under the gap and the host, with the simulator and brute force as the oracles."""
+
+import random
+
+import pytest
+from brute_force import best_makespan_ns
+from random_graphs import chain, fork_join, random_case, some_rules, with_rules
+
+import streamplan
+from streamplan import Hardware, Request
+from streamplan.heuristics.bounds.energetic.piece_bounds import prove
+from streamplan.heuristics.bounds.plain import StreamBounds
+from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.streams.greedy import greedy_solution
+from streamplan.heuristics.streams.search.improve import improve
+from streamplan.heuristics.streams.timing import times_of
+from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.schedule import one_stream, one_stream_ns
+from streamplan.models.checker import check_plan
+from streamplan.solvers.cpsat.streams import planner as cpsat
+from streamplan.solvers.milp.streams import planner as milp
+
+REQUESTS = [Request(), Request(capacity="strict"), Request(capacity="queue"), Request(order="fixed")]
+
+
+def case(seed, size, request):
+    graph, hardware = with_rules(*random_case(seed, size, zeros=0.2), some_rules(seed), seed)
+    return graph, hardware, Problem.of(graph, hardware, request)
+
+
+def checked(graph, hardware, problem, schedule, request):
+    plan, (capacity, order) = schedule.to_plan(problem), (request.capacity, request.order)
+    verdict = check_plan(graph, hardware, plan, capacity=capacity, order=order, objective=request.objective)
+    assert verdict, verdict.reason
+    return verdict
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_search_scores_its_plan_as_the_simulator_does(seed):
+    request = Request(capacity=REQUESTS[seed % 3].capacity, objective="latency" if seed % 4 else "throughput")
+    graph, hardware, problem = case(seed, 5 + seed, request)
+    solution = greedy_solution(problem, 2 + seed % 4, Budget(work=2))
+    improve(solution, Budget(work=4, seed=seed))
+    assert checked(graph, hardware, problem, solution.schedule(), request).value_ns == solution.score[1]
+    assert checked(graph, hardware, problem, one_stream(problem), request).value_ns == one_stream_ns(problem)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_queueing_kernel_times_any_streams_as_the_simulator_does(seed):
+    request, rng = REQUESTS[2 + seed % 2], random.Random(seed)
+    graph, hardware, problem = case(seed, 5 + seed, request)
+    order = sorted(range(problem.size), key=problem.heads_ns.__getitem__)
+    schedule = with_data_events(problem, order, [rng.randrange(4) for _ in order])
+    verdict, times = checked(graph, hardware, problem, schedule, request), times_of(problem, schedule)
+    assert (times.makespan_ns, times.queued_ns) == (verdict.makespan_ns, verdict.queued_ns)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_solvers_prove_the_optimum_and_no_bound_passes_it(seed):
+    request, cap = REQUESTS[seed % 4], 2 + seed % 3 // 2
+    graph, hardware, problem = case(seed, 4, request)
+    best_ns = best_makespan_ns(graph, hardware, cap, request.capacity, order=request.order)
+    assert max(StreamBounds(problem).within(cap), prove(problem, cap, None, Budget(work=50)).bound_ns) <= best_ns
+    for planner in (cpsat, milp):
+        proposal = planner.plan(problem, cap, None, Budget(work=20_000))
+        assert checked(graph, hardware, problem, proposal.schedule, request).makespan_ns == proposal.bound_ns == best_ns
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected_ns"),
+    [({"kernel_gap_ns": 300}, 50 * 1000 + 49 * 300), ({"kernel_gap_ns": 300, "launch_ns": 4000}, 50 * 4000 + 1000)],
+)
+def test_one_stream_on_a_chain_is_proved_optimal(fields, expected_ns):
+    result = streamplan.solve(chain(50), Hardware(**fields), method="greedy", work_limit=10).result
+    assert (result.status, result.makespan_ns, result.single_stream_ns) == ("optimal", expected_ns, expected_ns)
+
+
+def test_a_second_stream_hides_the_gaps_of_ops_that_fill_the_cores():
+    graph, hardware = fork_join(4, 5000, {"aic": 4}), Hardware(resources={"aic": 4}, kernel_gap_ns=1000)
+    result = streamplan.solve(graph, hardware, capacity="queue", work_limit=200).result
+    assert (result.single_stream_ns, result.makespan_ns, result.status) == (27_000, 24_000, "optimal")
