@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamplan.analysis.estimates import EstimateSummary, KernelEstimate
 from streamplan.models.errors import StreamplanWarning
 from streamplan.models.hardware import Hardware
 from streamplan.profiles.device.queueing import queued_rows
@@ -73,6 +74,9 @@ class Inspection:
     ceiling: float | None
     """How many times as fast more streams could make it, were no task to depend on another. It needs them too."""
     ceiling_basis: str | None
+    estimates: Sequence[KernelEstimate] | None = None
+    """Each run of a kernel with its estimate, if they were asked for."""
+    estimate_summary: EstimateSummary | None = None
 
 
 def inspect_tasks(tasks: Tasks, hardware: Hardware | None) -> Inspection:

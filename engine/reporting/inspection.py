@@ -7,14 +7,17 @@ from typing import Any
 from streamplan.analysis.inspection import Inspection, Share
 from streamplan.formats.result_json import in_us
 from streamplan.models.values import counted, show_us, to_us
-from streamplan.reporting import text
+from streamplan.reporting import estimates, text
 from streamplan.reporting.sections import Section, Table, untitled
 
 MAX_ROWS = 10
 
 
 def sections(inspection: Inspection) -> list[Section]:
-    return [untitled(*_tables(inspection), *_findings(inspection))]
+    made = [untitled(*_tables(inspection), *_findings(inspection))]
+    if inspection.estimate_summary:
+        made.append(estimates.section(inspection.estimates or (), inspection.estimate_summary, inspection.hardware))
+    return made
 
 
 def _breakdowns(inspection: Inspection) -> dict[str, Mapping[str, Share]]:
@@ -74,7 +77,11 @@ def _findings(inspection: Inspection) -> list[str]:
 
 
 def to_json(inspection: Inspection) -> dict[str, Any]:
-    plain: dict[str, Any] = in_us(replace(inspection, by_unit={}, by_type={}, by_stream={}, fullness={}))
+    bare = replace(inspection, by_unit={}, by_type={}, by_stream={}, fullness={}, estimates=None, estimate_summary=None)
+    plain: dict[str, Any] = in_us(bare)
+    del plain["estimates"], plain["estimate_summary"]
+    if inspection.estimate_summary:
+        plain |= estimates.to_json(inspection.estimates or (), inspection.estimate_summary)
     for key, shares in zip(("by_unit", "by_type", "by_stream"), _breakdowns(inspection).values(), strict=True):
         plain[key] = [{"name": name, "tasks": tasks, "total_us": to_us(ns)} for name, (tasks, ns) in shares.items()]
     activity = inspection.activity

@@ -54,6 +54,7 @@ FAMILIES = {
     "attention": Family("matrix", Split.HEADS, ("batch", "heads", "kv_heads", "queries", "keys", "head_size")),
     "experts": Family("matrix", Split.EXPERTS, ("experts", "in_use", "rows", "n", "k")),
     "recurrent": Family("matrix", Split.BATCH, ("steps", "m", "n", "k")),
+    "fused_matmul": Family("matrix", Split.BATCH, _PRODUCT),  # products with norms, caches and the like between them
     "elementwise": Family("vector", Split.ELEMENTS, _ROWS, 1),
     "activation": Family("vector", Split.ELEMENTS, _ROWS, 4),
     "rotary": Family("vector", Split.ELEMENTS, _ROWS, 3),
@@ -61,6 +62,7 @@ FAMILIES = {
     "copy": Family("vector", Split.ELEMENTS, _ROWS),
     "fill": Family("vector", Split.ELEMENTS, _ROWS),
     "transpose": Family("vector", Split.ELEMENTS, _ROWS),
+    "strided": Family("vector", Split.ELEMENTS, _ROWS, 1),  # an eager GPU kernel that cannot use wide loads
     "softmax": Family("vector", Split.ROWS, _ROWS, 5),
     "norm": Family("vector", Split.WHOLE, _ROWS, 8),
     "reduce": Family("vector", Split.WHOLE, _ROWS, 1),
@@ -69,6 +71,8 @@ FAMILIES = {
     "pool": Family("vector", Split.WHOLE, _ROWS, 1),
     "resize": Family("vector", Split.WHOLE, _ROWS, 4),
     "gather": Family("vector", Split.TABLE, _ROWS),
+    "slice": Family("vector", Split.WHOLE, _ROWS),
+    "dispatch": Family("vector", Split.ONCE, _ROWS),  # tokens go to their experts' ranks, or come back
     "scatter": Family("vector", Split.WHOLE, _ROWS),
     "optimizer": Family("vector", Split.ONCE, _ROWS, 10),
     "random": Family("vector", Split.ONCE, _ROWS, 4),

@@ -111,6 +111,7 @@ def _descriptor(tensor: Any, dtypes: list[str]) -> Descriptor:
         shape=tuple(tensor.shape.dim),
         origin_shape=tuple(size for size in origin if isinstance(size, int)) if isinstance(origin, list) else (),
         origin_layout=str(attributes.get("origin_format") or _text(tensor.layout)),
+        layout=_text(tensor.layout),
     )
 
 

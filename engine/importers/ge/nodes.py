@@ -1,6 +1,5 @@
 """Defines the nodes and tensor descriptors into which every form of GE dump is parsed."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any
 from google.protobuf import text_format
 from google.protobuf.message import Message
 
+from streamplan.costs.ops.tensors import Tensor, dtype_named
 from streamplan.formats.text import decode_text
 from streamplan.importers.source import check_shape
 from streamplan.models.errors import InputError
@@ -25,19 +25,15 @@ class Descriptor:
     """In the device's layout. An open dimension is negative."""
     origin_shape: tuple[int, ...] = ()
     origin_layout: str = ""
+    layout: str = ""
 
     def __post_init__(self) -> None:
         for shape in (self.shape, self.origin_shape):
             check_shape(shape, least=-MAX_WHOLE - 1)
 
-    def elements(self, open_size: int, original: bool = False) -> int:
-        shape = (self.origin_shape or self.shape) if original else self.shape
-        return math.prod(size if size >= 0 else open_size for size in shape)
-
     def size_bytes(self, open_size: int) -> int:
-        bits = re.search(r"[0-9]{1,3}", self.dtype)
-        width = int(bits[0]) if bits else {"DT_FLOAT": 32, "DT_DOUBLE": 64, "DT_BOOL": 8}.get(self.dtype, 0)
-        return -(-self.elements(open_size) * width // 8)
+        dtype = dtype_named(self.dtype)
+        return Tensor(tuple(size if size >= 0 else open_size for size in self.shape), dtype).size_bytes if dtype else 0
 
 
 @dataclass(frozen=True, slots=True)

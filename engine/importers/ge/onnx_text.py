@@ -64,6 +64,7 @@ def _descriptors(attributes: dict[str, Any], side: str, most: int) -> list[Descr
             shape=_shape(own.get("shape")),
             origin_shape=_shape(own.get("origin_shape")),
             origin_layout=str(own.get("origin_layout") or own.get("layout") or ""),
+            layout=str(own.get("layout", "")),
         )
         for own in (fields[at] for at in range(max((at for at in fields if at < most), default=-1) + 1))
     ]

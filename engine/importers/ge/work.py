@@ -1,6 +1,15 @@
-"""Works out what kind of task a GE node launches, and its FLOPs and memory traffic."""
+"""Works out what kind of task a GE node launches, and counts its work."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from streamplan.costs.ops.collectives import collective, collective_named
+from streamplan.costs.ops.families import UNKNOWN
+from streamplan.costs.ops.tensors import dtype_named
+from streamplan.costs.ops.vectors import vector
 from streamplan.importers import collectives
+from streamplan.importers.ascend import work as ascend
+from streamplan.importers.ascend.calls import Call, Operand
 from streamplan.importers.ge.nodes import Descriptor, GeNode
 from streamplan.models.costs import Work
 
@@ -14,8 +23,6 @@ _LOCAL = SOURCES | {
 _NO_TASK = _LOCAL | {"NetOutput", "End", "PartitionedCall", "StreamActive", "StreamSwitch", "LabelSet", "LabelGotoEx"}
 _ON_VECTOR_CORES, _ON_CUBE = ("VectorCore", "AIV", "MIX_AIV"), ("AiCore", "AIC", "MIX_AIC", "MIX")
 """Values of `_cube_vector_core_type`. A node says `AiCore` or `VectorCore` until its kernel is compiled."""
-_PRODUCTS = ("MatMul", "Matmul", "FullyConnection", "Gemm", "GEMM")
-_PICKS = ("Gather", "Slice", "Embedding")
 
 
 def is_weight(node: GeNode) -> bool:
@@ -39,53 +46,46 @@ def _engine(node: GeNode) -> str:
 
 
 def work_of(node: GeNode, open_size: int) -> Work:
+    """Count a node's work by its type and tensors, and move it to the cores that GE has chosen for it."""
     engine = _engine(node)
     if node.type in _NO_TASK or node.attributes.get("_no_task") or is_local(node):
         return Work("none")
-    written = sum(tensor.size_bytes(open_size) for tensor in node.output_descriptors)
-    sizes = [tensor.size_bytes(open_size) for tensor in node.input_descriptors]
-    moved = written + sum(min(size, written) if node.type.startswith(_PICKS) else size for size in sizes)
-    if is_collective(node) and (collectives.only_communicates(node.type) or "hccl" in engine.lower()):
-        return Work("communication", 0, sum(sizes))
-    elements = max(
-        (tensor.elements(open_size) for tensor in [*node.input_descriptors, *node.output_descriptors]), default=0
-    )
-    if "aicpu" in engine.lower():
-        return Work("vector", elements, moved, cores=1, pool="aicpu")
-    blocks = node.attributes.get("tvm_blockdim")
-    cores = blocks if isinstance(blocks, int) and blocks > 0 else None
-    products = _multiply_adds(node, open_size)
     unit = str(node.attributes.get("_cube_vector_core_type", ""))
+    groups = node.attributes.get("groups")
+    call = Call(
+        node.type,
+        _operands(node.input_descriptors, open_size, ascend.is_product(node.type)),
+        _operands(node.output_descriptors, open_size, ascend.is_product(node.type)),
+        on_cube=unit in _ON_CUBE,
+        groups=groups if isinstance(groups, int) else 1,
+    )
+    if "hccl" in engine.lower():
+        return collective(collective_named(node.type), call.inputs or call.outputs, _ranks(node))
+    work = ascend.work_of(call) or vector(UNKNOWN, call.inputs, call.outputs)
+    if work.kind == "communication":
+        return replace(work, ranks=_ranks(node))
+    if "aicpu" in engine.lower():
+        return ascend.on_ai_cpu(work)
+    blocks = node.attributes.get("tvm_blockdim")
     on_vector_cores = unit in _ON_VECTOR_CORES or node.attributes.get("_mix_is_aiv") or "VectorEngine" in engine
-    on_cube = not on_vector_cores and (products is not None or unit in _ON_CUBE)
-    return Work("matrix" if on_cube else "vector", elements if products is None else 2 * products, moved, cores)
+    on_cube = not on_vector_cores and (work.kind == "matrix" or unit in _ON_CUBE)
+    cores = blocks if isinstance(blocks, int) and blocks > 0 else None
+    return replace(work, kind="matrix" if on_cube else "vector", cores=cores)
 
 
-def _multiply_adds(node: GeNode, open_size: int) -> int | None:
-    """Count a matrix product's multiply-adds on its unpadded shapes. Return None for any other op."""
-    inputs, outputs = node.input_descriptors, node.output_descriptors
-    if len(inputs) < 2 or not outputs:
-        return None
+def _ranks(node: GeNode) -> int | None:
+    size = node.attributes.get("rank_size")
+    return size if isinstance(size, int) and size > 0 else None
 
-    def size(tensor: Descriptor) -> int:
-        return tensor.elements(open_size, original=True)
 
-    def places(tensor: Descriptor) -> int:
-        """Count the tensor's elements in one channel."""
-        shape = tensor.origin_shape or tensor.shape
-        channels = shape[-1 if tensor.origin_layout.endswith("C") else 1] if len(shape) > 1 else 1
-        return size(tensor) // max(1, channels)
-
-    if "Conv" in node.type or node.type == "Deconvolution":
-        if "BackpropFilter" in node.type:
-            return size(outputs[0]) * places(inputs[-1])
-        if "Backprop" in node.type:
-            return size(inputs[-2]) * places(inputs[-1])
-        return size(inputs[1]) * places(inputs[0] if "Deconv" in node.type or "Transpose" in node.type else outputs[0])
-    if any(part in node.type for part in _PRODUCTS):
-        shape = inputs[0].origin_shape or inputs[0].shape
-        if node.type == "FullyConnection" or len(shape) < 2:
-            return size(inputs[1]) * (max(1, shape[0]) if len(shape) > 1 else 1)
-        inner = shape[-2 if node.attributes.get("transpose_x1") or node.attributes.get("adj_x1") else -1]
-        return size(outputs[0]) * (inner if inner >= 0 else open_size)
-    return None
+def _operands(tensors: Sequence[Descriptor], open_size: int, original: bool) -> list[Operand]:
+    """Describe a node's tensors. A product is counted on its `original` shapes, without the device's padding."""
+    operands = []
+    for tensor in tensors:
+        is_original = original and bool(tensor.origin_shape)
+        shape = tuple(
+            size if size >= 0 else open_size for size in (tensor.origin_shape if is_original else tensor.shape)
+        )
+        if (dtype := dtype_named(tensor.dtype)) and all(shape):
+            operands.append(Operand(shape, dtype, layout=tensor.origin_layout if is_original else tensor.layout))
+    return operands

@@ -16,7 +16,7 @@ from streamplan.profiles.device.table import kind_from_cells
 from streamplan.profiles.device.tasks import ASCEND, COMMUNICATION, ReadProgress, TaskPlace, Tasks
 
 _NAMES = ("name", "opType", "taskType")
-_TEXTS = ("inputShapes", "inputDataTypes", "outputShapes", "outputDataTypes")
+_TEXTS = ("inputShapes", "inputDataTypes", "outputShapes", "outputDataTypes", "inputFormats", "outputFormats")
 _FAMILIES = (None, "Ascend910B", "Ascend310B", "Ascend310P")
 
 
@@ -108,7 +108,8 @@ def _rows(database: sqlite3.Connection) -> Iterator[_Row]:
         # Where both exist, blockDim is not a count of cores but the number of a string.
         blocks = "c.blockNum, c.mixBlockNum" if "blockNum" in info else "c.blockDim, c.mixBlockDim"
         connection = "t.connectionId" if "connectionId" in _columns(database, "TASK") else "NULL"
-        names, tensors = (", ".join(_string(f"c.{one}") for one in some) for some in (_NAMES, _TEXTS))
+        names = ", ".join(_string(f"c.{one}") for one in _NAMES)
+        tensors = ", ".join(_string(f"c.{one}") if one in info else "''" for one in _TEXTS)
         queries.append(
             f"SELECT t.startNs, t.endNs, t.deviceId, t.streamId, {connection}, {names}, {blocks}, {tensors} "
             "FROM TASK t JOIN COMPUTE_TASK_INFO c USING (globalTaskId) ORDER BY t.startNs"
@@ -116,9 +117,11 @@ def _rows(database: sqlite3.Connection) -> Iterator[_Row]:
     if info := _columns(database, "COMMUNICATION_OP"):
         device = "o.deviceId" if "deviceId" in info else "coalesce(t.device, (SELECT min(deviceId) FROM TASK))"
         op_type = _string("o.opType") if "opType" in info else "''"
+        is_sized = {"count", "dataType"} <= info and _columns(database, "ENUM_HCCL_DATA_TYPE")
+        tensor = "o.count, (SELECT name FROM ENUM_HCCL_DATA_TYPE WHERE id = o.dataType)" if is_sized else "'', ''"
         queries.append(
             f"SELECT o.startNs, o.endNs, {device}, NULL, o.connectionId, {_string('o.opName')}, {op_type}, "
-            f"'{COMMUNICATION}', 0, 0, '', '', '', '' FROM COMMUNICATION_OP o LEFT JOIN "
+            f"'{COMMUNICATION}', 0, 0, {tensor} FROM COMMUNICATION_OP o LEFT JOIN "
             "(SELECT connectionId, min(deviceId) AS device FROM TASK GROUP BY connectionId) t USING (connectionId)"
         )
     for query in queries:

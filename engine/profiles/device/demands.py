@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from streamplan.models.costs import bandwidth_demand
 from streamplan.models.hardware import Hardware
+from streamplan.profiles.device.ascend_work import ascend_work
 from streamplan.profiles.device.tasks import HOST, UNKNOWN
 from streamplan.profiles.device.typical import TimedTask
 
@@ -29,5 +30,5 @@ def memory_demand(kernels: Sequence[TimedTask], moved_bytes: int, hardware: Hard
     """Return the bandwidth demand: the bytes of the profile's shapes, or else the graph's, over the time."""
     if hardware.roofline is None or any(kind.is_collective for kind, _ in kernels):
         return {}
-    size = sum(kind.moved_bytes for kind, _ in kernels) or moved_bytes
+    size = sum((ascend_work(kind) or kind).moved_bytes for kind, _ in kernels) or moved_bytes
     return bandwidth_demand(size, sum(duration_ns for _, duration_ns in kernels), hardware.roofline, hardware.resources)

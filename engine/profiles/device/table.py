@@ -1,6 +1,5 @@
 """Reads Ascend's `op_summary_*.csv` and `kernel_details.csv`. Columns are found by name, across CANN versions."""
 
-import math
 import operator
 import re
 from array import array
@@ -9,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, islice, repeat
 from pathlib import Path
+from sys import intern
 
 from streamplan.formats.saved_tables import (
     SPACES,
@@ -46,11 +46,12 @@ _COLUMNS = {
     "stream": ("streamid",),
     "start": ("taskstarttime", "starttime"),
     "duration": ("taskduration", "duration"),
+    "input_layouts": ("inputformats",),
+    "output_layouts": ("outputformats",),
     "cube_time": ("aicoretime", "aictime"),
     "vector_time": ("aivtime",),
 }
 _COUNTERS = ("cube_time", "vector_time")
-_PICKS = ("Gather", "Slice", "StridedSlice", "Embedding")
 
 
 @dataclass
@@ -165,11 +166,11 @@ def _read_rows(
             if duration and not (name and cells[1].strip()):
                 rows.suspects.append(len(rows.lines))
         try:
-            kind = kind_of(*cells[:9])
+            kind = kind_of(*cells[:9], *cells[14:16])
         except InputError as error:
             if rows.short[-1:] != [line]:
                 raise InputError(f"{path}: line {line}: {error}") from None
-            kind = kind_of(*cells[:3], *[""] * 6)
+            kind = kind_of(*cells[:3], "", "")
         rows.kinds.append(kind)
         rows.places.append(place_of(rank, *cells[9:12]))
         rows.starts.append(start)
@@ -218,10 +219,10 @@ def _is_total_or_note(row: Sequence[str], cells: Sequence[str], has_starts: bool
 
 
 def kind_from_cells(name: str, op_type: str, unit: str, blocks: str, mix: str, *tensors: str) -> TaskKind:
+    """Describe a task. `tensors` are the inputs' shapes and types, the outputs', and then the layouts of both."""
     op_type = "" if is_blank(op_type.strip()) else op_type.strip()
-    read, written = _sizes(*tensors[:2]), sum(_sizes(*tensors[2:]))
-    moved = written + sum(min(size, written) if op_type.startswith(_PICKS) else size for size in read)
-    return TaskKind(name.strip(), op_type, unit_named(unit), block_count(blocks), block_count(mix), moved)
+    listed = intern("\n".join(cell.replace("\n", "") for cell in tensors))
+    return TaskKind(name.strip(), op_type, unit_named(unit), block_count(blocks), block_count(mix), tensors=listed)
 
 
 def place_from_cells(file_rank: str, *cells: str) -> TaskPlace:
@@ -235,16 +236,6 @@ def block_count(cell: str) -> int:
     if not (match := re.fullmatch(r"\+?([0-9]{1,10})(?:[.,]0{1,2}|[.,]0{4,})?|([0-9]{1,3}(?:[., ][0-9]{3})+)", text)):
         raise InputError(f"the block count {quote(cell)} is not a whole number; correct it")
     return int(re.sub(r"\D", "", match[1] or match[2]))
-
-
-def _sizes(shapes: str, dtypes: str) -> list[int]:
-    """Return each tensor's bytes. Shapes come in literal quotes, with `;` between them; an empty one is a scalar."""
-    sizes = []
-    for shape, dtype in zip(shapes.split(";"), dtypes.upper().split(";"), strict=False):
-        bits = re.search(r"[0-9]{1,3}", dtype)
-        width = int(bits[0]) if bits else 32 if "FLOAT" in dtype else 64 if "DOUBLE" in dtype else 8 * ("BOOL" in dtype)
-        sizes.append(min(2**50, math.prod(map(int, re.findall(r"[0-9]{1,12}", shape)[:16])) * width // 8))
-    return sizes
 
 
 def add_durations(tasks: Tasks, durations_ns: list[int], total_us: float, path: Path) -> None:

@@ -31,6 +31,9 @@ class TaskKind(NamedTuple):
     """0 if the file does not say."""
     mix_blocks: int = 0
     moved_bytes: int = 0
+    """Of a copy or a fill."""
+    tensors: str = ""
+    """The shapes, types and layouts that an Ascend profile lists for it, unparsed: its cells, with a line for each."""
 
     @property
     def is_collective(self) -> bool:

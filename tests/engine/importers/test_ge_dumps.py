@@ -85,7 +85,7 @@ def test_a_call_is_inlined_and_a_branch_is_one_op_of_its_heavier_arm(tmp_path):
     assert [op.name for op in graph.ops] == ["x", "y", "part/x", "work", "call", "if"]
     assert {("y", "part/x"), ("work", "call")} <= edges(graph).keys()
     assert ("x", "part/x") not in edges(graph)
-    assert graph.ops[-1].work.flops == 4096 * 4096
+    assert graph.ops[-1].work.dims == (4096, 4096)
 
 
 ASSIGNED = [
