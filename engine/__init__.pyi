@@ -35,6 +35,7 @@ from .loading.plans import load_plan as load_plan
 from .loading.pytorch import from_torch as from_torch
 from .loading.sources import load_graph as load_graph
 from .loading.sources import load_hardware as load_hardware
+from .models.channels import Channel as Channel
 from .models.checker import Verdict as Verdict
 from .models.costs import Roofline as Roofline
 from .models.costs import Work as Work

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
+from functools import cache
 from itertools import pairwise
 
 from streamplan.models.errors import InvalidPlanError, quote
 from streamplan.models.host import launches
 from streamplan.models.placement import Placement
+from streamplan.models.sends import Sends
 from streamplan.models.topology import find_cycle, invert, lowest_first_order
 
 
@@ -25,6 +27,8 @@ class Execution:
         for record, wait in placement.events:
             self.before[wait].append(record)
         self._add_transfers()
+        sized = zip(placement.plan.transfers, self.transfer_bytes, strict=True)
+        self.sends = Sends(placement.hardware, [(one.source, one.target, size) for one, size in sized])
         self.after = invert(self.before)
         self.launches = launches(placement)
         self.order = self._order_without_deadlock()
@@ -51,6 +55,7 @@ class Execution:
             if device_of[source] != device_of[target]:
                 uncarried[source, target][payload] = size
         last_on_link: dict[tuple[int, int], int] = {}
+        link_between = cache(placement.hardware.link_between)
         for task, transfer in enumerate(placement.plan.transfers, self.op_count):
             ends, this = (transfer.source, transfer.target), self.name(task)
             if not transfer.edges:
@@ -66,7 +71,7 @@ class Execution:
                 payloads.update(uncarried.pop((source, target)))
                 self.before[task].append(source)
                 self.before[target].append(task)
-            if (link := placement.hardware.link_between(*ends)) is None:
+            if (link := link_between(*ends)) is None:
                 raise InvalidPlanError(f"{this} needs a link with a bandwidth from device {ends[0]} to {ends[1]}")
             if link.exclusive and ends in last_on_link:
                 self.before[task].append(last_on_link[ends])

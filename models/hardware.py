@@ -1,7 +1,7 @@
 """The devices that a plan runs on, and the links between them."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import islice
@@ -9,7 +9,9 @@ from typing import Literal
 
 from immutabledict import immutabledict
 
+from streamplan.models.channels import Channel, Gate, wire_ns
 from streamplan.models.costs import Roofline
+from streamplan.models.errors import InputError, quote
 from streamplan.models.limits import MAX_DEVICE_NUMBER, MAX_DEVICES, MAX_DURATION_NS, MAX_UNITS
 from streamplan.models.values import EMPTY, count, counts, positive, settle
 
@@ -24,15 +26,23 @@ class Link:
     """Transfers take turns."""
     overlap: bool = True
     """Transfers run beside compute. Only throughput depends on it."""
+    launch_ns: int = 0
+    """What a send costs its sender, which launches one at a time."""
 
     def __post_init__(self) -> None:
         if self.bandwidth_gb_s is not None:
             positive(self.bandwidth_gb_s, "a link's bandwidth_gb_s")
         count(self.latency_ns, "a link's latency in ns", most=MAX_DURATION_NS)
+        count(self.launch_ns, "a link's launch in ns", most=MAX_DURATION_NS)
+
+    @property
+    def fixed_ns(self) -> int:
+        """What a transfer takes besides the time of its bytes."""
+        return self.launch_ns + self.latency_ns
 
     def transfer_ns(self, size_bytes: int) -> int:
-        """The time to send these bytes, exact for the bandwidth as written in decimal. 1 GB/s is a byte a ns."""
-        return self.latency_ns + math.ceil(size_bytes / Fraction(str(self.bandwidth_gb_s)))
+        """The time to send these bytes, when no other transfer is in the way."""
+        return self.fixed_ns + wire_ns(size_bytes, self.bandwidth_gb_s)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +97,10 @@ class Hardware:
     captured: bool = False
     """The graph is launched as a whole, so the host's launches and waits cost nothing."""
 
+    channels: Sequence[Channel] = ()
+    devices_per_node: int | None = None
+    """Devices are numbered node after node. None is one node."""
+
     def __post_init__(self) -> None:
         settle(self, resources=counts(self.resources, "the size of pool", MAX_UNITS))
         settle(self, **{name: immutabledict(getattr(self, name)) for name in ("links", "devices", "sources")})
@@ -95,6 +109,26 @@ class Hardware:
         for name, least in (("max_streams", 1), ("max_events", 0), ("memory_bytes", 0), ("device_count", 1)):
             if getattr(self, name) is not None:
                 count(getattr(self, name), name, least)
+        if self.devices_per_node is not None:
+            count(self.devices_per_node, "devices_per_node", 1)
+        self._settle_channels()
+
+    def _settle_channels(self) -> None:
+        settle(self, channels=tuple(self.channels))
+        names: set[str] = set()
+        for channel in self.channels:
+            if channel.name in names:
+                raise InputError(f"two channels are named {quote(channel.name)}; rename one")
+            names.add(channel.name)
+            if not self.has_device(last := max(channel.named_devices, default=0)):
+                raise InputError(
+                    f"channel {quote(channel.name)} names device {last}, "
+                    f"but device_count is {self.device_count}; count from 0"
+                )
+
+    def node_of(self, device: int) -> int:
+        """Number the node, or server, that holds a device."""
+        return device // self.devices_per_node if self.devices_per_node else 0
 
     def has_device(self, device: int) -> bool:
         """Whether the device exists. Without a `device_count`, every number is one."""
@@ -103,10 +137,11 @@ class Hardware:
     def distinct_devices(self, most: int, pins: Iterable[int | None] = ()) -> tuple[int, ...]:
         """Enough of the devices that any plan on at most `most` has an equal plan on these.
 
-        They are the devices that an entry, a link or a pin names, and spare ones. Spare devices are all alike, so
+        They are the devices that an entry, a link, a channel or a pin names, and spare ones. Those are all alike, so
         `most` of them stand for any number. With a `device_count` more are listed, as a sweep reports on those too.
         """
         named = {*self.devices, *(end for ends in self.links for end in ends), *(at for at in pins if at is not None)}
+        named.update(*(channel.named_devices for channel in self.channels))
         count(max(named, default=0), "a device's number", most=MAX_DEVICE_NUMBER)
         spare = (device for device in range(len(named) + most + MAX_DEVICES) if device not in named)
         listed = [*named, *islice(spare, most + MAX_DEVICES if self.device_count else most)]
@@ -141,6 +176,13 @@ class Hardware:
         return math.ceil(duration_ns / Fraction(str(self.devices[device].speed)))
 
     def link_between(self, source: int, target: int) -> Link | None:
-        """The link in that direction, if there is one that can carry data."""
+        """The link in that direction, if there is one that can carry data. It is no faster than its channels."""
         link = self.links.get((source, target), self.link)
-        return link if link and link.bandwidth_gb_s else None
+        if not (link and link.bandwidth_gb_s):
+            return None
+        slowest = min((gate.bandwidth_gb_s for gate in self.gates_between(source, target)), default=math.inf)
+        return replace(link, bandwidth_gb_s=slowest) if slowest < link.bandwidth_gb_s else link
+
+    def gates_between(self, source: int, target: int) -> list[Gate]:
+        """List the shared channels that a transfer passes, each in one direction."""
+        return [gate for channel in self.channels for gate in channel.gates(source, target)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from streamplan.models.execution import Execution
+from streamplan.models.sends import SendQueue
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,8 @@ class Policy(Protocol):
 
 
 _Demand = tuple[tuple[str, int], ...]
+_WAKE = -1
+"""In the agenda in place of a task: the queue of sends has something to do."""
 
 
 class _Cores:
@@ -109,6 +112,10 @@ def replay(execution: Execution, only: Collection[int] | None = None, policy: Po
         start[task], finish[task] = now, now + duration[task]
         heapq.heappush(agenda, (finish[task], True, task))
 
+    sends = None
+    if execution.sends.can_wait:
+        sends = SendQueue(execution.sends, ops, duration, lambda at_ns: heapq.heappush(agenda, (at_ns, False, _WAKE)))
+
     def relaunch(sync: int, now: int) -> None:
         for op, launched_ns in after_sync[sync]:
             ready[op] = max(ready[op], now + launched_ns)
@@ -122,6 +129,10 @@ def replay(execution: Execution, only: Collection[int] | None = None, policy: Po
         changed = set()
         while agenda and agenda[0][0] == now:
             _, ends, task = heapq.heappop(agenda)
+            if sends and not ends and (task == _WAKE or (task >= ops and duration[task])):
+                if task != _WAKE:
+                    sends.add(task)
+                continue
             if policy is not None and not ends and task < ops:
                 duration[task] = policy.duration_ns(task, finish)
                 demand[task] = demand[task] if duration[task] else ()
@@ -154,6 +165,10 @@ def replay(execution: Execution, only: Collection[int] | None = None, policy: Po
                 if not pending[later]:
                     ready[later] += wait_cost[later]
                     heapq.heappush(agenda, (ready[later], False, later))
+        if sends:
+            for task, start_ns in sends.advance(now):
+                ready[task] = start_ns  # Only a wait for cores counts as queueing.
+                begin(task, start_ns)
         for device in changed:
             if device.queues:
                 for task in device.admit():

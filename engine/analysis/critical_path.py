@@ -14,7 +14,7 @@ class PathStep(NamedTuple):
     task: int
     cause: Cause
     gap_ns: int
-    """From the end of the task before it, or from 0, to its own start: the kernels' gap, launches and events."""
+    """From the end of the task before it, or from 0, to its own start: gaps, launches, events, or a send's wait."""
 
 
 def critical_path(execution: Execution, timeline: Timeline) -> list[PathStep]:

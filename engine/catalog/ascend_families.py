@@ -23,8 +23,16 @@ def _limits(streams: int, events: int) -> Figures:
     }
 
 
-def _link(bandwidth: Figure, latency: Figure) -> Figures:
+def achieved(peak_gb_s: float, what: str) -> Figure:
+    """Return the share of a link's peak that Huawei's model takes A2 and A3 to reach."""
+    return assumed(round(0.7 * peak_gb_s, 1), f"inferred: {MODEL} gives {what}, and an unconfirmed efficiency of 0.7")
+
+
+def _link(bandwidth: Figure, latency: Figure, port: Figure | None = None) -> Figures:
+    """Describe the link between two chips. Without a `port`, all of a chip's links share the bandwidth of one."""
     return {
+        "channels.port.bandwidth_gb_s": port or bandwidth,
+        "link.launch_us": assumed(1.9, "no public figure; taken from NCCL on the A100"),
         "link.bandwidth_gb_s": bandwidth,
         "link.latency_us": latency,
         "link.exclusive": assumed(True, "transfers in one direction take turns"),
@@ -61,6 +69,11 @@ _LIKE_910A = _borrowed(_SLOW_SYNC, "the 910A")
 _A2_EFFICIENCY = _efficiency(0.7, 0.6)
 _OTHER_EFFICIENCY = _borrowed(_A2_EFFICIENCY, "the 910B2")
 _PCIE = _link(assumed(16, "through the host over PCIe"), assumed(10, "through the host over PCIe"))
+_MESH = _link(
+    achieved(28, "196 GB/s a device in a mesh of 8, or 28 a pair"),
+    assumed(0.5, _UNCONFIRMED),
+    achieved(196, "196 GB/s a device"),
+)
 _ONE_POOL = {"roofline.vector_pool": published("aic", f"{PLATFORM}: vector work runs on the AI cores")}
 _SECOND_HAND = "second-hand, from fastllm's Ascend notes"
 
@@ -102,7 +115,7 @@ FAMILY_910A = {
     **_ai_cpus(4),
     **_SLOW_SYNC,
     **_limits(2048, 65535),
-    **_link(assumed(28, "no public figure; taken from the 910B2"), assumed(0.5, "taken from the 910B2")),
+    **_borrowed(_MESH, "the 910B2"),
     **_ONE_POOL,
     **_OTHER_EFFICIENCY,
     "memory_bytes": assumed(32 * 10**9, _SECOND_HAND),
@@ -116,18 +129,20 @@ _SPLIT_CORE = {
     **_A2_EFFICIENCY,
     "roofline.memory_gb_s": published(1759, f"{MODEL}: 1.6 TiB/s with 64 GB"),
 }
-FAMILY_A2 = _SPLIT_CORE | _link(
-    published(28, f"inferred: {MODEL} gives 196 GB/s a device in a mesh of 8"), assumed(0.5, _UNCONFIRMED)
-)
+FAMILY_A2 = _SPLIT_CORE | _MESH
 FAMILY_A2_32GB = FAMILY_A2 | {"roofline.memory_gb_s": published(880, f"{MODEL}: 0.8 TiB/s with 32 GB")}
-FAMILY_A3 = _SPLIT_CORE | _link(published(196, f"{MODEL}: through the switch"), assumed(0.5, _UNCONFIRMED))
+FAMILY_A3 = _SPLIT_CORE | _link(achieved(196, "196 GB/s through the switch"), assumed(0.5, _UNCONFIRMED))
 FAMILY_950 = {
     **_LIKE_A2,
     **_limits(1984, 65536),
-    **_link(published(53, f"{MODEL}: each of an Atlas 350's three links"), assumed(1.5, _UNCONFIRMED)),
+    **_link(
+        published(53, f"{MODEL}: each of an Atlas 350's three links"),
+        assumed(1.5, _UNCONFIRMED),
+        published(159, f"inferred: {MODEL} gives an Atlas 350 three links of 53 GB/s"),
+    ),
     **_efficiency(0.9, 0.8),
     "roofline.memory_gb_s": published(1539, f"inferred: {MODEL} gives 1.4 TiB/s for the Atlas 350, a 28-core 950PR"),
 }
 FAMILY_950_LARGER = FAMILY_950 | _borrowed(
-    {path: FAMILY_950[path] for path in ("roofline.memory_gb_s", "link.bandwidth_gb_s")}, "the 950PR_9579"
+    {path: figure for path, figure in FAMILY_950.items() if path.endswith("_gb_s")}, "the 950PR_9579"
 )

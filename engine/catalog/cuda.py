@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from streamplan.catalog.sheet import assumed, hardware_from_figures, published
+from streamplan.catalog.sheet import assumed, hardware_from_figures, measured_by_others, published
 from streamplan.models.hardware import Hardware
 
 
@@ -14,17 +14,23 @@ class Gpu(NamedTuple):
     vector_tflops: float
     memory_gb_s: float
     link_gb_s: float
+    """NVLink's peak in one direction."""
+    sending: tuple[float, float, float]
+    """What NCCL achieves over NVLink: GB/s, latency in us and launch in us."""
 
 
 GPUS = {
-    "cuda-a100": Gpu("A100 SXM 80 GB", 108, 80, 312, 19.5, 2039, 300),
-    "cuda-h100": Gpu("H100 SXM 80 GB", 132, 80, 989, 67, 3350, 450),
+    "cuda-a100": Gpu("A100 SXM 80 GB", 108, 80, 312, 19.5, 2039, 300, (225, 7, 1.9)),
+    "cuda-h100": Gpu("H100 SXM 80 GB", 132, 80, 989, 67, 3350, 450, (360, 3, 1.5)),
 }
 _SHEET = "NVIDIA's figures for the part"
+_NCCL = "inferred: fitted to aiconfigurator's times of NCCL's all-reduce among 2, 4 and 8 of them"
 
 
 def cuda(name: str) -> Hardware:
     gpu = GPUS[name]
+    rate_gb_s, latency_us, launch_us = gpu.sending
+    rate = measured_by_others(rate_gb_s, f"{_NCCL}; NVLink's peak is {gpu.link_gb_s} GB/s each way")
     figures = {
         "resources.sm": published(gpu.sms, _SHEET),
         "resources.hbm": assumed(100, "memory bandwidth, in percent"),
@@ -32,8 +38,10 @@ def cuda(name: str) -> Hardware:
         "event_wait_us": assumed(0.5, "the same"),
         "stream_overhead_us": assumed(1, "forking and joining one more branch"),
         "memory_bytes": published(gpu.memory_gib * 2**30, _SHEET),
-        "link.bandwidth_gb_s": published(gpu.link_gb_s, f"inferred: {_SHEET}, half of NVLink's two-way total"),
-        "link.latency_us": assumed(2, "a peer copy"),
+        "link.bandwidth_gb_s": rate,
+        "link.latency_us": measured_by_others(latency_us, _NCCL),
+        "link.launch_us": measured_by_others(launch_us, _NCCL),
+        "channels.port.bandwidth_gb_s": rate,
         "link.exclusive": assumed(True, "one copy at a time on a link"),
         "link.overlap": assumed(True, "copy engines run beside kernels"),
         "roofline.matrix_tflops": published(gpu.matrix_tflops, f"{_SHEET}: dense fp16 on tensor cores"),

@@ -20,7 +20,7 @@ ALIASES = {
 
 def preset_names() -> list[str]:
     """List every preset, without aliases."""
-    return [*CHIPS, *TOPOLOGIES, *GPUS, "cpu"]
+    return [*CHIPS, *GPUS, *TOPOLOGIES, "cpu"]
 
 
 def is_preset(name: str) -> bool:

@@ -28,5 +28,8 @@ def hardware_from_figures(name: str, description: str, figures: Mapping[str, Fig
     document: dict[str, Any] = {"name": name, "description": description, "sources": sources}
     for path, (value, _) in figures.items():
         section, _, field = path.rpartition(".")
-        (document.setdefault(section, {}) if section else document)[field] = value
+        if section.startswith("channels."):
+            document.setdefault("channels", []).append({"name": section.partition(".")[2], field: value})
+        else:
+            (document.setdefault(section, {}) if section else document)[field] = value
     return hardware_from_json(document, name)

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from streamplan.formats.documents import Format, in_ns, present, reading, stem
 from streamplan.formats.fields import CLOSED, Items, Microseconds, Natural, Rate, Whole
+from streamplan.models.channels import GROUP_FIELDS, Channel, show_devices
 from streamplan.models.costs import CollectiveRates, EstimateError, FamilyRates, Roofline
 from streamplan.models.errors import InputError
 from streamplan.models.hardware import Device, Hardware, Link, Source
@@ -23,6 +24,7 @@ class LinkJson(TypedDict, total=False):
     latency_us: Microseconds
     exclusive: bool
     overlap: bool
+    launch_us: Microseconds
 
 
 _Ends = TypedDict("_Ends", {"from": Whole, "to": Whole})
@@ -31,6 +33,17 @@ _Ends = TypedDict("_Ends", {"from": Whole, "to": Whole})
 @with_config(CLOSED)
 class PairLinkJson(_Ends, LinkJson):
     """The fields of `link` that differ for one direction of one pair."""
+
+
+@with_config(CLOSED)
+class ChannelJson(TypedDict, total=False):
+    """A port, switch or network card, which limits all that passes through it in each direction."""
+
+    name: Required[str]
+    bandwidth_gb_s: Required[Rate]
+    groups: Items[Items[Whole]]
+    only_within: Items[Items[Whole]]
+    not_within: Items[Items[Whole]]
 
 
 @with_config(CLOSED)
@@ -130,7 +143,9 @@ class HardwareJson(TypedDict, total=False):
     memory_bytes: Whole | None
     link: LinkJson | None
     links: Items[PairLinkJson]
+    channels: Items[ChannelJson]
     device_count: Natural | None
+    devices_per_node: Natural | None
     devices: Items[DeviceJson]
     roofline: RooflineJson | None
     sources: dict[str, SourceJson]
@@ -165,6 +180,7 @@ def build_hardware(checked: HardwareJson, name: str = "hardware") -> Hardware:
     fields.update(
         link=None if checked.get("link") is None else Link(**common),
         links=links,
+        channels=[Channel(**channel) for channel in checked.get("channels", ())],
         devices=devices,
         roofline=_build_roofline(roofline) if (roofline := checked.get("roofline")) else None,
         sources={path: Source(**source) for path, source in checked.get("sources", {}).items()},
@@ -216,7 +232,9 @@ def hardware_to_json(hardware: Hardware) -> dict[str, Any]:
         "memory_bytes": hardware.memory_bytes,
         "link": hardware.link and _link_to_json(hardware.link, None),
         "links": links or None,
+        "channels": list(map(_channel_to_json, hardware.channels)) or None,
         "device_count": hardware.device_count,
+        "devices_per_node": hardware.devices_per_node,
         "devices": devices or None,
         "roofline": hardware.roofline and roofline_to_json(hardware.roofline),
         "sources": {path: asdict(source) for path, source in hardware.sources.items()} or None,
@@ -242,9 +260,21 @@ def figures(hardware: Hardware) -> list[tuple[str, Any, Source | None]]:
         rates[field] = ", ".join(f"{name} {value:g}" for name, value in rates[field].items())
     for field in rates.keys() & {"families", "collectives"}:
         rates[field] = counted(len(rates[field]), "row")
+    if hardware.channels:
+        document["channels"] = {channel.name: _channel_figures(channel) for channel in hardware.channels}
     for field in ("format", "name", "description", "sources"):
         document.pop(field, None)
     return [(path[1:], value, hardware.sources.get(path[1:])) for path, value in _leaves(document, "")]
+
+
+def _channel_figures(channel: Channel) -> dict[str, float | str]:
+    lists = {field: "; ".join(map(show_devices, getattr(channel, field))) for field in GROUP_FIELDS}
+    return {"bandwidth_gb_s": channel.bandwidth_gb_s, **{field: text for field, text in lists.items() if text}}
+
+
+def _channel_to_json(channel: Channel) -> dict[str, Any]:
+    lists = {field: list(map(list, getattr(channel, field))) or None for field in GROUP_FIELDS}
+    return present({"name": channel.name, "bandwidth_gb_s": channel.bandwidth_gb_s, **lists})
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -259,6 +289,8 @@ def _link_to_json(link: Link, common: Link | None) -> dict[str, Any]:
     fields = _in_us(asdict(link))
     if link.bandwidth_gb_s is None and common and common.bandwidth_gb_s:
         fields["bandwidth_gb_s"] = None  # left out, it would be inherited
+    if not (link.launch_ns or (common and common.launch_ns)):
+        del fields["launch_us"]
     return fields
 
 

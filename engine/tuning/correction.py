@@ -50,9 +50,13 @@ def corrected(graph: Graph, runs: Sequence[tuple[Plan, int]]) -> Graph:
 
 
 def _with_costs_scaled(hardware: Hardware, factor: float) -> Hardware:
+    def slowed(bandwidth_gb_s: float) -> float:
+        return float(f"{bandwidth_gb_s / factor:.4g}")
+
     def slower(link: Link) -> Link:
-        bandwidth = link.bandwidth_gb_s and float(f"{link.bandwidth_gb_s / factor:.4g}")
-        return replace(link, bandwidth_gb_s=bandwidth, latency_ns=round(link.latency_ns * factor))
+        bandwidth = link.bandwidth_gb_s and slowed(link.bandwidth_gb_s)
+        latency_ns, launch_ns = round(link.latency_ns * factor), round(link.launch_ns * factor)
+        return replace(link, bandwidth_gb_s=bandwidth, latency_ns=latency_ns, launch_ns=launch_ns)
 
     paths = ["event_latency_us", "event_wait_us", "stream_overhead_us"]
     paths += ["link.bandwidth_gb_s", "link.latency_us"] if hardware.link else []
@@ -63,5 +67,6 @@ def _with_costs_scaled(hardware: Hardware, factor: float) -> Hardware:
         stream_overhead_ns=round(hardware.stream_overhead_ns * factor),
         link=hardware.link and slower(hardware.link),
         links={ends: slower(link) for ends, link in hardware.links.items()},
+        channels=[replace(one, bandwidth_gb_s=slowed(one.bandwidth_gb_s)) for one in hardware.channels],
         sources={**hardware.sources, **dict.fromkeys(paths, Source("measured", "fitted to whole runs of plans"))},
     )

@@ -24,8 +24,8 @@ def fused_variants(graph: Graph, hardware: Hardware, plan: Plan, finish_ns: Sequ
             link = hardware.link_between(*ends)
             ready_ns = max(finish_ns[graph.index[source]] for source, _ in transfer.edges)
             at, start_ns, arrival_ns = open_on.get(ends, (-1, 0, 0))
-            pays = link is not None and link.exclusive and link.latency_ns
-            if link and pays and ready_ns < arrival_ns and ready_ns - start_ns <= patience * link.latency_ns:
+            pays = link is not None and link.exclusive and link.fixed_ns
+            if link and pays and ready_ns < arrival_ns and ready_ns - start_ns <= patience * link.fixed_ns:
                 fused[at].append(transfer)
             else:
                 open_on[ends] = len(fused), max(ready_ns, last_arrival.get(ends, 0)), finish_ns[task]

@@ -5,16 +5,19 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from streamplan.heuristics.mapping.problem import MappingProblem
+from streamplan.models.channels import wire_ns
 
 Resource = tuple[int, int]
-"""The link (sender, receiver), or the device (device, device)."""
+"""The link (sender, receiver), the device (device, device), or the gate (GATE, its number)."""
+GATE = -1
 
 
 class LoadRule:
     """Computes the loads of a mapping.
 
     A device is loaded by its ops. A payload that goes over a link without overlap loads the receiver; and the sender
-    once, for the slowest such link that it takes. Over an exclusive link with overlap, it loads that link.
+    once, for the slowest such link that it takes. With overlap it loads the sender by a launch, and the link if that is
+    exclusive. Its bytes load each gate that they pass.
     """
 
     def __init__(self, problem: MappingProblem) -> None:
@@ -36,7 +39,19 @@ class LoadRule:
         def transfer_ns(sender: int, receiver: int, size_bytes: int) -> int:
             return link.transfer_ns(size_bytes) if (link := links[sender][receiver]) else 0
 
-        self.transfer_ns = transfer_ns
+        @cache
+        def passing_ns(sender: int, receiver: int, size_bytes: int) -> list[tuple[Resource, int]]:
+            """List the loads that simply add up, for one payload: on its link, on its gates, and its launch."""
+            if (link := links[sender][receiver]) is None:
+                return []
+            route = problem.routes[sender][receiver]
+            loads = [((GATE, gate), wire_ns(size_bytes, problem.gates[gate].bandwidth_gb_s)) for gate in route]
+            if link.overlap:
+                loads.append(((sender, sender), link.launch_ns))
+                loads.append(((sender, receiver), link.exclusive * link.transfer_ns(size_bytes)))
+            return [load for load in loads if load[1]]
+
+        self.transfer_ns, self.passing_ns = transfer_ns, passing_ns
 
     def has_links(self, place: Sequence[int]) -> bool:
         """Whether every payload has a link to each device that needs it, given the device of each unit."""
@@ -65,8 +80,8 @@ class LoadRule:
                 if (link := links[sender][receiver]) and not link.overlap:
                     load_ns[receiver, receiver] += (cost_ns := self.transfer_ns(sender, receiver, size))
                     sending_ns = max(sending_ns, cost_ns)
-                elif link and link.exclusive:
-                    load_ns[sender, receiver] += self.transfer_ns(sender, receiver, size)
+                for resource, cost_ns in self.passing_ns(sender, receiver, size):
+                    load_ns[resource] += cost_ns
             if sending_ns:
                 load_ns[sender, sender] += sending_ns
         return load_ns

@@ -7,6 +7,7 @@ from itertools import chain, permutations
 
 from streamplan.heuristics.structure.activations import Payload
 from streamplan.heuristics.structure.problem import with_gap_ns
+from streamplan.models.channels import Gate
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware, Link
 from streamplan.models.op import Op, resident_bytes
@@ -193,6 +194,30 @@ class MappingProblem:
         return max(0, bound_ns - self.spared_gap_ns * ends_with_kernel)
 
     @cached_property
+    def _gate_numbers(self) -> tuple[Sequence[Gate], Sequence[Sequence[Sequence[int]]]]:
+        ids, number = self.device_ids, dict[Gate, int]()
+        routes = [
+            [[number.setdefault(gate, len(number)) for gate in self.hardware.gates_between(a, b)] for b in ids]
+            for a in ids
+        ]
+        return list(number), routes
+
+    @property
+    def gates(self) -> Sequence[Gate]:
+        """The directions of the shared channels between these devices."""
+        return self._gate_numbers[0]
+
+    @property
+    def routes(self) -> Sequence[Sequence[Sequence[int]]]:
+        """[from][to]: the `gates` that a transfer passes."""
+        return self._gate_numbers[1]
+
+    @cached_property
+    def sends_can_wait(self) -> bool:
+        """Whether a transfer can wait for one on another link: for its sender's launch, or at a gate."""
+        return bool(self.gates) or any(link and link.launch_ns for row in self.links for link in row)
+
+    @cached_property
     def symmetry_classes(self) -> Sequence[Sequence[int]]:
         """The devices in classes, within which they can be swapped in any mapping."""
         pinned = {op.device for op in self.ops}
@@ -242,6 +267,7 @@ class MappingProblem:
         return (
             pinned.isdisjoint(numbers)
             and self.hardware.devices.get(numbers[0]) == self.hardware.devices.get(numbers[1])
+            and all(one.place_of(numbers[0]) == one.place_of(numbers[1]) for one in self.hardware.channels)
             and links[first][second] == links[second][first]
             and all((links[first][at], links[at][first]) == (links[second][at], links[at][second]) for at in others)
         )

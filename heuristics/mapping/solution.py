@@ -48,6 +48,7 @@ class MappingSolution:
             finish_ns=zeros(ops),
             ready_ns=zeros(ops),
             free_ns=zeros(devices, devices),
+            shared_ns=zeros(devices + len(problem.gates)),
             sent=zeros(len(problem.payloads), devices),
             sends=zeros(len(self.graph.payload), 3),
             head=zeros(ops),

@@ -6,26 +6,34 @@ from itertools import product
 
 import numpy as np
 
-from streamplan.heuristics.kernels.arrays import NEVER, Ints, flattened
+from streamplan.heuristics.kernels.arrays import NEVER, Ints, flattened, zeros
 from streamplan.heuristics.mapping.loads import LoadRule
 from streamplan.heuristics.mapping.placing.arrays import Nets, OpGraph, Units
 from streamplan.heuristics.mapping.placing.links import Links
 from streamplan.heuristics.mapping.problem import MappingProblem
+from streamplan.models.channels import bytes_per_ns
 
 
 def ints(values: Iterable[int]) -> Ints:
     return np.fromiter(values, np.int64)
 
 
+def _rate(bandwidth_gb_s: float | None) -> tuple[tuple[int, int], float]:
+    """Return a bandwidth as a fraction within 64 bits, and the time of a byte."""
+    rate = min(max(bytes_per_ns(bandwidth_gb_s), Fraction(1, NEVER)), Fraction(NEVER))
+    return (rate.numerator, (rate.denominator + 2**63) % 2**64 - 2**63), float(1 / rate)
+
+
 def links_of(problem: MappingProblem) -> Links:
-    count = len(problem.devices)
-    links = Links(np.zeros((count, count, 6), np.int64), np.zeros((count, count)))
+    count, gates = len(problem.devices), len(problem.gates)
+    routes = flattened([route for row in problem.routes for route in row])
+    links = Links(zeros(count, count, 7), np.zeros((count, count)), *routes, zeros(gates, 2), np.zeros(gates))
     for sender, receiver in product(problem.devices, repeat=2):
         if link := problem.links[sender][receiver]:
-            rate = min(max(Fraction(str(link.bandwidth_gb_s)), Fraction(1, NEVER)), Fraction(NEVER))
-            wrapped = (rate.denominator + 2**63) % 2**64 - 2**63
-            links.fields[sender, receiver] = 1, link.latency_ns, link.exclusive, link.overlap, rate.numerator, wrapped
-            links.ns_per_byte[sender, receiver] = float(1 / rate)
+            fraction, links.ns_per_byte[sender, receiver] = _rate(link.bandwidth_gb_s)
+            links.fields[sender, receiver] = 1, link.fixed_ns, link.exclusive, link.overlap, link.launch_ns, *fraction
+    for at, gate in enumerate(problem.gates):
+        links.gate_rate[at], links.gate_ns_per_byte[at] = _rate(gate.bandwidth_gb_s)
     return links
 
 
@@ -37,7 +45,7 @@ def op_graph_of(problem: MappingProblem) -> OpGraph:
     for payload, own in enumerate(pairs):
         for pair in own:
             payloads[pair].append(payload)
-    queues = any(link and link.exclusive for row in problem.links for link in row)
+    queues = problem.sends_can_wait or any(link and link.exclusive for row in problem.links for link in row)
     return OpGraph(
         np.array(problem.duration_ns, np.int64).T.copy(),
         *flattened(problem.before),
@@ -77,4 +85,5 @@ def nets_of(problem: MappingProblem) -> Nets:
     rule, count = LoadRule(problem), len(problem.devices)
     senders, sizes = ints(source for source, _, _ in rule.flows), ints(size for _, size, _ in rule.flows)
     loaded = any(link and link.exclusive and link.overlap for row in problem.links for link in row)
-    return Nets(senders, sizes, *flattened(rule.flows_at), load_count=count + count * count * loaded)
+    load_count = count + count * count * loaded + len(problem.gates)
+    return Nets(senders, sizes, *flattened(rule.flows_at), load_count)

@@ -9,6 +9,7 @@ from streamplan.analysis.explanation.account import GainAccount, quickest_ns
 from streamplan.analysis.playback import Playback
 from streamplan.analysis.rerun import unordered, varied
 from streamplan.heuristics.bounds.memory import memory_bound_of
+from streamplan.models.channels import wire_ns
 from streamplan.models.request import Request
 from streamplan.models.simulator import replay
 from streamplan.models.throughput import loads
@@ -70,11 +71,12 @@ def chain_ns(playback: Playback) -> int:
 
 
 def find_floors(playback: Playback, longest_chain_ns: int) -> tuple[Floor, ...]:
-    """List the floors, highest first: the chain, each pool on the device that needs it most, and the busiest link."""
+    """List the floors, highest first: the chain, each pool where it is needed most, and the busiest link or channel."""
     if playback.is_throughput:
         load = loads(playback.execution)
         floors = [Floor("device", f"device {device}", ns) for device, ns in sorted(load.device_ns.items())]
         floors += [Floor("link", f"link {a} to {b}", ns) for (a, b), ns in sorted(load.link_ns.items())]
+        floors += [Floor("link", gate.title, ns) for gate, ns in load.gate_ns.items()]
     else:
         floors = [Floor("chain", "the longest chain of dependent ops", longest_chain_ns), *_pool_floors(playback)]
         links = [
@@ -84,7 +86,8 @@ def find_floors(playback: Playback, longest_chain_ns: int) -> tuple[Floor, ...]:
             and (link := playback.hardware.link_between(lane.device, lane.target))
             and link.exclusive
         ]
-        floors += sorted(links, key=lambda floor: -floor.floor_ns)[:1] + _host_floors(playback)
+        floors += sorted([*links, *_shared_floors(playback)], key=lambda floor: -floor.floor_ns)[:1]
+        floors += _host_floors(playback)
         if playback.verdict.devices == 1 and not playback.breaks_memory:
             request, device = playback.plan.request or Request(), playback.placement.device_of[0]
             memory_ns = memory_bound_of(playback.graph, playback.hardware, request, device)
@@ -98,6 +101,18 @@ def _host_floors(playback: Playback) -> list[Floor]:
     for op, (awaited, launch_ns) in launches.items():
         end_ns[op] = end_ns[awaited] + launch_ns + playback.execution.duration_ns[op]
     return [Floor("host", "the host's launches", max(end_ns.values()))] if launches else []
+
+
+def _shared_floors(playback: Playback) -> list[Floor]:
+    """Bound the time by the bytes that pass each shared channel, and by each device's launches of sends."""
+    sends, passed, launches = playback.execution.sends, Counter[int](), Counter[int]()
+    for send, size in zip(sends.each, playback.execution.transfer_bytes, strict=True):
+        launches[send.sender] += send.launch_ns
+        passed.update(dict.fromkeys(send.gates, size))
+    floors = [
+        Floor("link", gate.title, wire_ns(passed[at], gate.bandwidth_gb_s)) for at, gate in enumerate(sends.gates)
+    ]
+    return floors + [Floor("link", f"launching the sends of device {at}", ns) for at, ns in launches.items() if ns]
 
 
 def _pool_floors(playback: Playback) -> list[Floor]:
@@ -164,8 +179,9 @@ def split_path(playback: Playback) -> CriticalPath:
         cause = "transfer" if task >= ops else why if why in ("order", "cores") else "data"
         host_ns = idle_ns - waits[task] * hardware.event_wait_ns if why == "host" else 0
         gap_ns = hardware.kernel_gap_ns if why in ("data", "order", "event") and duration[path[at - 1].task] else 0
-        costs = {"host": host_ns, "gaps": gap_ns, "events": idle_ns - host_ns - gap_ns}
-        for name, time_ns in ((cause, duration[task]), *costs.items()):
+        waited_ns = idle_ns - host_ns - gap_ns
+        costs = {"host": host_ns, "gaps": gap_ns, "events": waited_ns * (task < ops)}
+        for name, time_ns in ((cause, duration[task] + waited_ns * (task >= ops)), *costs.items()):
             counts[name] += name == cause or time_ns > 0
             times[name] += time_ns
     counts["streams"] = playback.verdict.streams - 1

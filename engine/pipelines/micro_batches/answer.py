@@ -112,7 +112,7 @@ class MicroBatchesAnswer:
 
     def _findings(self) -> list[str]:
         period, bound = self.period_ns, self.period_bound_ns
-        how = optimality(period, bound) if self.period_is_exact else "estimated, as ops may queue"
+        how = optimality(period, bound) if self.period_is_exact else "estimated, as ops or sends may queue"
         return [
             f"Steady period: {show_us(round(period))}, {how}. Its bound is {show_us(round(bound))}, and the "
             f"plan's period under the throughput objective is {show_us(self.plan_period_ns)}.",

@@ -9,6 +9,15 @@ from streamplan.models.execution import Execution
 from streamplan.pipelines.micro_batches.list_scheduling import link_of
 
 
+def _gate_work(one: Execution) -> dict[str, dict[int, Fraction]]:
+    """List the time that each transfer takes of each shared channel."""
+    work: dict[str, dict[int, Fraction]] = defaultdict(dict)
+    for task, send in enumerate(one.sends.each, one.op_count):
+        for gate in send.gates:
+            work[one.sends.gates[gate].title][task] = Fraction(send.wire_ns * send.rate, one.sends.capacity[gate])
+    return work
+
+
 class MicroBatchBounds:
     """Bounds the makespan by each stream, link and pool: its least head, its work for all, and its least tail."""
 
@@ -43,11 +52,13 @@ class MicroBatchBounds:
         for task in range(one.op_count, len(held)):
             if link := link_of(one, task):
                 work[f"the link from device {link[0]} to {link[1]}"][task] = Fraction(held[task])
+        work |= _gate_work(one)
         self._work = {name: (sum(own.values(), Fraction()), list(own)) for name, own in work.items()}
         self.busiest = max(self._work, key=lambda name: self._work[name][0], default="nothing")
         self.period_ns = self._work[self.busiest][0] if work else Fraction()
-        self.may_queue = any(own.total() > hardware.resources_on(at)[pool] for (at, pool), own in peaks.items())
-        """Some device's streams could together want more than a pool has."""
+        crowded = any(own.total() > hardware.resources_on(at)[pool] for (at, pool), own in peaks.items())
+        self.may_queue = crowded or one.sends.can_wait
+        """Some device's streams could together want more than a pool has, or transfers could wait for each other."""
 
     def makespan_ns(self, count: int) -> int:
         ends = (

@@ -88,8 +88,9 @@ class _Sweep:
     def require_room(self, count: int) -> None:
         if self.bounds.may_queue and count > (most := max(DEFAULT_COUNTS[-1], MAX_TASKS // self._tasks)):
             raise InputError(
-                f"this plan's streams compete for cores, so each micro-batch must be simulated, and {count:,} are too "
-                f"many; give --micro-batches {most} or fewer, or a plan with one stream on each device"
+                f"this plan's streams compete for cores, or its sends for a port, so each micro-batch must be "
+                f"simulated, and {count:,} are too many; give --micro-batches {most} or fewer, "
+                "or a plan of contiguous stages with one stream on each device"
             )
 
     def period_ns(self) -> Fraction:

@@ -30,7 +30,7 @@ def shard(graph: Graph, hardware: Hardware, device_ids: tuple[int, ...]) -> Deri
         return None
     if any(map(is_priced, graph.ops)):
         hardware = with_roofline(hardware)  # The rates that priced the whole ops, even if they were borrowed.
-    layout = ShardLayout(graph, hardware, len(device_ids), max(link.latency_ns for link in links))
+    layout = ShardLayout(graph, hardware, len(device_ids), max(link.fixed_ns for link in links))
     return _Writer(graph, layout, hardware, device_ids, links).write() if layout.splits_a_product else None
 
 

@@ -47,7 +47,7 @@ def _transfers_ns(link: Link | None, sizes: Sequence[int], most_ns: int) -> list
     if link is None:
         return [0] * len(sizes)
     size_bytes, per_ns = Fraction(str(link.bandwidth_gb_s)).as_integer_ratio()
-    return [min(most_ns, link.latency_ns - (-size * per_ns // size_bytes)) for size in sizes]
+    return [min(most_ns, link.fixed_ns - (-size * per_ns // size_bytes)) for size in sizes]
 
 
 def _kind(link: Link | None) -> int:

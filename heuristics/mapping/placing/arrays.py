@@ -40,7 +40,7 @@ class OpGraph(NamedTuple):
     """By pair."""
     size_bytes: Ints
     independent: bool
-    """No transfer affects another: no link is exclusive, and each pair has one payload."""
+    """No transfer affects another: they share nothing, and each pair has one payload."""
 
 
 class Nets(NamedTuple):
@@ -52,7 +52,7 @@ class Nets(NamedTuple):
     touch: Ints
     """By unit: the nets that it sends or receives."""
     load_count: int
-    """The devices, and then all directions between them if any link can bear a load."""
+    """The devices, and then all directions between them if any link can bear a load. The gates come last."""
 
 
 class MappingTimes(NamedTuple):
@@ -63,6 +63,8 @@ class MappingTimes(NamedTuple):
     ready_ns: Ints
     free_ns: Ints
     """[from, to] for links, with the devices on the diagonal."""
+    shared_ns: Ints
+    """When each device has made its launches, and then when each gate has passed its bytes."""
     sent: Ints
     """[payload, device]"""
     sends: Ints

@@ -6,7 +6,7 @@ from streamplan.heuristics.compiled import kernel, step
 from streamplan.heuristics.kernels.arrays import NEVER, Ints
 from streamplan.heuristics.kernels.moves import draw, draw_exponential
 from streamplan.heuristics.mapping.placing.arrays import LoadState, Nets, Units
-from streamplan.heuristics.mapping.placing.links import EXCLUSIVE, EXISTS, OVERLAP, Links, transfer_ns
+from streamplan.heuristics.mapping.placing.links import EXCLUSIVE, EXISTS, LAUNCH, OVERLAP, Links, gate_ns, transfer_ns
 from streamplan.heuristics.mapping.placing.moves import propose
 from streamplan.heuristics.mapping.placing.state import BEST, MISSING, MOVED, STEPS, VALUE, MappingState, overflow, put
 
@@ -21,10 +21,16 @@ def _charge(n: Nets, links: Links, s: MappingState, loads: LoadState, net: int, 
                 s.counters[MISSING] += sign
                 continue
             time_ns = transfer_ns(links, n.size_bytes[net], sender, receiver)
+            way = sender * devices + receiver
+            for at in range(links.route_at[way], links.route_at[way + 1]):
+                gate = links.route[at]
+                loads.load_ns[n.load_count - 1 - gate] += sign * gate_ns(links, n.size_bytes[net], gate)
             if not links.fields[sender, receiver, OVERLAP]:
                 loads.load_ns[receiver] += sign * time_ns
                 staged_ns = max(staged_ns, time_ns)
-            elif links.fields[sender, receiver, EXCLUSIVE]:
+                continue
+            loads.load_ns[sender] += sign * links.fields[sender, receiver, LAUNCH]
+            if links.fields[sender, receiver, EXCLUSIVE]:
                 loads.load_ns[devices * (1 + sender) + receiver] += sign * time_ns
     loads.load_ns[sender] += sign * staged_ns
 

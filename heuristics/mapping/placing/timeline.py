@@ -1,9 +1,12 @@
-"""The makespan of a mapping, as the simulator finds it for `Mapping.to_plan` with the default order of sends."""
+"""The makespan of a mapping, as the simulator finds it for `Mapping.to_plan` with the default order of sends.
+
+Where sends wait for launches or at gates it is an estimate: they take their turns in the order of their sources.
+"""
 
 from streamplan.heuristics.compiled import step
 from streamplan.heuristics.kernels.arrays import NEVER
 from streamplan.heuristics.mapping.placing.arrays import MappingTimes, OpGraph, Units
-from streamplan.heuristics.mapping.placing.links import EXCLUSIVE, EXISTS, Links, transfer_ns
+from streamplan.heuristics.mapping.placing.links import EXCLUSIVE, EXISTS, LATENCY, LAUNCH, Links, gate_ns, transfer_ns
 from streamplan.heuristics.mapping.placing.state import STAMP, MappingState
 
 
@@ -21,6 +24,23 @@ def _list_sends(g: OpGraph, s: MappingState, times: MappingTimes) -> None:
                     times.sends[count, 0], times.sends[count, 1] = g.payload[at], times.where[op]
                     times.sends[count, 2], times.head[source] = times.head[source], count
                     count += 1
+
+
+@step
+def _arrival_ns(links: Links, times: MappingTimes, size_bytes: int, sender: int, receiver: int, ready_ns: int) -> int:
+    """Book a transfer's launch, and its bytes at each gate. It arrives no sooner than the fullest gate lets it."""
+    devices, launch_ns = len(times.free_ns), links.fields[sender, receiver, LAUNCH]
+    launched_ns = ready_ns
+    if launch_ns:
+        launched_ns = max(times.shared_ns[sender] + launch_ns, ready_ns + launch_ns)
+        times.shared_ns[sender] = launched_ns
+    arrival_ns = launched_ns - launch_ns + transfer_ns(links, size_bytes, sender, receiver)
+    latency_ns, way = links.fields[sender, receiver, LATENCY] - launch_ns, sender * devices + receiver
+    for at in range(links.route_at[way], links.route_at[way + 1] if size_bytes else 0):
+        gate = links.route[at]
+        passed_ns = max(times.shared_ns[devices + gate], launched_ns) + gate_ns(links, size_bytes, gate)
+        times.shared_ns[devices + gate], arrival_ns = passed_ns, max(arrival_ns, passed_ns + latency_ns)
+    return int(arrival_ns)
 
 
 @step
@@ -42,8 +62,8 @@ def _send(g: OpGraph, links: Links, s: MappingState, times: MappingTimes, op: in
                     size_bytes += g.size_bytes[g.payload[item]]
     if empty:
         return
-    arrival_ns = max(times.finish_ns[op], times.free_ns[sender, receiver])
-    arrival_ns += transfer_ns(links, size_bytes, sender, receiver)
+    ready_ns = max(times.finish_ns[op], times.free_ns[sender, receiver])
+    arrival_ns = _arrival_ns(links, times, size_bytes, sender, receiver, ready_ns)
     if links.fields[sender, receiver, EXCLUSIVE]:
         times.free_ns[sender, receiver] = arrival_ns
     for at in range(g.pair_at[payload], g.pair_at[payload + 1]):
@@ -63,6 +83,8 @@ def makespan(  # noqa: C901
     for sender in range(len(times.free_ns)):
         for receiver in range(len(times.free_ns)):
             times.free_ns[sender, receiver] = 0
+    for at in range(len(times.shared_ns)):
+        times.shared_ns[at] = 0
     if not g.independent:
         _list_sends(g, s, times)
     turn, last_ns, total_ns = s.counters[STAMP], 0, 0.0

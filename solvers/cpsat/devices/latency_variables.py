@@ -124,5 +124,5 @@ class LatencyVariables:
         times = {self.traffic.transfer_ns(link, [pair]) for link in kinds for pair in self.traffic.payloads}
         for link in kinds:
             if link.exclusive and self.detail is LinkDetail.SHARED_BYTES:
-                times |= {link.latency_ns, *(size // bytes_per_ns(link) for _, size, _ in self.problem.payloads)}
+                times |= {link.fixed_ns, *(size // bytes_per_ns(link) for _, size, _ in self.problem.payloads)}
         return math.gcd(*times.union(*self.problem.duration_ns)) or 1

@@ -45,7 +45,7 @@ def add_byte_interval(v: LatencyVariables, payload: int, sender: int, receiver: 
     stays = ([negated(here), negated(v.on_device[op][receiver])] for op in readers)
     crosses = model.true_unless(name_of("crosses", payload, sender, receiver), stays)
     leaves = v.bytes_leave[payload, receiver]
-    model.add(leaves >= v.end[source] + v.units(link.latency_ns)).only_enforce_if(crosses)
+    model.add(leaves >= v.end[source] + v.units(link.fixed_ns)).only_enforce_if(crosses)
     for op in readers:
         model.add(v.start[op] >= leaves + length).only_enforce_if([here, v.on_device[op][receiver]])
     name = name_of("bytes_hold_link", payload, sender, receiver)
@@ -77,10 +77,10 @@ def add_link_use(v: LatencyVariables, leader: Pair, contents: Terms) -> None:
         if (used := model.true_unless(name_of("takes_link", *index), [[~joins[leader], *map(negated, ends)]])) is False:
             continue
         rate_bytes, rate_ns = bytes_per_ns(link).as_integer_ratio()
-        if rate_bytes * (v.horizon + link.latency_ns) > 2**60:
+        if rate_bytes * (v.horizon + link.fixed_ns) > 2**60:
             raise TooLargeError
         needed = weighted_sum([(size * rate_ns, carried) for size, carried in contents])
-        model.add(rate_bytes * (time - link.latency_ns) >= needed).only_enforce_if(used)
+        model.add(rate_bytes * (time - link.fixed_ns) >= needed).only_enforce_if(used)
         interval = model.new_optional_interval_var(leaves, time, arrives, used, name_of("holds_link", *index))
         v.transfer_intervals[sender, receiver].append(interval)
 

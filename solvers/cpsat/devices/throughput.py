@@ -53,8 +53,8 @@ class ThroughputModel:
         self.assignment.forbid_missing_links()
         self.add_compute_loads(free_units)
         for flow in free_flows:
-            costs_ns = self._link_costs_ns(flow, overlap=False)
-            self.add_link_loads(flow, self._link_costs_ns(flow, overlap=True))
+            costs_ns = self._staging_costs_ns(flow)
+            self.add_passing_loads(flow)
             self.add_receiver_loads(flow, costs_ns)
             self.add_sender_loads(flow, costs_ns)
         self.add_constant_loads(free_units, free_flows)
@@ -70,11 +70,13 @@ class ThroughputModel:
             for device, here in self.on_device[unit].items():
                 self.load_ns[device, device].append((self.rule.problem.work_ns[device][unit], here))
 
-    def add_link_loads(self, flow: int, costs_ns: dict[Resource, int]) -> None:
-        """A payload loads each exclusive link with overlap that it crosses, once however many ops read it there."""
-        for (sender, receiver), cost_ns in costs_ns.items():
-            crosses = self._crosses(name_of("crosses", flow, sender, receiver), flow, [sender], [receiver])
-            self.load_ns[sender, receiver].append((cost_ns, crosses))
+    def add_passing_loads(self, flow: int) -> None:
+        """A payload loads the link, the gates and the sender's launches once for each device that it goes to."""
+        for sender, receiver in self._possible_links(flow):
+            if loads := self.rule.passing_ns(sender, receiver, self.rule.flows[flow][1]):
+                crosses = self._crosses(name_of("crosses", flow, sender, receiver), flow, [sender], [receiver])
+                for resource, cost_ns in loads:
+                    self.load_ns[resource].append((cost_ns, crosses))
 
     def add_receiver_loads(self, flow: int, costs_ns: dict[Resource, int]) -> None:
         """Without overlap, a payload loads each device that receives it, by the cost of the link from its sender."""
@@ -138,18 +140,19 @@ class ThroughputModel:
         self.step_ns = self._step * unit_ns
         return {key: [(min(ns // unit_ns, 2 * peak + 1), c) for ns, c in terms] for key, terms in loads.items()}
 
-    def _link_costs_ns(self, flow: int, overlap: bool) -> dict[Resource, int]:
-        """Return a payload's time on each link with this `overlap` that it may cross, where that causes a load."""
-        source, size, targets = self.rule.flows[flow]
+    def _possible_links(self, flow: int) -> list[Resource]:
+        source, _, targets = self.rule.flows[flow]
         receivers = sorted({device for unit in targets for device in self.on_device[unit]})
+        return [(sender, receiver) for sender in self.on_device[source] for receiver in receivers]
+
+    def _staging_costs_ns(self, flow: int) -> dict[Resource, int]:
+        """Return a payload's time on each link without overlap that it may cross."""
         return {
             (sender, receiver): cost_ns
-            for sender in self.on_device[source]
-            for receiver in receivers
+            for sender, receiver in self._possible_links(flow)
             if (link := self.rule.problem.links[sender][receiver])
-            and link.overlap == overlap
-            and (link.exclusive or not overlap)
-            and (cost_ns := self.rule.transfer_ns(sender, receiver, size))
+            and not link.overlap
+            and (cost_ns := self.rule.transfer_ns(sender, receiver, self.rule.flows[flow][1]))
         }
 
     def _crosses(self, name: str, flow: int, senders: Collection[int], receivers: Collection[int]) -> Condition:

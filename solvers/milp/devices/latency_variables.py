@@ -26,7 +26,7 @@ class LatencyVariables:
         byte_times = [size / bytes_per_ns(link) for link in self.link_kinds for _, size, _ in problem.payloads]
         self.is_rounded = any(time.denominator > 1 for time in byte_times)
         """Whether some transfer's time is rounded up, so that times do not simply add up when transfers are fused."""
-        times = [time for row in problem.duration_ns for time in row] + [link.latency_ns for link in self.link_kinds]
+        times = [time for row in problem.duration_ns for time in row] + [link.fixed_ns for link in self.link_kinds]
         self.scale = scale = RelaxingScale([*times, *([1] if self.is_rounded else map(int, byte_times))], horizon_ns)
         self.horizon = scale.limit(horizon_ns)
 

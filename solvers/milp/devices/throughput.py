@@ -3,12 +3,13 @@
 Its load expressions state `LoadRule` as constraints, so the model of the whole problem is exact.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from streamplan.heuristics.mapping.loads import LoadRule, Resource
 from streamplan.heuristics.mapping.problem import MappingProblem
+from streamplan.models.channels import wire_ns
 from streamplan.models.hardware import Link
 from streamplan.solvers.milp.backend.model import Term, is_constant, is_zero, total
 from streamplan.solvers.milp.backend.scale import RelaxingScale
@@ -25,6 +26,7 @@ class Bundle(NamedTuple):
     targets: tuple[int, ...]
     cost_ns: dict[Link, int]
     """Their time on each kind of link."""
+    sizes: Sequence[int]
 
 
 def bundles_of(rule: LoadRule) -> list[Bundle]:
@@ -33,17 +35,18 @@ def bundles_of(rule: LoadRule) -> list[Bundle]:
         sizes[source, tuple(targets)].append(size)
     kinds = dict.fromkeys(link for links in rule.problem.links for link in links if link)
     return [
-        Bundle(number, *ends, {link: sum(map(link.transfer_ns, own)) for link in kinds})
+        Bundle(number, *ends, {link: sum(map(link.transfer_ns, own)) for link in kinds}, own)
         for number, (ends, own) in enumerate(sizes.items())
     ]
 
 
 def throughput_rows(problem: MappingProblem, bundles: Sequence[Bundle]) -> int:
     """Estimate the rows of the whole model."""
-    per_target = sum(
-        2 * len(_without_overlap(links)) + sum(bool(link and link.overlap and link.exclusive) for link in links) + 1
-        for links in problem.links
-    )
+
+    def bears_load(link: Link | None) -> bool:
+        return link is not None and (problem.sends_can_wait or (link.overlap and link.exclusive))
+
+    per_target = sum(2 * len(_without_overlap(links)) + sum(map(bears_load, links)) + 1 for links in problem.links)
     return per_target * sum(len(bundle.targets) for bundle in bundles) + len(problem.units) * len(problem.devices)
 
 
@@ -56,7 +59,15 @@ class ThroughputModel:
         self._work_ns = [
             {device: rule.problem.work_ns[device][unit] for device in on} for unit, on in enumerate(self.on_device)
         ]
-        times = [*(own.values() for own in self._work_ns), *(bundle.cost_ns.values() for bundle in bundles)]
+        times: list[Iterable[int]] = [
+            *(own.values() for own in self._work_ns),
+            *(bundle.cost_ns.values() for bundle in bundles),
+        ]
+        self._rule = rule
+        if rule.problem.sends_can_wait:
+            kinds = [*{link.launch_ns for row in self.links for link in row if link}]
+            rates, sizes = {gate.bandwidth_gb_s for gate in rule.problem.gates}, {size for _, size, _ in rule.flows}
+            times += [kinds, [wire_ns(size, rate) for size in sizes for rate in rates]]
         self.scale = RelaxingScale((time for some in times for time in some), horizon_ns)
         self._outgoing = [_without_overlap(links) for links in self.links]
         self._incoming = [_without_overlap(links) for links in zip(*self.links, strict=True)]
@@ -69,7 +80,7 @@ class ThroughputModel:
         for bundle in bundles:
             for sender in self.on_device[bundle.source]:
                 self.add_sender_load(bundle, sender)
-                self.add_link_loads(bundle, sender)
+                self.add_passing_loads(bundle, sender)
             self.add_receiver_loads(bundle)
         self.add_period(horizon_ns)
 
@@ -93,11 +104,16 @@ class ThroughputModel:
         elif costs:
             self.load[sender, sender].append(max(costs))
 
-    def add_link_loads(self, bundle: Bundle, sender: int) -> None:
-        """A payload loads each exclusive link with overlap that it crosses, once however many ops read it there."""
-        for receiver, link in enumerate(self.links[sender]):
-            if link and link.overlap and link.exclusive and (cost := self.scale(bundle.cost_ns[link])):
-                self.load[sender, receiver].append(cost * self._crosses("crosses", bundle, [sender], [receiver]))
+    def add_passing_loads(self, bundle: Bundle, sender: int) -> None:
+        """A payload loads the link, the gates and the sender's launches once for each device that it goes to."""
+        for receiver in range(len(self.links)):
+            load_ns: Counter[Resource] = Counter()
+            for size in bundle.sizes:
+                load_ns.update(dict(self._rule.passing_ns(sender, receiver, size)))
+            if costs := {resource: cost for resource, time_ns in load_ns.items() if (cost := self.scale(time_ns))}:
+                crosses = self._crosses("crosses", bundle, [sender], [receiver])
+                for resource, cost in costs.items():
+                    self.load[resource].append(cost * crosses)
 
     def add_receiver_loads(self, bundle: Bundle) -> None:
         """Without overlap, a payload loads each device that receives it, by the cost of the link from its sender."""

@@ -56,7 +56,7 @@ def add_duration(v: LatencyVariables, leader: Pair, contents: dict[int, Term]) -
         takes = _takes_link(v, leader, kind)
         exclusive += [takes] if link.exclusive else []
         parts = [(float(v.problem.payloads[at].size_bytes / bytes_per_ns(link)), on) for at, on in contents.items()]
-        parts = [(min(time_ns, v.scale.max_ns), on) for time_ns, on in [(link.latency_ns, 1), *parts]]
+        parts = [(min(time_ns, v.scale.max_ns), on) for time_ns, on in [(link.fixed_ns, 1), *parts]]
         model.add(duration >= total(v.scale(time_ns) * (on + takes - 1) for time_ns, on in parts))
         # The leader's own payloads, rounded up. Redundant where the rounding is modelled.
         model.add(duration >= v.scale(v.traffic.transfer_ns(link, [leader])) * takes)

@@ -83,7 +83,10 @@ def test_the_command_builds_hardware_from_a_table(cli):
 
 def test_two_servers_print_as_two_rows_of_links(cli):
     rows = [line.split() for line in cli("hardware", "ascend-910b-2x8").stdout.splitlines() if line.startswith("from")]
-    assert rows == [["from", "0-7", "28", "(0.5)", "25", "(1.5)"], ["from", "8-15", "25", "(1.5)", "28", "(0.5)"]]
+    assert rows == [
+        ["from", "0-7", "19.6", "(0.5)", "17.5", "(1.5)"],
+        ["from", "8-15", "17.5", "(1.5)", "19.6", "(0.5)"],
+    ]
 
 
 CASES = Path(__file__).parents[2] / "cases"

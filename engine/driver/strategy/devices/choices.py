@@ -24,7 +24,7 @@ def device_choices(problem: MappingProblem, count: int) -> tuple[list[tuple[int,
 
     def link_rank(chosen: Sequence[int]) -> tuple[float, int]:
         links = [link for ends in permutations(chosen, 2) if (link := hardware.link_between(*ends))]
-        return -sum(link.bandwidth_gb_s or 0 for link in links), sum(link.latency_ns for link in links)
+        return -sum(link.bandwidth_gb_s or 0 for link in links), sum(link.fixed_ns for link in links)
 
     classes.sort(key=lambda kind: (-speed(kind[0]), -room(kind[0])))
     sets = [tuple(sorted(fixed + some)) for some in islice(_draws(classes, min(count, len(ids)) - len(fixed)), 500)]
