@@ -10,13 +10,13 @@ def require_windows(execution: Execution, timeline: Timeline) -> None:
     """Refuse a plan in which an op queues, naming the first window that overflows."""
     if not timeline.queued_ns:
         return
-    placement, ready, start = execution.placement, timeline.ready_ns, timeline.start_ns
+    placement, ready, start, finish = execution.placement, timeline.ready_ns, timeline.start_ns, timeline.finish_ns
+    if placement.hardware.shared_pools:
+        _refuse_short_start(execution, timeline)
     now, late = min((ready[op], op) for op in range(execution.op_count) if start[op] > ready[op])
     device = placement.device_of[late]
     running = [
-        op
-        for op in range(execution.op_count)
-        if placement.device_of[op] == device and start[op] <= now < timeline.finish_ns[op]
+        op for op in range(execution.op_count) if placement.device_of[op] == device and start[op] <= now < finish[op]
     ]
     for pool in placement.demand[late]:
         holders = [op for op in [*running, late] if pool in placement.demand[op]]
@@ -27,6 +27,27 @@ def require_windows(execution: Execution, timeline: Timeline) -> None:
                 f"pool {quote(pool)} of device {device} overflows from {show_us(now)} to {show_us(start[late])}: "
                 f"{names} demand {wanted} of {size}, so {placement.name(late)} queues"
             )
+
+
+def _refuse_short_start(execution: Execution, timeline: Timeline) -> None:
+    """Refuse the first op that starts on fewer units of a shared pool than it demands."""
+    placement = execution.placement
+    for pool in placement.hardware.shared_pools:
+        holders = [op for op, demand in enumerate(placement.demand) if pool in demand]
+        changes = [(timeline.start_ns[op], True, op) for op in holders]
+        running: dict[int, dict[int, int]] = {device: {} for device in placement.streams_on}
+        for now, starts, op in sorted(changes + [(timeline.finish_ns[op], False, op) for op in holders]):
+            held = running[device := placement.device_of[op]]
+            if not starts:
+                del held[op]
+                continue
+            held[op] = placement.demand[op][pool]
+            if (wanted := sum(held.values())) > (size := placement.hardware.resources_on(device)[pool]):
+                names = listing([placement.graph.ops[other].name for other in held])
+                raise InvalidPlanError(
+                    f"pool {quote(pool)} of device {device} overflows at {show_us(now)}: "
+                    f"{names} demand {wanted} of {size}, so one starts on fewer than it demands"
+                )
 
 
 def require_strict(execution: Execution) -> None:

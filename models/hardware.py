@@ -15,6 +15,8 @@ from streamplan.models.errors import InputError, quote
 from streamplan.models.limits import MAX_DEVICE_NUMBER, MAX_DEVICES, MAX_DURATION_NS, MAX_UNITS
 from streamplan.models.values import EMPTY, count, counts, positive, settle
 
+SLOWDOWN_SCALE = 1000
+
 
 @dataclass(frozen=True, slots=True)
 class Link:
@@ -96,6 +98,10 @@ class Hardware:
     """The host's time to launch an op that does not give its own."""
     captured: bool = False
     """The graph is launched as a whole, so the host's launches and waits cost nothing."""
+    overlap_slowdown: float = 0.0
+    """While n ops run on a device, all on it takes 1 + (n - 1) times this as long. It counts in thousandths."""
+    shared_pools: Sequence[str] = ()
+    """An op starts on as few as one free unit of these pools, and runs more slowly until it has its demand."""
 
     channels: Sequence[Channel] = ()
     devices_per_node: int | None = None
@@ -106,6 +112,7 @@ class Hardware:
         settle(self, **{name: immutabledict(getattr(self, name)) for name in ("links", "devices", "sources")})
         for name in ("event_latency_ns", "event_wait_ns", "stream_overhead_ns", "kernel_gap_ns", "launch_ns"):
             count(getattr(self, name), name, most=MAX_DURATION_NS)
+        self._settle_overlap()
         for name, least in (("max_streams", 1), ("max_events", 0), ("memory_bytes", 0), ("device_count", 1)):
             if getattr(self, name) is not None:
                 count(getattr(self, name), name, least)
@@ -129,6 +136,20 @@ class Hardware:
     def node_of(self, device: int) -> int:
         """Number the node, or server, that holds a device."""
         return device // self.devices_per_node if self.devices_per_node else 0
+
+    def _settle_overlap(self) -> None:
+        if not 0 <= self.overlap_slowdown <= 1:
+            raise InputError(f"overlap_slowdown is {self.overlap_slowdown}; give a share from 0 to 1, such as 0.15")
+        settle(self, shared_pools=tuple(self.shared_pools), overlap_slowdown=self.scaled_slowdown / SLOWDOWN_SCALE)
+        pools = {*self.resources, *(pool for device in self.devices.values() for pool in device.resources)}
+        for pool in self.shared_pools:
+            if pool not in pools:
+                raise InputError(f"shared_pools names {quote(pool)}, which is not in resources; add it, or drop it")
+
+    @property
+    def scaled_slowdown(self) -> int:
+        """The slow-down in whole thousandths."""
+        return round(self.overlap_slowdown * SLOWDOWN_SCALE)
 
     def has_device(self, device: int) -> bool:
         """Whether the device exists. Without a `device_count`, every number is one."""

@@ -4,10 +4,11 @@ import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from streamplan.models.execution import Execution
+from streamplan.models.overlap import Overlapping, slowed
 from streamplan.models.sends import SendQueue
+from streamplan.models.times import Policy, Times
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,20 +20,6 @@ class Timeline:
     finish_ns: Sequence[int]
     makespan_ns: int
     queued_ns: int
-
-
-class Policy(Protocol):
-    """A scheduler that decides at run time, which no plan can express."""
-
-    @property
-    def head_start_ns(self) -> Sequence[int]:
-        """Each op's priority, as a time: it queues as if it had been ready this much earlier."""
-
-    def duration_ns(self, op: int, finish_ns: Sequence[int]) -> int:
-        """Decide an op's duration when it becomes ready; 0 skips it.
-
-        It is called once for each op. `finish_ns` is still 0 for the tasks that have not begun.
-        """
 
 
 _Demand = tuple[tuple[str, int], ...]
@@ -75,8 +62,31 @@ class _Cores:
             yield op
 
 
-def replay(execution: Execution, only: Collection[int] | None = None, policy: Policy | None = None) -> Timeline:  # noqa: C901
-    """Simulate the plan. With `only`, run just those tasks, as if all others had finished at time 0.
+def replay(execution: Execution, only: Collection[int] | None = None, policy: Policy | None = None) -> Timeline:
+    """Simulate the plan. With `only`, run just those tasks, as if all others had finished at time 0."""
+    placement = execution.placement
+    ready, start, finish, lost_ns = _times(execution, only, policy)
+    used = placement.streams_on.values() if only is None else [len({placement.stream_of[op] for op in only})]
+    overhead = placement.hardware.stream_overhead_ns * (max(used, default=1) - 1)
+    queued_ns = sum(start) - sum(ready) if only is None else sum(start[task] - ready[task] for task in only)
+    return Timeline(ready, start, finish, max(finish, default=0) + overhead, queued_ns + lost_ns)
+
+
+def _times(execution: Execution, only: Collection[int] | None, policy: Policy | None) -> Times:
+    """Use the quick loop wherever it gives the right times."""
+    hardware, streams_on = execution.placement.hardware, execution.placement.streams_on
+    if not (hardware.scaled_slowdown or hardware.shared_pools) or max(streams_on.values(), default=1) == 1:
+        return _plain_times(execution, only, policy)
+    keeps_real_time = execution.launches or len(streams_on) > 1
+    if policy is None and not (hardware.scaled_slowdown and keeps_real_time):
+        times = _plain_times(execution, only, None)
+        if not hardware.shared_pools or times.start == times.ready:
+            return slowed(times, hardware.scaled_slowdown) if hardware.scaled_slowdown else times
+    return Overlapping(execution, only, policy).run()
+
+
+def _plain_times(execution: Execution, only: Collection[int] | None, policy: Policy | None) -> Times:  # noqa: C901
+    """Simulate ops that wait for their whole demand, and do not slow each other.
 
     At each instant it handles every task that ends or becomes ready, and then gives the free cores to queued ops.
     It is one loop because every candidate plan passes through it, and calls for each task would slow that down.
@@ -174,7 +184,4 @@ def replay(execution: Execution, only: Collection[int] | None = None, policy: Po
                 for task in device.admit():
                     begin(task, now)
 
-    used = placement.streams_on.values() if only is None else [len({stream_of[op] for op in only})]
-    overhead = hardware.stream_overhead_ns * (max(used, default=1) - 1)
-    queued_ns = sum(start) - sum(ready) if only is None else sum(start[task] - ready[task] for task in only)
-    return Timeline(ready, start, finish, max(finish, default=0) + overhead, queued_ns)
+    return Times(ready, start, finish)

@@ -138,6 +138,8 @@ class HardwareJson(TypedDict, total=False):
     kernel_gap_us: Microseconds
     launch_us: Microseconds
     captured: bool
+    overlap_slowdown: float
+    shared_pools: Items[str]
     max_streams: Natural | None
     max_events: Whole | None
     memory_bytes: Whole | None
@@ -227,6 +229,8 @@ def hardware_to_json(hardware: Hardware) -> dict[str, Any]:
         "kernel_gap_ns": hardware.kernel_gap_ns or None,
         "launch_ns": hardware.launch_ns or None,
         "captured": hardware.captured or None,
+        "overlap_slowdown": hardware.overlap_slowdown or None,
+        "shared_pools": list(hardware.shared_pools) or None,
         "max_streams": hardware.max_streams,
         "max_events": hardware.max_events,
         "memory_bytes": hardware.memory_bytes,
