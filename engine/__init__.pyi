@@ -4,6 +4,8 @@ from .analysis.drift import Drift as Drift
 from .analysis.explanation import Explanation as Explanation
 from .analysis.explanation.finding import Finding as Finding
 from .analysis.inspection import Inspection as Inspection
+from .analysis.replay import Replay as Replay
+from .analysis.replay import ReplayedStep as ReplayedStep
 from .api.check import check as check
 from .api.compare import compare as compare
 from .api.drawn import drawn as drawn
@@ -12,6 +14,7 @@ from .api.export import Export as Export
 from .api.export import export as export
 from .api.inspect import inspect as inspect
 from .api.rebalance import rebalance as rebalance
+from .api.replay import replay as replay
 from .api.report import report as report
 from .api.save import save as save
 from .api.solve import solve as solve

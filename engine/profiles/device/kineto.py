@@ -243,6 +243,9 @@ class _Collector:
         elif category.endswith(("runtime", "_driver")):
             if (correlation := _number(args.get("correlation"))) is not None:
                 trace.runtime_calls.setdefault(correlation, self._call(event, correlation))
+        elif "aclrtSynchronize" in event.name:
+            number = self.arrows.setdefault(f"sync {event.thread} {event.start_ns}", len(self.arrows) + 1)
+            trace.runtime_calls[number] = self._call(event, number)
         elif category == "cuda_sync":
             trace.syncs.append(_sync_record(event))
         elif category == "node":

@@ -1,0 +1,1 @@
+"""Rebuilds the steps of a recording as graphs and plans."""
