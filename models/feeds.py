@@ -161,7 +161,7 @@ class Feeds:
 
         A stage's submit time has its launch and the gap, which would otherwise also delay the arrivals.
         """
-        free = replace(self.hardware, kernel_gap_ns=0, launch_ns=0)
+        free = replace(self.hardware.without_overlap_rules(), kernel_gap_ns=0, launch_ns=0)
         return replace(free, resources=self.pools, max_streams=None, max_events=None)
 
     def demand_of(self, one: FeedClass, demand: Mapping[str, int]) -> Mapping[str, int]:

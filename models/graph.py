@@ -60,6 +60,8 @@ class Graph:
     """If it was read from a GE dump: the stage of compilation that the dump is from."""
     model_format: str | None = field(default=None, compare=False)
     """`ONNX` or `PyTorch`, if it was read from such a model. A graph file does not keep it."""
+    host_bound_ns: int | None = field(default=None, compare=False)
+    """The measured step of its profile, if the device waited for the host there. A graph file does not keep it."""
     by_nodes: "Graph | None" = field(default=None, init=False, compare=False)
     """If a profile made the ops its kernels: the model's nodes, as it times them. No copy or file keeps this."""
 

@@ -191,6 +191,10 @@ class Hardware:
         """The same hardware for a captured graph. It is unchanged if neither it nor the graph has launch costs."""
         return replace(self, captured=True) if self.launch_ns or has_host else self
 
+    def without_overlap_rules(self) -> "Hardware":
+        """The same hardware, on which an op takes its own time whatever runs beside it."""
+        return replace(self, overlap_slowdown=0, shared_pools=())
+
     def duration_on(self, device: int, duration_ns: int) -> int:
         if device not in self.devices:
             return duration_ns

@@ -62,7 +62,7 @@ class Spread:
 
 @dataclass(frozen=True, slots=True)
 class Capture:
-    """What capturing the graph is worth, where the host's launches hold an eager run back. All times are simulated."""
+    """What capturing the graph is worth, where the host's launches hold an eager run back."""
 
     eager_ns: int
     """One stream, launched op by op."""
@@ -74,6 +74,8 @@ class Capture:
     """That plan's."""
     assumed: bool
     """The result's own plan and figures are of the captured graph. Otherwise they are of an eager run."""
+    measured: bool = False
+    """`eager_ns` is the step of the graph's profile. All else is simulated."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import click
 from benchmark_peers import pyjobshop_us
-from benchmark_suites import SUITES, Case
+from benchmark_suites import SUITES, Case, with_rules_of
 
 import streamplan
 
@@ -38,7 +38,8 @@ class Outcome(NamedTuple):
 
 def solve(case: Case, options: dict[str, Any], judge: str | None) -> Outcome:
     graph = streamplan.load_graph(case.graph, hardware=case.hardware)
-    serial_ns, improved = sum(op.duration_ns for op in graph.ops), []
+    serial_ns, improved = sum(op.duration_ns + graph.hardware.kernel_gap_ns for op in graph.ops if op.duration_ns), []
+    serial_ns -= graph.hardware.kernel_gap_ns
 
     def watch(now: streamplan.Progress) -> None:
         if now.best_ns is not None and now.best_ns < serial_ns:
@@ -106,9 +107,19 @@ def summarise(results: list[tuple[Case, Outcome]]) -> None:
     "--pyjobshop", is_flag=True, help="Also run PyJobShop (the `bench` extra) on the j30, j60 and j120 suites."
 )
 @click.option("--only", default="", help="Only the cases whose name matches this regular expression.")
+@click.option("--rules", metavar="PRESET", help="Add its gap, host and overlap rules to a one-device suite's hardware.")
 def main(
-    bench: Path, suites: list[str], judge: str | None, limits: list[float], seeds: list[int], pyjobshop: bool, only: str
+    bench: Path,
+    suites: list[str],
+    judge: str | None,
+    limits: list[float],
+    seeds: list[int],
+    pyjobshop: bool,
+    only: str,
+    rules: str | None,
 ) -> None:
+    if rules and (judge or pyjobshop):
+        raise click.UsageError("only our simulator knows these rules; leave out --judge and --pyjobshop")
     # This loads the planners, which each process then inherits.
     for options in ({}, {"order": "fixed"}, {"devices": 2}, {"devices": 2, "objective": "throughput"}):
         streamplan.solve(Path(__file__).parents[1] / "docs/examples/towers.json", work_limit=20, **options)
@@ -116,7 +127,8 @@ def main(
         for suite, limit in product(suites, limits):
             print(f"{suite}, {limit:g} s", flush=True)
             results = []
-            for case, seed in product((case for case in SUITES[suite](bench) if re.search(only, case.name)), seeds):
+            cases = (case for case in SUITES[suite](bench) if re.search(only, case.name))
+            for case, seed in product((with_rules_of(rules, case) if rules else case for case in cases), seeds):
                 outcome = pool.apply(solve, (case, case.options | {"time_limit_s": limit, "seed": seed}, judge))
                 if pyjobshop and Path(case.graph).parent.name == "rcpsp":
                     peer_us = pool.apply(

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ GE = "ge-load-balance", "ge-main-stream", "ge-weighted"
 class Case:
     name: str
     graph: Path | str
-    hardware: Path | str
+    hardware: Path | str | streamplan.Hardware
     options: dict[str, Any]
     references: dict[str, float] = field(default_factory=dict)
     """Others' values in microseconds, by their column in answers.csv."""
@@ -59,11 +59,29 @@ def _kernels(bench: Path) -> Iterator[Case]:
     return (Case(file.stem, file, hardware, {}) for file in sorted(hardware.parent.glob("*.json")) if file != hardware)
 
 
+def _best_us(graph: streamplan.Graph, methods: tuple[str, ...], **options: Any) -> float:
+    plans = [streamplan.solve(graph, method=method, work_limit=1000, noise=0, **options) for method in methods]
+    return min(plan.result.makespan_ns for plan in plans) / 1000
+
+
+def with_rules_of(preset: str, case: Case) -> Case:
+    """The case with a preset's gap, host and overlap rules added to its hardware.
+
+    Others' figures are for the plain rules, so the references become our baselines, which the simulator scores alike.
+    """
+    rules, own = streamplan.load_hardware(preset), streamplan.load_hardware(case.hardware)
+    fields = {name: getattr(rules, name) for name in ("kernel_gap_ns", "launch_ns", "captured", "overlap_slowdown")}
+    cores = [pool for pool in own.resources if rules.shared_pools and pool in (*rules.shared_pools, "aic", "aiv")]
+    hardware = replace(own, shared_pools=cores, **fields)
+    graph = streamplan.load_graph(case.graph, hardware=hardware)
+    peers = {"ge": GE, "apex": ("apex",), "opara": ("opara",), "heft": ("heft",)}
+    references = {f"{peer}_us": _best_us(graph, methods, core_limits=False) for peer, methods in peers.items()}
+    return replace(case, hardware=hardware, references=references, attained=None)
+
+
 def _against_ge(name: str, graph: Path | str, hardware: Path | str) -> Case:
     """A case whose reference is the best of GE's three strategies, as our baselines run them with no limit on time."""
-    loaded = streamplan.load_graph(graph, hardware=hardware)
-    plans = [streamplan.solve(loaded, method=method, work_limit=1000, noise=0) for method in GE]
-    return Case(name, graph, hardware, {}, {"ge_us": min(plan.result.makespan_ns for plan in plans) / 1000})
+    return Case(name, graph, hardware, {}, {"ge_us": _best_us(streamplan.load_graph(graph, hardware=hardware), GE)})
 
 
 def _measured(bench: Path) -> Iterator[Case]:

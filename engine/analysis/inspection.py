@@ -15,11 +15,7 @@ from streamplan.models.errors import StreamplanWarning
 from streamplan.models.hardware import Hardware
 from streamplan.profiles.device.queueing import queued_rows
 from streamplan.profiles.device.tasks import HOST, TRANSFER, Tasks
-from streamplan.profiles.device.typical import steps_of
-
-HOST_BOUND_SHARE = 0.2
-LONG_GAP_NS = 10_000
-"""Between two tasks that are already on the device the gap is under a microsecond or two."""
+from streamplan.profiles.device.typical import HOST_BOUND_SHARE, LONG_GAP_NS, steps_of
 
 Ints = NDArray[np.int64]
 

@@ -57,6 +57,7 @@ class _CaptureJson(TypedDict):
     planned_us: Microseconds
     streams: Whole
     assumed: bool
+    measured: bool
 
 
 class _MergeJson(TypedDict, total=False):

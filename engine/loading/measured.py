@@ -67,7 +67,7 @@ def with_device_profiles(
         tasks = read_for(graph, Path(path)) or read_tasks(path, progress)
         steps[path] = typical_step(tasks, pools_of(tasks, hardware or graph.hardware))
     hardware = _hardware_of(paths[0], steps[paths[0]], hardware or graph.hardware)
-    graph = for_hardware(graph, hardware)
+    graph = replace(for_hardware(graph, hardware), host_bound_ns=steps[paths[0]].host_bound_ns)
     if (kernels := compiled_graph(graph, steps, hardware)) is None:
         return with_measurements(graph, steps, hardware, force)
     for path, step in steps.items():

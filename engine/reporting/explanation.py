@@ -20,6 +20,7 @@ RUNGS = {
     "core_limits": ("contention: core limits", "+ the slower modes"),
     "capacity_waits": ("contention: waits for cores", "+ the events that keep capacity"),
     "queueing": ("contention: queueing", "+ pools of their real size"),
+    "slowdown": ("contention: slow-down", "+ ops that overlap slow each other"),
     "stream_management": ("stream management", "+ each extra stream's overhead"),
 }
 PARTS = {
@@ -29,6 +30,7 @@ PARTS = {
     "transfer": "transfers",
     "gaps": "gaps between kernels",
     "host": "waiting for the host's launches",
+    "sharing": "slowed by sharing the device",
     "events": "event latency and waits",
     "streams": "overhead of extra streams",
 }

@@ -81,11 +81,12 @@ def notes(result: Result) -> list[str]:
 def capture_advice(capture: Capture) -> list[str]:
     """Say that capturing the graph comes before streams, and what each is worth."""
     eager_ns, one_ns, planned_ns = capture.eager_ns, capture.one_stream_ns, capture.planned_ns
+    eager, basis = ("as measured", "the captured times are") if capture.measured else ("eager on one stream", "all")
     streams = f"and {show_us(planned_ns)} with the best plan found ({speed_up(one_ns, planned_ns)} more)"
     return [
-        f"An eager run is host-bound, so capture the graph first: {show_us(eager_ns)} eager on one stream, "
+        f"An eager run is host-bound, so capture the graph first: {show_us(eager_ns)} {eager}, "
         f"{show_us(one_ns)} captured ({speed_up(eager_ns, one_ns)}), "
-        f"{streams if planned_ns < one_ns else 'and no plan that was found adds to that'}; all simulated.",
+        f"{streams if planned_ns < one_ns else 'and no plan that was found adds to that'}; {basis} simulated.",
         "The plan and its figures are for the captured graph."
         if capture.assumed
         else 'This plan is for the eager run. For the captured one, put "captured": true in the hardware file.',

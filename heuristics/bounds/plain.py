@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from streamplan.heuristics.structure.blocks import blocks
+from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import NO_LABEL, NO_OP, Launch, Problem
+from streamplan.models.hardware import SLOWDOWN_SCALE
 
 
 class StreamBounds:
@@ -46,6 +48,7 @@ class StreamBounds:
         problem, grain = self.problem, self.problem.grain_ns
         launched_ns = max((head_ns - (-work_ns // streams) for head_ns, work_ns in self._launched), default=0)
         end_ns = -(-max(self.cuts_ns + self._blocks_ns[useful], self.path_ns, launched_ns) // grain) * grain
+        end_ns = slowed_ns(problem, end_ns)
         if streams > 1 or problem.order == "free" or any(problem.least_ns[-1:]):
             end_ns -= problem.last_gap_ns
         return end_ns + problem.hardware.stream_overhead_ns * (streams - 1)
@@ -62,6 +65,19 @@ class StreamBounds:
                 break
             best = min(best, self.on_exactly(streams))
         return best
+
+
+def slowed_ns(problem: Problem, end_ns: int) -> int:
+    """Raise a bound on the last end by the slow-down. To end that soon, the rest of the work must overlap."""
+    slowdown = problem.hardware.scaled_slowdown * problem.is_exact
+    return end_ns + (slowdown and slowdown * max(0, _in_turn_ns(problem) - end_ns) // SLOWDOWN_SCALE)
+
+
+@per_problem
+def _in_turn_ns(problem: Problem) -> int:
+    """The least time in which no two kernels overlap. Other streams can hide all gaps but the last of each block."""
+    kernels = (sum(problem.kernel_ns(problem.least_ns[op]) for op in block) for block in blocks(problem))
+    return sum(work_ns + problem.gap_ns for work_ns in kernels if work_ns)
 
 
 def resource_bound_ns(problem: Problem, ops: Sequence[int]) -> int:

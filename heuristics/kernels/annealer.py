@@ -11,8 +11,9 @@ import numpy as np
 
 from streamplan.heuristics.compiled import kernel, step
 from streamplan.heuristics.kernels.arrays import DecoderState, Genome, Ints, Tables, flattened
-from streamplan.heuristics.kernels.decoder import decode, makespan
+from streamplan.heuristics.kernels.decoder import decode, makespan, slowdown_ns
 from streamplan.heuristics.kernels.moves import draw, draw_exponential, mutate, new_rng, restore, save
+from streamplan.models.hardware import SLOWDOWN_SCALE
 
 
 class Settings(NamedTuple):
@@ -49,7 +50,8 @@ class AnnealerState(NamedTuple):
     beyond: Ints
     """[op]: the longest path from its finish to the end that goes straight over the horizon."""
     totals: Ints
-    """[position]: of the ops before it, (the longest path over the horizon, the sum of finishes, the events)."""
+    """[position]: of the ops before it, (the longest path over the horizon, the sum of finishes, the events, the
+    sum of durations)."""
     best: Ints
     """The best whole genome met, in the form of `undo`."""
     best_value: Ints
@@ -58,7 +60,7 @@ class AnnealerState(NamedTuple):
 
 def new_annealer_state(after: Sequence[Sequence[int]], seed: int) -> AnnealerState:
     size, rows = len(after), len(after) + 1
-    shapes = (size, 4), rows, size, rows, size, (rows, 3), (size, 4), 2
+    shapes = (size, 4), rows, size, rows, size, (rows, 4), (size, 4), 2
     return AnnealerState(*flattened(after), new_rng(seed), *(np.zeros(shape, np.int64) for shape in shapes))
 
 
@@ -94,20 +96,33 @@ def _price_beyond(t: Tables, g: Genome, a: AnnealerState, begin: int, horizon: i
 
 
 @step
+def _add_to_totals(s: DecoderState, a: AnnealerState, position: int, op: int) -> None:
+    a.totals[position + 1, 1] = a.totals[position, 1] + s.finish[op]
+    a.totals[position + 1, 2] = a.totals[position, 2] + s.wait_count[op]
+    a.totals[position + 1, 3] = a.totals[position, 3] + s.finish[op] - s.start[op]
+
+
+@step
 def _price(t: Tables, g: Genome, s: DecoderState, a: AnnealerState, p: Settings, begin: int, horizon: int) -> float:
-    """The annealing energy of the decoded genome. Only the positions from `begin` on have changed."""
+    """The annealing energy of the decoded genome. Only the positions from `begin` on have changed.
+
+    With a slow-down s, a device that is never idle takes (1 - s) x its own makespan + s x all durations. So where the
+    window does not see the whole graph, durations have the price s / (1 - s).
+    """
     for position in range(begin, horizon):
         op = g.order[position]
         a.totals[position + 1, 0] = max(a.totals[position, 0], s.finish[op] + a.beyond[op])
-        a.totals[position + 1, 1] = a.totals[position, 1] + s.finish[op]
-        a.totals[position + 1, 2] = a.totals[position, 2] + s.wait_count[op]
+        _add_to_totals(s, a, position, op)
     events = a.totals[horizon, 2] + a.old_waits[horizon]
     margin = min(p.margin, horizon)
     pace = (a.totals[horizon, 1] - a.totals[horizon - margin, 1]) / margin
     price = p.event_price * events + p.excess_price * max(0, events - t.max_events)
+    is_whole = len(g.order) <= p.window + p.reach + p.margin
+    if t.slowdown and not is_whole:
+        price += t.slowdown / max(SLOWDOWN_SCALE / 10, SLOWDOWN_SCALE - t.slowdown) * a.totals[horizon, 3]
     if horizon < len(g.order):
         return float(price + (1 - p.finish_weight) * a.totals[horizon, 0] + p.finish_weight * pace)
-    value = makespan(t, s)
+    value = makespan(t, s) + (slowdown_ns(t, s) if t.slowdown and is_whole else 0)
     if events <= t.max_events and (value, events) < (a.best_value[0], a.best_value[1]):
         a.best_value[0], a.best_value[1] = value, events
         save(g, a.best, 0, horizon)
@@ -145,6 +160,5 @@ def anneal(t: Tables, g: Genome, s: DecoderState, a: AnnealerState, p: Settings,
                 restore(g, a.undo, position, stop)
         work += decode(t, g, s, stale, last)
         for position in range(first, last):
-            a.totals[position + 1, 1] = a.totals[position, 1] + s.finish[g.order[position]]
-            a.totals[position + 1, 2] = a.totals[position, 2] + s.wait_count[g.order[position]]
+            _add_to_totals(s, a, position, g.order[position])
     return work

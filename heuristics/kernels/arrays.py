@@ -48,6 +48,8 @@ class Tables(NamedTuple):
     gap: int
     """The end of each `duration` above 0, in which the op holds no cores."""
     spared_gap: int
+    slowdown: int
+    """In thousandths."""
     latency: int
     wait: int
     overhead: int
@@ -99,8 +101,9 @@ class DecoderState(NamedTuple):
     """One number: when the host has launched the op under trial."""
     needs: Ints
     trial: Ints
+    last: Ints
     nearby: Ints
-    """These three are scratch space."""
+    """These four are scratch space."""
 
 
 def zeros(*shape: int) -> Ints:
@@ -145,6 +148,7 @@ def tables_of(problem: Problem) -> Tables:
         labels=problem.label_count,
         gap=problem.gap_ns,
         spared_gap=problem.spared_gap_ns,
+        slowdown=hardware.scaled_slowdown,
         latency=hardware.event_latency_ns,
         wait=hardware.event_wait_ns,
         overhead=hardware.stream_overhead_ns,
@@ -174,5 +178,6 @@ def new_state(tables: Tables, streams: int) -> DecoderState:
         launched=zeros(1),
         needs=zeros(streams),
         trial=zeros(streams + 1),
+        last=zeros(streams),
         nearby=zeros(streams * (LOOK_BACK + 1)),
     )

@@ -6,6 +6,7 @@ The result has no implied event, because every path into an op is known when the
 from streamplan.heuristics.compiled import kernel, step
 from streamplan.heuristics.kernels.arrays import AUTO, NEVER, QUEUE, STRICT, DecoderState, Genome, Ints, Tables
 from streamplan.heuristics.kernels.cores import best_blocker, collect_nearby, earliest_fit, may_queue, order_strictly
+from streamplan.heuristics.kernels.overlap import stretch
 from streamplan.heuristics.kernels.waits import add_wait, collect_needs, data_waits, ready_with
 
 
@@ -123,8 +124,17 @@ def decode(t: Tables, g: Genome, s: DecoderState, begin: int, end: int) -> int:
     return work
 
 
+@kernel
+def slowdown_ns(t: Tables, s: DecoderState) -> int:
+    """What the overlap of the placed ops adds to the makespan."""
+    for stream in range(len(s.tail)):
+        s.last[stream] = s.tail[stream]
+    return stretch(t, s.last, s.previous, s.start, s.finish)
+
+
 @step
 def makespan(t: Tables, s: DecoderState) -> int:
+    """The makespan before any slow-down."""
     end, used = 0, 0
     for tail in s.tail:
         end, used = max(end, s.start[tail], s.finish[tail] - t.spared_gap), used + (tail >= 0)

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamplan.heuristics.compiled import kernel, step
 from streamplan.heuristics.kernels.arrays import NEVER, Ints, Tables
+from streamplan.heuristics.kernels.overlap import stretch
 
 
 class QueueState(NamedTuple):
@@ -21,9 +22,13 @@ class QueueState(NamedTuple):
     waits: Ints
     following: Ints
     """[op]: the next op on its stream, or -1."""
+    previous: Ints
     ready: Ints
+    start: Ints
     finish: Ints
     """[op]: -1 until it has started."""
+    tail: Ints
+    """[stream]: its last op that has started, or -1."""
     head: Ints
     """[stream]: its first op that has not started, or -1."""
     due: Ints
@@ -38,7 +43,7 @@ class QueueState(NamedTuple):
 
 def new_queue_state(tables: Tables, streams: int, most_events: int) -> QueueState:
     size = len(tables.label)
-    lengths = size, size, size, size + 1, most_events, size, size, size, *[streams] * 5, len(tables.guard)
+    lengths = size, size, size, size + 1, most_events, *[size] * 5, *[streams] * 6, len(tables.guard)
     return QueueState(*(np.zeros(length, np.int64) for length in lengths))
 
 
@@ -46,6 +51,7 @@ def new_queue_state(tables: Tables, streams: int, most_events: int) -> QueueStat
 def _start(t: Tables, q: QueueState, stream: int, now: int) -> None:
     op = q.head[stream]
     q.finish[op] = q.free_at[stream] = now + t.duration[t.mode_at[op] + q.mode[op]]
+    q.start[op], q.previous[op], q.tail[stream] = now, q.tail[stream], op
     q.done_at[stream] = max(now, q.finish[op] - t.spared_gap)
     q.head[stream], q.due[stream] = q.following[op], NEVER
 
@@ -91,7 +97,7 @@ def _reset(t: Tables, q: QueueState) -> int:
     """Empty the pools, and link the ops of each stream. Return the number of streams in use."""
     streams = len(q.head)
     for stream in range(streams):
-        q.head[stream], q.due[stream], q.held[stream] = -1, NEVER, -1
+        q.head[stream], q.due[stream], q.held[stream], q.tail[stream] = -1, NEVER, -1, -1
         q.free_at[stream] = q.done_at[stream] = 0
     for position in range(len(q.order) - 1, -1, -1):
         op = q.order[position]
@@ -131,7 +137,14 @@ def simulate(t: Tables, q: QueueState) -> int:
             _hold(t, q, q.head[first], 1)
             _start(t, q, first, now)
             _advance(t, q)
+    return _makespan(t, q, used)
+
+
+@step
+def _makespan(t: Tables, q: QueueState, used: int) -> int:
     end = 0
-    for stream in range(streams):
+    for stream in range(len(q.head)):
         end = max(end, q.done_at[stream] if q.head[stream] < 0 else NEVER)
-    return end if end == NEVER else end + t.overhead * max(0, used - 1)
+    if end == NEVER:
+        return end
+    return end + stretch(t, q.tail, q.previous, q.start, q.finish) + t.overhead * max(0, used - 1)

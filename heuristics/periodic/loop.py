@@ -57,7 +57,7 @@ class Loop:
     """
 
     def __init__(self, pipeline: Pipeline, hardware: Hardware) -> None:
-        self.pipeline, self.hardware = pipeline, hardware.as_captured()
+        self.pipeline, self.hardware = pipeline, hardware.as_captured().without_overlap_rules()
         self.items = math.lcm(*(stage.workers for stage in pipeline.stages))
         taken = {name for stage in pipeline.stages for name in (stage.name, stage.unit_name)}
         # A device divides every duration by its speed, but items arrive no sooner for that.

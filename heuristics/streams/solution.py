@@ -6,7 +6,7 @@ import numpy as np
 
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.kernels.arrays import AUTO, LOOK_BACK, Genome, Ints, new_state, tables_of
-from streamplan.heuristics.kernels.decoder import decode, encode
+from streamplan.heuristics.kernels.decoder import decode, encode, slowdown_ns
 from streamplan.heuristics.structure.problem import NO_LABEL, Problem
 from streamplan.heuristics.structure.schedule import Schedule
 
@@ -92,6 +92,7 @@ class StreamSolution:
         used, events = int((tails >= 0).sum()), int(self.state.wait_count.sum())
         ends = np.maximum(self.state.start[tails], self.state.finish[tails] - self.tables.spared_gap)
         makespan_ns = int(ends.max()) + self.tables.overhead * max(0, used - 1)
+        makespan_ns += self.tables.slowdown and slowdown_ns(self.tables, self.state)
         return max(0, events - self.tables.max_events), makespan_ns, used, events
 
     def genes(self) -> tuple[Ints, Ints, Ints, int, int]:

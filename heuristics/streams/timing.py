@@ -11,6 +11,8 @@ from streamplan.heuristics.structure.schedule import Schedule
 
 
 class Times(NamedTuple):
+    """The makespan is in real time. The others are by the device's own clock, before any slow-down."""
+
     start_ns: list[int]
     makespan_ns: int
     queued_ns: int
@@ -30,5 +32,4 @@ def times_of(problem: Problem, schedule: Schedule) -> Times | None:
     state.waits_at[1:] = np.cumsum(counts)
     if (makespan_ns := simulate(tables, state)) == NEVER:
         return None
-    start = state.finish - tables.duration[tables.mode_at[:-1] + state.mode]
-    return Times(start.tolist(), makespan_ns, int((start - state.ready).sum()))
+    return Times(state.start.tolist(), makespan_ns, int((state.start - state.ready).sum()))

@@ -17,7 +17,7 @@ from streamplan.models.request import Order, Request
 @functools.cache
 def warm_up(order: Order) -> None:
     graph = Graph((Op("a", 1), Op("b", 1), Op("c", 1)))
-    for hardware in (Hardware(), Hardware(event_wait_ns=1)):
+    for hardware in (Hardware(), Hardware(event_wait_ns=1, overlap_slowdown=0.1)):
         problem = Problem.of(graph, hardware, Request(order=order))
         search.plan(problem, 2, None, Budget(work=2))
         search.plan(problem, 2, one_stream(problem), Budget(work=2))

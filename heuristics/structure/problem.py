@@ -123,6 +123,22 @@ class Problem:
         return self.spared_gap_ns and self.spared_gap_ns * any(ends_with_kernel)
 
     @cached_property
+    def shared_pools(self) -> Sequence[int]:
+        """The pools on part of which an op may start. Planners take it to wait for its whole demand."""
+        shared = self.hardware.shared_pools if self.capacity == "queue" else ()
+        return [at for at, pool in enumerate(self.pools) if pool in shared]
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether planners time a plan as the simulator does. If not, they plan on the nearest model that they have.
+
+        That is so where ops share a pool, and with a host if ops slow each other or take no time in only some modes.
+        """
+        instant = ({mode.duration_ns == 0 for mode in modes} for modes in self.modes)
+        is_host_exact = not self.launches or not (self.hardware.scaled_slowdown or any(len(own) > 1 for own in instant))
+        return is_host_exact and not self.shared_pools
+
+    @cached_property
     def host_waits(self) -> Sequence[tuple[int, int]]:
         """The pairs (op that the host waits for, op that it launches afterwards)."""
         return [(awaited, op) for op, (awaited, _) in enumerate(self.launches) if awaited != NO_OP]
@@ -157,6 +173,8 @@ class Problem:
     @cached_property
     def grain_ns(self) -> int:
         """The greatest common divisor of all durations and costs. Every start and end is a multiple of it."""
+        if self.hardware.scaled_slowdown or self.shared_pools:
+            return 1
         times = {mode.duration_ns for modes in self.modes for mode in modes} | {lag for _, lag in self.launches}
         return math.gcd(self.hardware.event_latency_ns, self.hardware.event_wait_ns, self.gap_ns, *times) or 1
 

@@ -1,5 +1,6 @@
 """The horizon: the latest time that a one-device model has to represent."""
 
+from streamplan.models.hardware import SLOWDOWN_SCALE
 from streamplan.solvers.shared.incumbent import Incumbent
 
 
@@ -14,6 +15,7 @@ def horizon_ns(incumbent: Incumbent, cap: int) -> int:
     problem, hardware = incumbent.problem, incumbent.problem.hardware
     other_streams = min(cap, problem.size) - 1
     work_ns = sum(max(mode.duration_ns for mode in modes) for modes in problem.modes)
+    work_ns += work_ns * hardware.scaled_slowdown // SLOWDOWN_SCALE
     waits_ns = problem.size * (hardware.event_latency_ns + hardware.event_wait_ns * other_streams)
     launches_ns = sum(dict(sorted(problem.launches)).values()) + problem.gap_ns * problem.size * bool(problem.launches)
     return work_ns + waits_ns + launches_ns + hardware.stream_overhead_ns * other_streams

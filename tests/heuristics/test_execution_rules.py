@@ -1,4 +1,4 @@
-"""The planners, solvers and bounds under the gap and the host, with the simulator and brute force as the oracles."""
+"""The planners, solvers and bounds under the gap, the host and overlap, against the simulator and brute force."""
 
 import random
 
@@ -25,8 +25,13 @@ REQUESTS = [Request(), Request(capacity="strict"), Request(capacity="queue"), Re
 
 
 def case(seed, size, request):
-    graph, hardware = with_rules(*random_case(seed, size, zeros=0.2), some_rules(seed), seed)
-    return graph, hardware, Problem.of(graph, hardware, request)
+    """Some rules, of those that the planners time exactly under the request."""
+    rules = set(some_rules(seed)) - {"sharing" * (request.capacity == "queue")}
+    rules -= {"host", "syncs"} if "slowdown" in rules else set()
+    graph, hardware = with_rules(*random_case(seed, size, zeros=0.2), rules, seed)
+    problem = Problem.of(graph, hardware, request)
+    assert problem.is_exact
+    return graph, hardware, problem
 
 
 def checked(graph, hardware, problem, schedule, request):
@@ -53,7 +58,8 @@ def test_the_queueing_kernel_times_any_streams_as_the_simulator_does(seed):
     order = sorted(range(problem.size), key=problem.heads_ns.__getitem__)
     schedule = with_data_events(problem, order, [rng.randrange(4) for _ in order])
     verdict, times = checked(graph, hardware, problem, schedule, request), times_of(problem, schedule)
-    assert (times.makespan_ns, times.queued_ns) == (verdict.makespan_ns, verdict.queued_ns)
+    assert (times.makespan_ns, bool(times.queued_ns)) == (verdict.makespan_ns, bool(verdict.queued_ns))
+    assert hardware.overlap_slowdown or times.queued_ns == verdict.queued_ns
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -63,8 +69,21 @@ def test_the_solvers_prove_the_optimum_and_no_bound_passes_it(seed):
     best_ns = best_makespan_ns(graph, hardware, cap, request.capacity, order=request.order)
     assert max(StreamBounds(problem).within(cap), prove(problem, cap, None, Budget(work=50)).bound_ns) <= best_ns
     for planner in (cpsat, milp):
-        proposal = planner.plan(problem, cap, None, Budget(work=20_000))
-        assert checked(graph, hardware, problem, proposal.schedule, request).makespan_ns == proposal.bound_ns == best_ns
+        may_stop = planner is milp and hardware.overlap_slowdown  # It would have to time nearly every plan.
+        proposal = planner.plan(problem, cap, None, Budget(work=100 if may_stop else 20_000))
+        makespan_ns = checked(graph, hardware, problem, proposal.schedule, request).makespan_ns
+        assert proposal.bound_ns <= best_ns <= makespan_ns
+        assert may_stop or proposal.bound_ns == makespan_ns
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_where_planners_only_approximate_the_rules_every_claim_still_holds(seed):
+    rules, capacity = (("sharing", "slowdown"), "queue") if seed % 2 else (("slowdown", "host", "gap"), "windows")
+    graph, hardware = with_rules(*random_case(seed, 4, zeros=0), rules, seed)
+    method = ("auto", "cpsat", "milp", "search")[seed // 2 % 4]
+    result = streamplan.solve(graph, hardware, capacity=capacity, method=method, streams=2, work_limit=60).result
+    best_ns = best_makespan_ns(graph, hardware, 2, capacity)
+    assert result.lower_bound_ns <= best_ns <= result.makespan_ns <= 1.15 * best_ns
 
 
 @pytest.mark.parametrize(

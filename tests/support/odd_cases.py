@@ -139,6 +139,8 @@ def judged(seed, rules=()):
     graph, hardware = with_rules(graph, hardware, rules, seed, unit_ns=100)
     if rules and seed % 6 == 0:
         options["method"] = "milp"
+    if "sharing" in rules and seed % 4 == 0 and "capacity" not in options:
+        options["capacity"] = "queue"
     request = streamplan.Request(**options, work_limit=60, workers=1, noise=0)
     try:
         with warnings.catch_warnings():

@@ -34,7 +34,7 @@ def random_case(seed, size, free_events=False, **options):
     return random_graph(rng, size, **options), random_hardware(rng, free_events)
 
 
-RULES = ("gap", "host", "syncs")
+RULES = ("gap", "host", "syncs", "slowdown", "sharing")
 
 
 def with_rules(graph, hardware, rules, seed, unit_ns=500):
@@ -47,12 +47,16 @@ def with_rules(graph, hardware, rules, seed, unit_ns=500):
         ops = [replace(op, launch_ns=rng.choice([None, None, 0, unit_ns, 6 * unit_ns])) for op in ops]
     if "syncs" in rules:
         ops = [replace(op, sync=rng.random() < 0.25) for op in ops]
+    if "slowdown" in rules:
+        hardware = replace(hardware, overlap_slowdown=rng.choice([0.03, 0.15, 0.6, 1]))
+    if "sharing" in rules:
+        hardware = replace(hardware, shared_pools=sorted(hardware.resources)[: rng.randint(1, 2)])
     return replace(graph, ops=tuple(ops)), hardware
 
 
 def some_rules(seed):
     rng = random.Random(f"some rules {seed}")
-    return rng.sample(RULES, rng.randint(1, len(RULES)))
+    return rng.sample(RULES, rng.randint(1, 3))
 
 
 def fork_join(width, duration_ns=5000, demand=None, blocks=1):

@@ -11,7 +11,6 @@ from streamplan.analysis.playback import Playback
 from streamplan.analysis.rerun import varied
 from streamplan.models.execution import Execution
 from streamplan.models.simulator import Timeline, replay
-from streamplan.models.values import EMPTY
 from streamplan.profiles.observed import Observed
 
 MAX_NAMED = 8
@@ -65,7 +64,8 @@ class Accounting:
 
     def __init__(self, playback: Playback, spans: Spans, observed: Observed, waits: MeasuredWaits) -> None:
         self._playback = playback
-        ops, predicted = playback.execution.op_count, playback.execution.duration_ns
+        ops, timeline = playback.execution.op_count, playback.timeline
+        self._predicted_ns = predicted = list(map(int.__sub__, timeline.finish_ns, timeline.start_ns))
         taken = [span.finish_ns - span.start_ns if span else 0 for span in spans]
         self._durations_ns = [*taken[:ops], *predicted[ops:]]
         self._execution = self._with(self._durations_ns)
@@ -86,17 +86,17 @@ class Accounting:
         self.account = DriftAccount(
             durations_ns=self.again.makespan_ns - playback.timeline.makespan_ns,
             events_ns=total("event"),
-            launches_ns=total("launch"),
+            launches_ns=total("launch") - waits.origin_ns,
             queueing_ns=total("queueing"),
             transfers_ns=total("transfer"),
             unmatched_ns=total("unmatched") + late_ns,
-            path_ns=work_ns + sum(part.predicted_ns for part in parts) - simulated_ns,
+            path_ns=work_ns + sum(part.predicted_ns for part in parts) + waits.origin_ns - simulated_ns,
             ending_ns=observed.length_ns - last_ns - late_ns - (self.again.makespan_ns - simulated_ns),
         )
 
     def ops(self) -> list[OpDrift]:
         """Rank by their effect the ops whose durations changed most, on either simulated critical path and overall."""
-        predicted, measured = self._playback.execution.duration_ns, self._durations_ns
+        predicted, measured = self._predicted_ns, self._durations_ns
         changed = [task for task, before_ns in enumerate(predicted) if measured[task] != before_ns]
         changed.sort(key=lambda task: -abs(measured[task] - predicted[task]))
         critical = {step.task for step in (*self._playback.critical_path, *critical_path(self._execution, self.again))}
@@ -107,9 +107,14 @@ class Accounting:
         return sorted(found, key=lambda op: (-abs(op.effect_ns), -abs(op.measured_ns - op.predicted_ns)))
 
     def _with(self, durations_ns: Sequence[int]) -> Execution:
-        placement = self._playback.placement
-        demand = [own if ns else EMPTY for own, ns in zip(placement.demand, durations_ns, strict=False)]
-        return varied(self._playback.execution, duration_ns=durations_ns[: len(demand)], demand=demand)
+        """Copy the plan's execution with these durations, which already include what sharing the device costs."""
+        placement, hardware = self._playback.placement, self._playback.hardware
+        demand = [
+            {pool: units for pool, units in own.items() if ns and pool not in hardware.shared_pools}
+            for own, ns in zip(placement.demand, durations_ns, strict=False)
+        ]
+        plain = hardware.without_overlap_rules()
+        return varied(self._playback.execution, hardware=plain, duration_ns=durations_ns[: len(demand)], demand=demand)
 
     def _parts(self, wait: MeasuredWait, taken_ns: int) -> list[WaitDrift]:
         task, after = wait.task, wait.after

@@ -59,6 +59,8 @@ class MeasuredWaits:
         self._events = {pair for pair in playback.placement.events if not self._share_a_stream(*pair)}
         self.waits_of = Counter(wait for _, wait in self._events)
         launches = launch_of(execution)
+        self.origin_ns = min((ns for _, ns in execution.launches.from_start), default=0)
+        """The first launch. A measured step begins with its first kernel, so it has no time for that."""
         self._through: dict[int, _Predecessor] = {}
         self.by_task: dict[int, MeasuredWait] = {}
         for task in execution.order:
@@ -96,7 +98,7 @@ class MeasuredWaits:
     def _launch(self, awaited: int | None, launch_ns: int) -> _Predecessor:
         through = None if awaited is None else self._through.get(awaited)
         after, lag_ns = through[:2] if through else (awaited, 0)
-        return _Predecessor(after, lag_ns + launch_ns, "launch")
+        return _Predecessor(after, lag_ns + launch_ns - self.origin_ns * (awaited is None), "launch")
 
     def _share_a_stream(self, first: int, second: int) -> bool:
         one, other = self._spans[first], self._spans[second]
@@ -153,7 +155,8 @@ class MeasuredWaits:
         if task >= len(placement.demand):
             return ready_ns
         device = placement.device_of[task]
-        for pool, units in placement.demand[task].items():
+        for pool, wanted in placement.demand[task].items():
+            units = 1 if pool in placement.hardware.shared_pools else wanted
             steps, size = self._levels[device, pool], placement.hardware.resources_on(device)[pool]
             at, until_ns = bisect_right(steps, start_ns - 1, key=lambda step: step[0]) - 1, start_ns
             while at >= 0 and until_ns > room_ns:

@@ -50,7 +50,7 @@ class GainAccount:
 
     @property
     def contention_ns(self) -> int:
-        return self.cost_ns("core_limits", "capacity_waits", "queueing")
+        return self.cost_ns("core_limits", "capacity_waits", "queueing", "slowdown")
 
     @property
     def stream_management_ns(self) -> int:
@@ -76,7 +76,7 @@ def account_for_gain(playback: Playback, data_events: Sequence[Pair]) -> GainAcc
     home = next((op.device for op in playback.graph.ops if op.device is not None), fastest)
     at_home = [hardware.duration_on(home, duration_ns) for duration_ns in quickest]
     placed = list(map(hardware.duration_on, placement.device_of, quickest))
-    free_streams = replace(hardware, stream_overhead_ns=0)
+    free_streams = replace(hardware, stream_overhead_ns=0, overlap_slowdown=0)
     free_events = replace(free_streams, event_latency_ns=0, event_wait_ns=0)
     no_demand = [EMPTY] * plan.op_count
     unsent = with_events(plan, crossing_edges(plan, between_devices=True), transfers=False)
@@ -89,8 +89,11 @@ def account_for_gain(playback: Playback, data_events: Sequence[Pair]) -> GainAcc
         "core_limits": varied(for_data, hardware=free_streams, demand=no_demand),
         "capacity_waits": varied(plan, hardware=free_streams, demand=no_demand),
         "queueing": varied(plan, hardware=free_streams),
+        "slowdown": varied(plan, hardware=replace(hardware, stream_overhead_ns=0)),
         "stream_management": plan,
     }
+    if not hardware.scaled_slowdown:
+        del ladder["slowdown"]
     if placed == at_home:
         del ladder["device_speeds"]
     if not playback.plan.transfers:

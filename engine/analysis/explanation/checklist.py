@@ -100,6 +100,9 @@ def capacity(facts: Facts) -> Finding:
     promised = playback.plan.request.capacity if playback.plan.request else "queue"
     if timeline.queued_ns:
         delays = [start - ready for start, ready in zip(timeline.start_ns, timeline.ready_ns, strict=True)]
+        if not any(delays):
+            evidence = f"ops start on fewer cores than they demand, and lose {show_us(timeline.queued_ns)} in all"
+            return Finding("capacity", "found", evidence, "solve --capacity windows")
         worst = max(range(len(delays)), key=delays.__getitem__)
         evidence = (
             f"cores are short for {counted(sum(map(bool, delays)), 'op')}, longest for {quote(playback.name(worst))}: "

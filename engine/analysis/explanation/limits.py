@@ -41,8 +41,8 @@ class Limit:
 @dataclass(frozen=True, slots=True)
 class PathPart:
     cause: str
-    """Why its tasks came next: `data`, `order`, `cores` or `transfer`. Or a cost: `gaps`, `host`, `events` or
-    `streams`."""
+    """Why its tasks came next: `data`, `order`, `cores` or `transfer`. Or a cost: `gaps`, `host`, `sharing`,
+    `events` or `streams`."""
     count: int
     time_ns: int
 
@@ -119,12 +119,13 @@ def _pool_floors(playback: Playback) -> list[Floor]:
     """Bound the time by each pool: its core time over its size, or the sum of the ops that take over half of it."""
     placement = playback.placement
     sizes = {device: playback.hardware.resources_on(device) for device in placement.streams_on}
+    shared = playback.hardware.shared_pools if playback.timeline.queued_ns else ()
     area: Counter[tuple[str, int]] = Counter()
     alone: Counter[tuple[str, int]] = Counter()
     for device, demand, duration_ns in zip(placement.device_of, placement.demand, placement.duration_ns, strict=True):
         for pool, units in demand.items():
             area[pool, device] += units * duration_ns
-            alone[pool, device] += duration_ns * (2 * units > sizes[device][pool])
+            alone[pool, device] += duration_ns * (2 * units > sizes[device][pool] and pool not in shared)
     worst: dict[str, Floor] = {}
     for pool, device in sorted(area):
         floor_ns = max(-(-area[pool, device] // sizes[device][pool]), alone[pool, device])
@@ -177,11 +178,15 @@ def split_path(playback: Playback) -> CriticalPath:
     waits, hardware = Counter(wait for _, wait in playback.placement.events), playback.hardware
     for at, (task, why, idle_ns) in enumerate(path):
         cause = "transfer" if task >= ops else why if why in ("order", "cores") else "data"
-        host_ns = idle_ns - waits[task] * hardware.event_wait_ns if why == "host" else 0
-        gap_ns = hardware.kernel_gap_ns if why in ("data", "order", "event") and duration[path[at - 1].task] else 0
-        waited_ns = idle_ns - host_ns - gap_ns
-        costs = {"host": host_ns, "gaps": gap_ns, "events": waited_ns * (task < ops)}
-        for name, time_ns in ((cause, duration[task] + waited_ns * (task >= ops)), *costs.items()):
+        follows, other = why in ("data", "order", "event"), path[at - 1].task
+        gap_ns = hardware.kernel_gap_ns * (follows and duration[other] > 0)
+        events_ns = (why != "cores") * waits[task] * hardware.event_wait_ns
+        events_ns += playback.execution.lag_ns(other, task) - gap_ns if follows else 0
+        taken_ns = playback.timeline.finish_ns[task] - playback.timeline.start_ns[task]
+        costs = Counter({cause: duration[task], "gaps": gap_ns, "events": events_ns})
+        costs["sharing"] += taken_ns - duration[task]
+        costs["host" if why == "host" else "sharing" if task < ops else cause] += idle_ns - gap_ns - events_ns
+        for name, time_ns in costs.items():
             counts[name] += name == cause or time_ns > 0
             times[name] += time_ns
     counts["streams"] = playback.verdict.streams - 1

@@ -70,7 +70,8 @@ def read_layer(document: Any, where: str, dims: Mapping[str, int], chosen: Hardw
     given: dict[str, Any] = {**EXPERTS.validate(document), **{name: count(dims[name], name, 1) for name in dims}}
     if "max_chunks" in dims and "chunks" in dims:
         raise InputError("--dim chunks pins the count, so max_chunks cannot apply; give one of them")
-    hardware = (chosen or named_hardware(given.get("hardware"), preset) or FREE_EVENTS).as_captured()
+    hardware = chosen or named_hardware(given.get("hardware"), preset) or FREE_EVENTS
+    hardware = hardware.as_captured().without_overlap_rules()  # Its streams stand for separate ranks and links.
     tokens = _tokens(given)
     placement, ranks = _placement(given, len(tokens))
     dispatch, compute, combine = (_cost(given[step], step, hardware) for step in ("dispatch", "compute", "combine"))

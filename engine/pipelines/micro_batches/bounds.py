@@ -58,7 +58,8 @@ class MicroBatchBounds:
         self.period_ns = self._work[self.busiest][0] if work else Fraction()
         crowded = any(own.total() > hardware.resources_on(at)[pool] for (at, pool), own in peaks.items())
         self.may_queue = crowded or one.sends.can_wait
-        """Some device's streams could together want more than a pool has, or transfers could wait for each other."""
+        self.may_queue |= hardware.scaled_slowdown > 0 and max(placement.streams_on.values(), default=1) > 1
+        """A device's streams could slow each other or overfill a pool, or transfers could wait for each other."""
 
     def makespan_ns(self, count: int) -> int:
         ends = (

@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 from streamplan.models.values import show_us
 from streamplan.profiles.device.queueing import queued_rows
-from streamplan.profiles.device.tasks import CUDA, TaskKind, Tasks
+from streamplan.profiles.device.tasks import CUDA, HOST, TaskKind, Tasks
+
+HOST_BOUND_SHARE = 0.2
+LONG_GAP_NS = 10_000
+"""Between two tasks that are already on the device the gap is under a microsecond or two."""
 
 
 class TimedTask(NamedTuple):
@@ -31,6 +35,8 @@ class ProfileStep:
     """The stream of each kernel, by its name."""
     queued_ns: int = 0
     """The waits for cores that were taken out of the durations."""
+    host_bound_ns: int | None = None
+    """The step's length, if the device spent much of it waiting for the host."""
 
     @property
     def basis(self) -> str:
@@ -115,4 +121,19 @@ def typical_step(tasks: Tasks, pools: Mapping[str, int]) -> ProfileStep:
             own_ns = round(statistics.median(tasks.duration_ns[row] - waits.get(row, 0) for row in rows))
             kernels.append(TimedTask(kind, own_ns))
             queued_ns += round(statistics.median(tasks.duration_ns[row] for row in rows)) - own_ns if waits else 0
-    return ProfileStep(kernels, tasks.source, tasks.chip, count, len(ranks), delimited, streams, queued_ns)
+    eager_ns = _host_bound_ns(tasks, [rows for steps in ranks.values() for rows in steps[1:] or steps])
+    return ProfileStep(kernels, tasks.source, tasks.chip, count, len(ranks), delimited, streams, queued_ns, eager_ns)
+
+
+def _host_bound_ns(tasks: Tasks, steps: Sequence[Sequence[int]]) -> int | None:
+    """Return the median step's length, from its first task to its last, if long gaps take much of it."""
+    lengths = []
+    for rows in steps if tasks.timed and any(kind.unit != HOST for kind in tasks.kinds) else ():
+        end_ns, idle_ns = tasks.start_ns[rows[0]], 0
+        for row in rows:
+            gap_ns = tasks.start_ns[row] - end_ns
+            idle_ns += gap_ns if gap_ns >= LONG_GAP_NS else 0
+            end_ns = max(end_ns, tasks.start_ns[row] + tasks.duration_ns[row])
+        lengths.append((end_ns - tasks.start_ns[rows[0]], idle_ns))
+    length_ns, idle_ns = sorted(lengths)[len(lengths) // 2] if lengths else (0, 0)
+    return length_ns if idle_ns > HOST_BOUND_SHARE * length_ns else None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from streamplan.heuristics.bounds.energetic.bound import energetic_bound_ns
 from streamplan.heuristics.bounds.energetic.fork_join import fork_join_ns
 from streamplan.heuristics.bounds.pieces import Piece, pieces_of, whole_piece
+from streamplan.heuristics.bounds.plain import slowed_ns
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import Problem
@@ -42,7 +43,7 @@ class PieceBounds:
         for piece in self.pieces:
             if not budget.exhausted:
                 end_ns = max(energetic_bound_ns(piece.problem, streams, budget), fork_join_ns(piece.problem, streams))
-                piece.prove(streams, end_ns - piece.problem.last_gap_ns)
+                piece.prove(streams, slowed_ns(piece.problem, end_ns) - piece.problem.last_gap_ns)
         self.tightened.add(streams)
 
 

@@ -24,7 +24,9 @@ def weights_of(problem: Problem, streams: int) -> Floats:
     columns = [least * (tables.label == label) for label in range(min(problem.label_count, 64))]
     for pool, size in enumerate(problem.pool_sizes):
         demand = tables.demand[:, pool]
-        if demand.any():
+        if pool in problem.shared_pools:  # Any ops can run together, but each still needs its time times its demand.
+            columns.append(np.minimum.reduceat(demand / size * held, tables.mode_at[:-1]))
+        elif demand.any():
             times = [
                 np.minimum.reduceat(weight * held, tables.mode_at[:-1]) for weight in _weights(demand, size, streams)
             ]

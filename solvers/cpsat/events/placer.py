@@ -13,6 +13,7 @@ from streamplan.solvers.cpsat.backend.model import TooLargeError
 from streamplan.solvers.cpsat.events.given_streams import GivenStreams
 from streamplan.solvers.cpsat.events.vector_clocks import VectorClockModel
 from streamplan.solvers.cpsat.streams.exact_search import ExactSearch
+from streamplan.solvers.shared.claims import claims_only_if_exact
 from streamplan.solvers.shared.horizon import horizon_ns
 from streamplan.solvers.shared.incumbent import Incumbent
 from streamplan.solvers.shared.order import Pair
@@ -24,6 +25,7 @@ MAKESPAN_SHARE = 0.8
 """The rest of the budget is kept for removing events."""
 
 
+@claims_only_if_exact
 def place_events(problem: Problem, schedule: Schedule, budget: Budget) -> Proposal:
     """Place the events. Under `queue` the streams may come back renumbered, since their numbers settle ties."""
     if problem.order == "fixed" or schedule.stream_count == 1:

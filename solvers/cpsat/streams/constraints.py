@@ -2,6 +2,7 @@
 
 from ortools.sat.python.cp_model import LinearExpr
 
+from streamplan.models.hardware import SLOWDOWN_SCALE
 from streamplan.solvers.cpsat.streams.variables import ScheduleVariables
 from streamplan.solvers.shared.indexed import name_of
 from streamplan.solvers.shared.order import edges_of
@@ -16,6 +17,8 @@ def add_times_and_pools(v: ScheduleVariables) -> None:
         add_launch(v, op)
     for pool in v.model.within_budget(range(len(v.problem.pools))):
         add_pool_capacity(v, pool)
+    if v.problem.hardware.scaled_slowdown:
+        add_slowdown(v)
     add_makespan(v)
 
 
@@ -62,12 +65,32 @@ def add_pool_capacity(v: ScheduleVariables, pool: int) -> None:
 
 
 def add_makespan(v: ScheduleVariables) -> None:
-    """The objective is the last kernel's end, plus the overhead of each stream after the first."""
+    """The objective is the last kernel's end, plus the slow-down and the overhead of each further stream."""
     overhead = v.units(v.problem.hardware.stream_overhead_ns) * (v.stream_count - 1)
     for op in v.ops:
         if not v.problem.after[op]:
-            v.model.add(v.makespan >= (v.end[op] if v.problem.repeats else v.freed(op)) + overhead)
+            v.model.add(v.makespan >= (v.end[op] if v.problem.repeats else v.freed(op)) + v.stretch + overhead)
     v.model.minimize(v.makespan)
+
+
+def add_slowdown(v: ScheduleVariables) -> None:
+    """The stretch is the slow-down times the kernels' time, less the time in which any runs.
+
+    Each kernel *leads* for a part of its time, and only one leads at once. The leads can add up to just that time: let
+    each kernel lead from when all that started before it have ended. With a slow-down, a unit is a nanosecond.
+    """
+    model, leads, covered = v.model, [], []
+    for op in model.within_budget(v.ops):
+        kernels = [v.problem.kernel_ns(mode.duration_ns) for mode in v.problem.modes[op]]
+        if any(kernels):
+            begins, ends = (model.new_int_var(0, v.horizon, name_of(name, op)) for name in ("lead_start", "lead_end"))
+            length = model.new_int_var(0, max(kernels), name_of("lead", op))
+            leads.append(model.new_interval_var(begins, length, ends, name_of("leads", op)))
+            covered.append(LinearExpr.weighted_sum(v.in_mode[op], kernels) - length)
+            model.add(ends == v.freed(op))
+            model.add(covered[-1] >= 0)
+    model.add_cumulative(leads, [1] * len(leads), 1)
+    model.add(SLOWDOWN_SCALE * (v.stretch + 1) > v.problem.hardware.scaled_slowdown * LinearExpr.sum(covered))
 
 
 def add_concurrency_limit(v: ScheduleVariables) -> None:

@@ -46,7 +46,7 @@ def add_execution_rules(exact: ExactModel) -> None:
     v = exact.v
     for op in v.model.within_budget(v.ops):
         add_release(exact, op)
-        if v.problem.pools:  # With no cores to be short of, idling gains nothing.
+        if v.problem.pools or v.problem.hardware.scaled_slowdown:  # Otherwise idling gains nothing.
             forbid_idling(exact, op)
         add_ready_time(v, op)
     add_event_count(v)

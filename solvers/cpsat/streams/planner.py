@@ -15,6 +15,7 @@ from streamplan.solvers.cpsat.streams.fixed_order import FixedOrderModel
 from streamplan.solvers.cpsat.streams.free_order import FreeOrderModel
 from streamplan.solvers.cpsat.streams.relaxation import build_relaxation
 from streamplan.solvers.cpsat.streams.solutions import hint_values, read_schedule
+from streamplan.solvers.shared.claims import claims_only_if_exact
 from streamplan.solvers.shared.horizon import horizon_ns
 from streamplan.solvers.shared.incumbent import Incumbent
 
@@ -27,6 +28,7 @@ TIE_BREAK_WORK = 150
 MAX_DECODED_SOLUTIONS = 20
 
 
+@claims_only_if_exact
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget, break_ties: bool = True) -> Proposal:
     if problem.label_count > cap:
         return Proposal(impossible=f"{problem.label_count} labels need a stream each, and the cap is {cap}")

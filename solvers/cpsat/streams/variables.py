@@ -55,6 +55,11 @@ class ScheduleVariables:
         return self.model.new_int_var(0, self.horizon, "makespan")
 
     @cached_property
+    def stretch(self) -> LinearExprT:
+        """What the slow-down of ops that overlap adds to the makespan. All other times are before it."""
+        return self.model.new_int_var(0, self.horizon, "stretch") if self.problem.hardware.scaled_slowdown else 0
+
+    @cached_property
     def tie_break(self) -> IntVar:
         """Ranks the plans of one makespan: by streams, and then by events."""
         return self.model.new_int_var(0, self.stream_weight * (self.problem.size + 1), "tie_break")

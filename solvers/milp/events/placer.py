@@ -12,6 +12,7 @@ from streamplan.solvers.milp.backend.solver import find_solver
 from streamplan.solvers.milp.streams.exact import add_exact_constraints, exact_size
 from streamplan.solvers.milp.streams.exact_search import ExactSearch
 from streamplan.solvers.milp.streams.variables import StreamVariables
+from streamplan.solvers.shared.claims import claims_only_if_exact
 from streamplan.solvers.shared.horizon import horizon_ns
 from streamplan.solvers.shared.incumbent import Incumbent, keeps_labels
 from streamplan.solvers.shared.order import PartialOrder, edges_of, stream_arcs
@@ -20,6 +21,7 @@ MAX_OPS = 300
 MAX_EXACT_SIZE = 30_000
 
 
+@claims_only_if_exact
 def place_events(problem: Problem, schedule: Schedule, budget: Budget) -> Proposal:
     """Place the events. Under `queue` the streams may come back renumbered, since their numbers settle ties."""
     find_solver(problem.solver)

@@ -12,6 +12,7 @@ from streamplan.solvers.milp.streams.exact import add_exact_constraints, exact_s
 from streamplan.solvers.milp.streams.exact_search import ExactSearch
 from streamplan.solvers.milp.streams.neighbourhoods import slide_window, solve_relaxation
 from streamplan.solvers.milp.streams.variables import StreamVariables
+from streamplan.solvers.shared.claims import claims_only_if_exact
 from streamplan.solvers.shared.horizon import horizon_ns
 from streamplan.solvers.shared.incumbent import Incumbent
 from streamplan.solvers.shared.order import PartialOrder
@@ -29,6 +30,7 @@ RELAXATION_SHARE, WORK_PER_PAIR = 0.3, 3
 EXACT_SHARE = 0.7
 
 
+@claims_only_if_exact
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
     find_solver(problem.solver)
     if problem.label_count > cap:

@@ -52,7 +52,7 @@ def _choices(v: StreamVariables, timed: TimedSchedule) -> StartValues:
     yield from ((is_used, own in stream) for own, is_used in v.is_used.items())
     yield from ((binary, timed.ends_before(*pair)) for pair, binary in v.ends_before.items())
     if v.scale.is_integral:
-        yield v.makespan, v.scale(timed.makespan_ns)
+        yield v.makespan, int(v.scale(timed.makespan_ns))
 
 
 def _orders_and_queues(v: StreamVariables, timed: TimedSchedule) -> StartValues:

@@ -262,3 +262,18 @@ def test_the_terms_add_up_whatever_the_profile_says(tmp_path):
         )
         assert sum(drift.account) == drift.makespan_ns - playback.timeline.makespan_ns, seed
         assert "Measured" in words(drift)
+
+
+@pytest.mark.parametrize(
+    ("fields", "run", "more"),
+    [
+        ({"kernel_gap_ns": 2000}, "a 0 10 7, b 12 42 7, c 15 35 3, d 45 55 7", {}),
+        ({"kernel_gap_ns": 2000, "launch_ns": 20_000}, "a 0 10 7, b 20 50 7, c 41 61 3, d 66 76 7", {"launches": -20}),
+        ({"overlap_slowdown": 0.5}, "a 0 10 7, b 10 50 7, c 13 43 3, d 51 61 7", {}),
+    ],
+)
+def test_what_the_rules_predicted_is_no_drift_but_for_the_launch_before_the_step(drift_of, fields, run, more):
+    drift = drift_of(run, playback=Playback(DIAMOND, replace(CHIP, **fields), plan("abd c", "ac cd")))
+    assert terms(drift) == {"ending": -2, **more}
+    assert not drift.waits
+    assert not drift.ops

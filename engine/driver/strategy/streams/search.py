@@ -10,6 +10,7 @@ from streamplan.driver.methods import METHODS, STAGES
 from streamplan.driver.scoreboard import Cell, Entry, Scoreboard
 from streamplan.driver.strategy import shares
 from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
@@ -39,6 +40,8 @@ class StreamSearch(Search):
         if proposal.schedule and not method.queues:
             proposal = replace(proposal, schedule=self.within_max_events(proposal.schedule, budget.parent or budget))
         self.accept(proposal, name.removesuffix("-large"), cap, turn)
+        if proposal.schedule and not method.queues and not self.problem.is_exact and self.problem.order == "free":
+            self.offer(_adapted(self.problem, proposal.schedule, budget), name.removesuffix("-large"), cap, turn)
 
     def within_max_events(self, schedule: Schedule, budget: Budget) -> Schedule | None:
         """The schedule, with its events placed anew if they are too many."""
@@ -87,3 +90,17 @@ class StreamSearch(Search):
             wanted = {fewest}
         caps = [cap for cap in wanted if fewest <= cap <= most and not self.is_settled(cap)]
         return sorted(caps, key=lambda cap: (cap != most, -(cap & -cap), -cap))
+
+
+def _adapted(problem: Problem, schedule: Schedule, budget: Budget) -> Schedule:
+    """The same streams, with events that do not rest on the planner's times, for where those are not exact.
+
+    Ops that may share cores need not be held back. Others are kept apart whatever their times.
+    """
+    if problem.capacity == "queue":
+        return with_data_events(problem, schedule.order, schedule.stream, schedule.mode)
+    from streamplan.heuristics.streams.solution import StreamSolution
+
+    solution = StreamSolution(replace(problem, capacity="strict"), schedule.stream_count, budget)
+    solution.adopt(schedule)
+    return solution.schedule()
