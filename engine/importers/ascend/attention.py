@@ -61,9 +61,16 @@ def _queries(call: Call, query: Operand, key: Operand, pages: Operand | None) ->
         return shape[0], shape[axis], shape[3 - axis], shape[-1]
     if shape[-1] > MAX_HEAD_SIZE:
         return shape[0], shape[-1] // USUAL_HEAD_SIZE, shape[1], USUAL_HEAD_SIZE
+    if not pages and _has_joined_heads(query, key):  # One query for each sequence of a cache.
+        return shape[0], shape[1], 1, shape[2]
     lengths = [one for one in call.inputs if one.is_index and len(one.shape) == 1]
     batch = min(shape[0], (pages or lengths[0]).shape[0] if pages or lengths else 1)
     return batch, shape[1], shape[0] // batch, shape[2]
+
+
+def _has_joined_heads(query: Operand, key: Operand) -> bool:
+    """Whether the last axis of the keys holds all their heads, when the queries' does not."""
+    return key.shape[-1] >= 2 * query.shape[-1] or key.shape[-2] > query.shape[-2]
 
 
 def _heads_axis(query: Sequence[int], key: Sequence[int] | None) -> int:
@@ -80,7 +87,8 @@ def _keys(query: Operand, key: Operand, batch: int, heads: int) -> tuple[int, in
         axis = min((1, 2), key=lambda at: (query.shape[at] != heads, key.shape[at]))
         width = key.shape[axis] * key.shape[-1]
     else:
-        width = math.prod(key.shape[-2 if query.shape[1] == heads and query.shape[2] <= MAX_HEAD_SIZE else -1 :])
+        has_heads_axis = query.shape[1] == heads and query.shape[2] <= MAX_HEAD_SIZE
+        width = math.prod(key.shape[-2 if has_heads_axis and not _has_joined_heads(query, key) else -1 :])
     return max(1, key.elements // (batch * width)), width
 
 

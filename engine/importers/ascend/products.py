@@ -103,10 +103,11 @@ def convolution(call: Call) -> Work | None:
     if len(given) < 2:
         return None
     first, second, result = *given[:2], call.outputs[0]
-    if "Filter" in call.type:
-        image, weight, many = first, result, second
+    if "Filter" in call.type or "DbnDw" in call.type:  # Frameworks differ in the order of the image and the gradient.
+        many, image = sorted((second, first), key=lambda one: one.elements // one.channels)
+        weight = next((one for one in call.outputs if "FRAC" in one.layout), result)
     elif "Backprop" in call.type:
-        weight, many = (second, first) if "FRACTAL" in second.layout else (first, second)
+        weight, many = (second, first) if "FRAC" in second.layout else (first, second)
         image = result
     elif "Transpose" in call.type or "Deconv" in call.type:
         image, weight, many = result, second, first

@@ -12,12 +12,12 @@ from streamplan.costs.ops.families import UNKNOWN
 from streamplan.costs.ops.names import row_named
 from streamplan.importers import collectives
 from streamplan.importers.ascend import products
-from streamplan.importers.ascend.attention import fused_attention
+from streamplan.importers.ascend.attention import USUAL_HEAD_SIZE, fused_attention
 from streamplan.importers.ascend.calls import Call, Operand
 from streamplan.models.costs import Work
 
 TABLE_RATIO = 16
-"""A tensor that is this many times the size of an op's first input is a table, of which the op uses some rows."""
+"""A tensor this many times the size of an op's first input and results is a table, of which it uses some rows."""
 _Rule = Callable[[Call], Work | None]
 
 # The family of a type that the table does not list, by a word in its name. The first match counts.
@@ -25,14 +25,15 @@ _WORDS = (
     ("adam|momentum|lamb|lars|ftrl|rmsprop|adagrad|adadelta|sgd|applygradient", "optimizer"),
     ("genbitmask|genmask|random", "random"),
     ("softmax|crossentropy", "softmax"),
+    ("segment", "scatter"),
     ("topk|sort", "sort"),
     ("pool", "pool"),
     ("lpnorm|reduce|argm(ax|in)|biasaddgrad|squaresum|nllloss$", "reduce"),
     ("norm|^bn|dynamic(mx|block)?quant", "norm"),
     ("rope|rotary", "rotary"),
-    ("glu|gelu|silu|swish|sigmoid|tanh|softplus", "activation"),
+    ("glu|gelu|silu|swish|sigmoid|tanh|softplus|dequant.+quant", "activation"),
     ("resize|upsample|interp", "resize"),
-    ("cumsum|deltarule|causalconv", "scan"),
+    ("cumsum|causalconv", "scan"),
     ("quant|cast$", "cast"),
     ("transpose|transdata", "transpose"),
     ("moe(init|finalize|token|re)|permute", "gather"),
@@ -71,9 +72,10 @@ def _rule_for(op_type: str) -> _Rule | None:
     rules: Sequence[tuple[str, _Rule]] = (
         ("grouped_?mat_?mul|gmm|^ffn|dispatchffn", products.grouped_matmul),
         ("moedistribute", _dispatch),
+        ("deltarule|kda", _linear_attention),
         ("mat_?mul|gemm(?!a)|fullyconnection", products.matmul),
         ("prolog|mlapreprocess|compressor", _projections),
-        ("(?<!causal)conv(olution|[123]d)", products.convolution),
+        ("(?<!causal)conv(olution|[123]d)|dbndw", products.convolution),
         ("attention(?!update)|attn(?!res)|flashmla|^(ring)?mla|indexer", fused_attention),
         ("cacheload|gather|^index(select|v\\d)?$|embedding(lookup|bag)?(v\\d)?$(?<!positionembedding)", _lookup),
         ("slice(?!.*(grad|assign))|asstrided", _slice),
@@ -107,6 +109,9 @@ def _update(call: Call) -> Work | None:
     if not updates:
         return None
     indices = [one for one in rest if one not in updates]
+    if indices and len(updates[0].shape) == 1:  # Some versions list them flat. There is a row for each index.
+        rows = indices[0].elements
+        updates = [replace(one, shape=(rows, one.elements // rows)) if one.elements > rows else one for one in updates]
     return vectors.scatter(updates, indices, adds="Add" in call.type)
 
 
@@ -116,6 +121,15 @@ def _dispatch(call: Call) -> Work:
     routes = next((one for one in call.inputs if one.is_index and len(one.shape) == 2), None)
     copies = Operand((*(routes.shape if routes else tokens.matrices[:-1]), tokens.matrices[-1]), tokens.dtype)
     return with_collective(vectors.vector("dispatch", [tokens], [copies]), "all_to_all", [copies])
+
+
+def _linear_attention(call: Call) -> Work:
+    """Count a layer that keeps a matrix for each head, which each token decays, updates and reads."""
+    state = Operand((call.outputs[0].elements, USUAL_HEAD_SIZE), "fp32")
+    inputs, outputs = ([one for one in side if one.elements <= state.elements] for side in (call.inputs, call.outputs))
+    is_chunked = "chunk" in call.type.lower()  # It keeps the matrix on the cores from token to token.
+    work = vectors.vector("scan", inputs, outputs if is_chunked else [*outputs, state, state])
+    return replace(work, flops=6 * state.elements)
 
 
 def _projections(call: Call) -> Work | None:
@@ -133,7 +147,9 @@ def _by_name(call: Call) -> Work:
         return work
     if family in (UNKNOWN, "rotary", "scan"):
         call = _with_rows_in_use(call)
-    inputs, outputs = () if family == "fill" and call.outputs else call.inputs, call.outputs
+    inputs, outputs = call.inputs, call.outputs
+    if family == "fill":  # One with no results clears a few words for the next kernel, and lists that one's tensors.
+        inputs, outputs = (), outputs or [Operand(())]
     if family == "pool":  # The mask of the maxima is listed with its whole window, but has a bit for each element.
         inputs = [one for one in inputs if one.dtype != "int16"]
     if family == "optimizer" and not outputs:  # It updates in place all that is as large as the gradient.
@@ -148,9 +164,11 @@ def _with_rows_in_use(call: Call, among: Sequence[tuple[int, ...]] | None = None
     if not call.inputs:
         return call
     first = call.inputs[0]
-    tables = {one.shape for one in call.inputs if one.elements > TABLE_RATIO * first.elements and one.shape}
+    given = {one.shape for one in call.inputs}
+    usual = max(first.elements, *(one.elements for one in call.outputs if one.shape not in given), 1)
+    tables = {shape for shape in given if math.prod(shape) > TABLE_RATIO * usual}
     tables = tables if among is None else tables.intersection(among)
-    tokens = first.matrices[0] if first.matrices[0] > 1 else math.prod(first.matrices[:2][: len(first.matrices) - 1])
+    tokens = next((size for size in first.matrices[:-1] if size > 1), 1)
 
     def cut(one: Operand) -> Operand:
         if one.shape not in tables:

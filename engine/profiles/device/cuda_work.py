@@ -14,6 +14,7 @@ from streamplan.costs.ops.vectors import vector
 from streamplan.importers.aten.call import tensors_in
 from streamplan.importers.aten.work import aten_work
 from streamplan.models.costs import Work
+from streamplan.profiles.device.extension_work import extension_work
 from streamplan.profiles.device.kineto import DeviceTask, HostCall, Trace
 from streamplan.profiles.device.recorded_calls import MAX_ELEMENTS, recorded_arguments
 from streamplan.profiles.device.tasks import COPY, FILL
@@ -97,22 +98,13 @@ def _kernels_work(call: HostCall, kernels: Sequence[str]) -> list[Work | None]:
     tensors = list(tensors_in(arguments or ()))
     if not arguments or not tensors:
         return [None] * len(kernels)
-    work = _generated(call.name, tensors) if call.name.startswith("triton_") else aten_work(call.name, arguments)
+    work = extension_work(call.name, tensors) or aten_work(call.name, arguments)
     if work.kind not in ("matrix", "vector") or _is_guess(work, call, kernels):
         return [None] * len(kernels)
     work = _with_padded_channels(work, tensors, kernels)
     assisting = list(_assisting_work(work, tensors, kernels))
     shares = assisting.count(None)
     return [own or _share(work, shares, kernel) for own, kernel in zip(assisting, kernels, strict=True)]
-
-
-def _generated(name: str, tensors: Sequence[Tensor]) -> Work:
-    """Count a kernel of Inductor, whose arguments include its results. Its name lists the ops that it fuses."""
-    if name.startswith("triton_poi"):
-        return vector("elementwise", tensors, [])
-    if name.startswith(("triton_red", "triton_per")):
-        return vector(next((family for family in ("softmax", "norm") if family in name), "reduce"), tensors, [])
-    return vector(UNKNOWN, tensors, [])
 
 
 def _is_guess(work: Work, call: HostCall, kernels: Sequence[str]) -> bool:
@@ -196,4 +188,4 @@ def _fill_in_unlaunched(trace: Trace, found: list[TypedWork]) -> None:
 
 
 def _around_name(names: Sequence[str], place: int, reach: int) -> tuple[str, ...]:
-    return names[place], *names[max(0, place - reach) : place + reach + 1]
+    return *names[max(0, place - reach) : place], "", *names[place : place + reach + 1]
