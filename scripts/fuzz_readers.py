@@ -47,6 +47,10 @@ BANDWIDTHS = [
     b"X 27.5 GB/s 96 Gb/s\nX 25000 MB/s\nX\n",
 ]
 OPS = b"Op,Time (ms),Depends on,aic,type,device,group,stream\na,1.5,,4,Mul,0,g,s\nb,2,a,,Add,1,,\nTotal,3.5,,,,,,\n"
+NSIGHT = b"""Start (ns),Duration (ns),CorrId,GrdX,GrdY,GrdZ,Device,Strm,Name
+1000,5000,1,8,2,1,NVIDIA A100 (0),7,k1
+2000,4500,2,,,,NVIDIA A100 (0),9,[CUDA memset]
+"""
 MANIFEST = b"""hardware = "cpu"
 time_limit = 1.5
 [[models]]
@@ -124,6 +128,7 @@ def all_readers(folder):
     (protos, pbtxts, compiled), (graphml, node_link), chip = seeds.ge_dumps(), seeds.drawings(), preset("ascend-910b")
     details, summary = seeds.device_tables()
     traces = [seeds.ascend_trace(), seeds.runtime_profile(folder), *seeds.torch_traces()]
+    (folder / "cuda.json").write_bytes(seeds.torch_traces()[1])
     graphs = _files(EXAMPLES, "fusing.json", "training.json") + _files(STORED, "fields.graph.json")
     plans = _files(STORED, "fields.plan.json", "fields.throughput.plan.json", "fields.by-hand.plan.json")
 
@@ -156,6 +161,11 @@ def all_readers(folder):
         "ascend-trace": Reader(profile_of(article), [seeds.ascend_trace()], JSON),
         "torch-trace": Reader(profile_of(calls), seeds.torch_traces(), JSON),
         "any-trace": Reader(_inspect, traces, JSON),
+        "nsight": Reader(_inspect, [NSIGHT], TABLE),
+        "execution-trace": Reader(
+            lambda path: graph(path, profile=folder / "cuda.json"), seeds.execution_trace(), JSON
+        ),
+        "trace-as-graph": Reader(lambda path: graph(path, hardware=chip), seeds.torch_traces()[:1], JSON),
         "measured": Reader(lambda path: load_drift(playback, path), [seeds.own_trace(in_order)], JSON),
         "op-table": Reader(graph, [OPS, *_files(EXAMPLES, "ops.csv")], TABLE),
         "durations": Reader(

@@ -145,6 +145,23 @@ def torch_traces():
     return [encoded(chip | {"traceEvents": calls + more}) for more in ([], cuda, npu)]
 
 
+def execution_trace():
+    """Of the same calls as `torch_traces`, in the schemas 1.0.1 and 1.1.1."""
+    old, new, tensor = [], [], [5, 6, 0, 4, 4, "cuda:0"]
+    for at, name in enumerate(("linear", "view", "relu_"), 2):
+        node, schema = {"id": at, "name": f"aten::{name}"}, f"aten::{name}(Tensor(a!) self, int[] size) -> Tensor"
+        sides = {
+            "input": ([tensor, [2]], ["Tensor(float)", "GenericList[Int]"]),
+            "output": ([tensor], ["Tensor(float)"]),
+        }
+        old.append(node | {"parent": 1, "op_schema": schema})
+        new.append(node | {"ctrl_deps": 1, "attrs": [{"name": "op_schema", "value": schema}]})
+        for side, (values, types) in sides.items():
+            old[-1] |= {f"{side}s": values, f"{side}_types": types}
+            new[-1][f"{side}s"] = {"values": values, "types": types}
+    return [encoded({"schema": schema, "pid": 2, "nodes": nodes}) for schema, nodes in (("1.0.1", old), ("1.1.1", new))]
+
+
 def archive():
     """The parts of a `.pt2` file that are read."""
 

@@ -17,6 +17,7 @@ _GAP = re.compile(r"[\s,]*")
 _EVENT_KEY = r'"(?:ph|cat|name|pid|tid|ts|dur|args)"\s*:'
 _EVENT_END = re.compile(rf'\}}(?=\s*+(?:,\s*+\{{\s*+{_EVENT_KEY}|,?\s*+\]\s*+(?:\Z|\}}\s*\Z|,\s*+"[^"]*+"\s*+:)))')
 _NAME = re.compile(rf'("name"\s*:\s*)"(.*?)"(?=\s*+(?:,\s*+{_EVENT_KEY}|\}}[\s}}]*+\Z))', re.DOTALL)
+_NODE_NAME = re.compile(r'(\{\s*+(?:"id": [0-9]++, )?"name": )"(.{0,9999}?)"(?=, "(?:ctrl_deps|id)": [0-9])')
 _PLAIN_ARG = re.compile(r'"[^"\\]*+"\s*+:\s*+(?:-?[0-9][0-9.eE+-]*+|\[[0-9,\s]*+\]|"[^"\\]*+")(?=\s*+[,}])')
 
 
@@ -64,12 +65,24 @@ def _item_at(buffer: str, at: int) -> tuple[Any, int] | None:
     try:
         return _DECODER.raw_decode(buffer, at)
     except json.JSONDecodeError as error:
+        if (name := _NODE_NAME.match(buffer, at)) and re.search(r'["\\]', name[2]):
+            return _with_escaped_name(buffer, name)
         if error.msg.startswith("Unterminated") or not (end := _EVENT_END.search(buffer, error.pos)):
             return None
         item = _mended(buffer[at : end.end()])
         return None if item is None else (item, end.end())
     except (ValueError, RecursionError, ArithmeticError):
         return None
+
+
+def _with_escaped_name(buffer: str, name: re.Match[str]) -> tuple[Any, int] | None:
+    """Parse a node of PyTorch's execution trace, whose name is written as it stands."""
+    head = name[1] + json.dumps(name[2])
+    try:
+        item, end = _DECODER.raw_decode(head + buffer[name.end() :])
+    except (ValueError, RecursionError, ArithmeticError):
+        return None
+    return item, name.end() + end - len(head)
 
 
 def _mended(event: str) -> Any:

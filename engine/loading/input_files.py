@@ -10,6 +10,7 @@ from streamplan.formats.content import read_bytes, read_head
 from streamplan.models.errors import InputError
 from streamplan.models.plan import Plan
 from streamplan.profiles.device.files import profile_files
+from streamplan.profiles.execution.finding import execution_traces, traces_beside
 
 
 def input_files(*arguments: object, hardware: object = None) -> Iterator[Path]:
@@ -31,9 +32,11 @@ def input_files(*arguments: object, hardware: object = None) -> Iterator[Path]:
 
 def _behind(path: Path) -> Iterator[Path]:
     if path.is_dir():
+        yield from execution_traces(path)
         yield from profile_files(path)
     elif path.is_file():  # A pipe can be read only once.
         yield path
+        yield from traces_beside(path)
         is_onnx = read_head(path).startswith(b"\x08")
         if is_onnx and b"location" in (data := read_bytes(path)):
             from streamplan.importers.onnx_model.external import weight_paths

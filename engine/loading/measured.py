@@ -23,6 +23,7 @@ from streamplan.profiles.device.compiled import compiled_graph
 from streamplan.profiles.device.database import is_database
 from streamplan.profiles.device.files import read_tasks
 from streamplan.profiles.device.join import warn_if_level_0, with_measurements
+from streamplan.profiles.device.kineto import Trace
 from streamplan.profiles.device.tasks import HOST, ReadProgress, Tasks
 from streamplan.profiles.device.torch_trace import read_for
 from streamplan.profiles.device.typical import ProfileStep, typical_step
@@ -46,7 +47,7 @@ def chip_preset(chip: str | None) -> Hardware | None:
     return next((preset(name) for name in GPUS if name.removeprefix("cuda-") in words and "pcie" not in words), None)
 
 
-def pools_of(tasks: Tasks, chosen: Hardware | None) -> Mapping[str, int]:
+def pools_of(tasks: Tasks | Trace, chosen: Hardware | None) -> Mapping[str, int]:
     """Return the pools of the chip that a profile was taken on. If it does not say, they are the chosen hardware's."""
     if tasks.sms:
         return {"sm": tasks.sms}
@@ -66,7 +67,7 @@ def with_device_profiles(
     for path in paths:
         tasks = read_for(graph, Path(path)) or read_tasks(path, progress)
         steps[path] = typical_step(tasks, pools_of(tasks, hardware or graph.hardware))
-    hardware = _hardware_of(paths[0], steps[paths[0]], hardware or graph.hardware)
+    hardware = hardware_of(paths[0], steps[paths[0]], hardware or graph.hardware)
     graph = replace(for_hardware(graph, hardware), host_bound_ns=steps[paths[0]].host_bound_ns)
     if (kernels := compiled_graph(graph, steps, hardware)) is None:
         return with_measurements(graph, steps, hardware, force)
@@ -76,7 +77,7 @@ def with_device_profiles(
         return kernels.compiled_from(with_measurements(graph, steps, hardware, force=True))
 
 
-def _hardware_of(path: str, step: ProfileStep, chosen: Hardware | None) -> Hardware:
+def hardware_of(path: str, step: ProfileStep, chosen: Hardware | None) -> Hardware:
     named = preset("cpu") if all(kind.unit == HOST for kind, _ in step.kernels) else chip_preset(step.chip)
     if (hardware := chosen or named) is None:
         chip = f"names the chip {quote(step.chip)}, which has no preset" if step.chip else "does not name its chip"

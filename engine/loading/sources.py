@@ -20,10 +20,12 @@ from streamplan.importers.registry import import_source
 from streamplan.importers.source import AttributeSource, GivenSource, GraphSource, ReadOptions, WholeSource
 from streamplan.loading.measured import chip_preset, is_runtime_profile, with_device_profiles, with_runtime_profile
 from streamplan.loading.pipelines import PipelineSource
+from streamplan.loading.traced import traced_graph
 from streamplan.models.errors import InputError, listing, quote, suggestion, within_memory
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.profiles.device.table import find_header
+from streamplan.profiles.execution.finding import is_recording
 from streamplan.system.collector import collector_relaxed
 
 FilePath = str | os.PathLike[str]
@@ -70,6 +72,9 @@ def load_graph(
         if isinstance(source, str) and is_zoo(source):
             _refuse_duration_from(where, duration_from)
             graph = _from_zoo(source, dims or {}, profiles[0] if profiles else None, chosen or preset(DEFAULT))
+        elif not isinstance(source, Graph) and is_recording(Path(source)):
+            _refuse_duration_from(where, duration_from)
+            graph = GivenSource(traced_graph(where, profiles, chosen, force)).build(dims or {})
         else:
             read = GivenSource(source) if isinstance(source, Graph) else _read(source, where, chosen)
             if isinstance(read, WholeSource):

@@ -27,7 +27,7 @@ def supply(page):
 def variables(page):
     """What the page's Python blocks use without making it."""
     known = {"inputs": {"x": np.ones((8, 32), np.float32)}}
-    if "(example,)" in text_of(page):
+    if "(example,)" in text_of(page) or "model(example)" in text_of(page):
         model, (example,) = _torch_model()
         known |= {"model": model, "example": example}
     return known

@@ -3,11 +3,12 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from streamplan.formats.content import read_head
 from streamplan.formats.tar_archive import as_folder
+from streamplan.formats.text import head_text
 from streamplan.formats.text_stream import open_text
 from streamplan.models.errors import InputError
 from streamplan.profiles.device import database, nsight, table
@@ -128,19 +129,27 @@ def _files_in(folder: Path) -> list[Path]:
 
 def _of_first_form(folder: Path, forms: Sequence[str]) -> list[Path]:
     found = (file for file in folder.rglob("*") if file.is_file() and not file.name.startswith("._"))
-    ordered = sorted(found, key=lambda file: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), str(file)))
+    ordered = in_natural_order(found)
     for form in forms:
         files = [file for file in ordered if re.fullmatch(rf"{form}(\.gz)?", file.name, re.IGNORECASE)]
-        if files := list(filter(_is_kineto, files)) if form == _ANY_JSON else files:
+        if files := list(filter(is_kineto, files)) if form == _ANY_JSON else files:
             return _latest_exports(files)
     return []
 
 
-def _is_kineto(file: Path) -> bool:
+def in_natural_order(files: Iterable[Path]) -> list[Path]:
+    """Sort files by name, with rank 2 before rank 10."""
+    return sorted(files, key=lambda file: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), str(file)))
+
+
+def is_kineto(file: Path) -> bool:
     """Whether a file with any name is a profiler's trace, and neither a trace that we exported nor other JSON."""
     with contextlib.suppress(InputError):
-        head = read_head(file)
-        return b'"traceEvents"' in head and bool(re.search(rb'"(schemaVersion|cpu_op|[kK]ernel|cuda_runtime)"', head))
+        head = head_text(read_head(file))
+        marks = r'"schemaVersion"\s*:|"cat"\s*:\s*"(cpu_op|[kK]ernel|cuda_runtime)"'
+        return bool(
+            re.search(r'"traceEvents"\s*:', head) and re.search(marks, head) and not re.search(r'"ops"\s*:', head)
+        )
     return False
 
 

@@ -48,7 +48,7 @@ def queued_rows(tasks: Tasks, pools: Mapping[str, int]) -> dict[int, int]:
     ranks: dict[str, list[int]] = {rank: [] for rank, own in streams.items() if len(own) > 1}
     for row, place in enumerate(tasks.place if ranks else ()):
         ranks.get(tasks.places[place].rank, []).append(row)
-    found = {}
+    found: dict[int, int] = {}
     for rows in ranks.values():
         runs = [
             _Row(

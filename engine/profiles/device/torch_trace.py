@@ -32,7 +32,7 @@ def read_for(graph: Graph, path: Path, orders: Sequence[Sequence[int]] = ()) -> 
     return tasks if len(tasks) else None
 
 
-def _launched_by(calls: Sequence[DeviceTask], trace: Trace) -> dict[int, list[DeviceTask]]:
+def launched_by(calls: Sequence[DeviceTask], trace: Trace) -> dict[int, list[DeviceTask]]:
     """Find each call's tasks. A launch on a thread with no operators, as NPUs have, goes by its time alone."""
     threads, launched = defaultdict[str | None, list[int]](list), defaultdict[int, list[DeviceTask]](list)
     for at, call in enumerate(calls):
@@ -50,32 +50,41 @@ def _launched_by(calls: Sequence[DeviceTask], trace: Trace) -> dict[int, list[De
 def _add_named(graph: Graph, trace: Trace, orders: Sequence[Sequence[int]], tasks: Tasks, rank: str) -> None:
     if not (calls := outermost(host_task(call) for call in trace.operators if "::" in call.name)):
         return
-    launched = _launched_by(calls, trace)
+    launched = launched_by(calls, trace)
     kinds = [_bare(call.kind.name.partition("::")[2]) for call in calls]
-    period, aligned = period_of(kinds), dict[tuple[str, ...], dict[int, str]]()
+    period, named = period_of(kinds), dict[tuple[str, ...], dict[int, str]]()
     step_of = [trace.step_of(call) if trace.steps else str(at // period) for at, call in enumerate(calls)]
     tasks.source = "torch.profiler on an NPU" if trace.source == ASCEND else trace.source
     tasks.chip = tasks.chip or trace.chip
     for step, group in groupby(range(len(calls)), step_of.__getitem__):
         rows = list(group)
-        if (seen := tuple(kinds[at] for at in rows)) not in aligned:
-            aligned[seen] = max((_aligned(seen, [graph.ops[at] for at in order]) for order in orders), key=len)
+        if (seen := tuple(kinds[at] for at in rows)) not in named:
+            named[seen] = max((_op_names(seen, [graph.ops[at] for at in order]) for order in orders), key=len)
         for place, at in enumerate(rows):
             call = calls[at]
             idle = call._replace(kind=call.kind._replace(unit=UNKNOWN), stream="", duration_ns=0)
             for task in (launched[at] or [idle]) if trace.on_device else [call]:
-                name = aligned[seen].get(place, call.kind.name)
+                name = named[seen].get(place, call.kind.name)
                 tasks.add(task.kind._replace(name=name), TaskPlace(rank, step, task.stream))
                 tasks.start_ns.append(task.start_ns)
                 tasks.duration_ns.append(task.duration_ns)
 
 
-def _aligned(seen: Sequence[str], ops: Sequence[Op]) -> dict[int, str]:
+def _op_names(seen: Sequence[str], ops: Sequence[Op]) -> dict[int, str]:
     wanted = [_bare([*(op.type or "").split("."), ""][1]) for op in ops]
-    if list(seen) == wanted:  # The usual case. The matcher's time grows with the square of the length.
-        return {at: op.name for at, op in enumerate(ops)}
+    return {at: ops[place].name for at, place in aligned(seen, wanted).items()}
+
+
+def aligned(seen: Sequence[str], wanted: Sequence[str]) -> dict[int, int]:
+    """Pair the positions of equal names in two lists, keeping their order."""
+    # The matcher's time grows with the square of the length, so it is used only if the shared names differ.
+    shared = set(seen).intersection(wanted)
+    left, right = ([at for at, name in enumerate(names) if name in shared] for names in (seen, wanted))
+    first, second = [seen[at] for at in left], [wanted[at] for at in right]
+    if first == second:
+        return dict(zip(left, right, strict=True))
     blocks = SequenceMatcher(None, seen, wanted, autojunk=False).get_matching_blocks()
-    return {first + at: ops[second + at].name for first, second, size in blocks for at in range(size)}
+    return {own + at: other + at for own, other, size in blocks for at in range(size)}
 
 
 def _bare(kind: str) -> str:

@@ -64,7 +64,7 @@ class Chains:
         for at, (source, target, _, size_bytes) in enumerate(graph.dependencies):
             before[target].append(source)
             is_data = at < len(graph.edges) and (graph.ge_stage is None or graph.edges[at].tensor is not None)
-            if is_data and self.kinds[source] is not FusionKind.OTHER:
+            if is_data and not graph.edges[at].guessed and self.kinds[source] is not FusionKind.OTHER:
                 inputs[target].append((-size_bytes, source))
         for op in graph.order:
             chain = None

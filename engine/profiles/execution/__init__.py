@@ -1,0 +1,1 @@
+"""Builds a graph with true data dependencies from PyTorch's execution trace."""
