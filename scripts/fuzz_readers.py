@@ -165,7 +165,7 @@ def all_readers(folder):
         "execution-trace": Reader(
             lambda path: graph(path, profile=folder / "cuda.json"), seeds.execution_trace(), JSON
         ),
-        "trace-as-graph": Reader(lambda path: graph(path, hardware=chip), seeds.torch_traces()[:1], JSON),
+        "trace-as-graph": Reader(lambda path: graph(path, hardware=chip), seeds.torch_traces()[:2], JSON),
         "measured": Reader(lambda path: load_drift(playback, path), [seeds.own_trace(in_order)], JSON),
         "op-table": Reader(graph, [OPS, *_files(EXAMPLES, "ops.csv")], TABLE),
         "durations": Reader(

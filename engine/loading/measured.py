@@ -24,7 +24,7 @@ from streamplan.profiles.device.database import is_database
 from streamplan.profiles.device.files import read_tasks
 from streamplan.profiles.device.join import warn_if_level_0, with_measurements
 from streamplan.profiles.device.kineto import Trace
-from streamplan.profiles.device.tasks import HOST, ReadProgress, Tasks
+from streamplan.profiles.device.tasks import CUDA, HOST, ReadProgress, Tasks
 from streamplan.profiles.device.torch_trace import read_for
 from streamplan.profiles.device.typical import ProfileStep, typical_step
 from streamplan.profiles.join import measured_graph
@@ -81,7 +81,8 @@ def hardware_of(path: str, step: ProfileStep, chosen: Hardware | None) -> Hardwa
     named = preset("cpu") if all(kind.unit == HOST for kind, _ in step.kernels) else chip_preset(step.chip)
     if (hardware := chosen or named) is None:
         chip = f"names the chip {quote(step.chip)}, which has no preset" if step.chip else "does not name its chip"
-        raise InputError(f"the profile {path} {chip}; give --hardware, such as ascend-910b3")
+        example = "cuda-a100" if any(kind.unit == CUDA for kind, _ in step.kernels) else "ascend-910b3"
+        raise InputError(f"the profile {path} {chip}; give --hardware, such as {example}")
     if named and not hardware.name.startswith(named.name) and hardware.resources != named.resources:
         warn(f"{path} was taken on {quote(step.chip or 'a CPU')}; its durations are kept for {quote(hardware.name)}")
     return hardware

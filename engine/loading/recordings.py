@@ -1,5 +1,6 @@
 """Reads a recording, and rebuilds the steps of each of its ranks and devices."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,7 +8,6 @@ from dataclasses import replace
 from streamplan.catalog.fitting import DEFAULT
 from streamplan.catalog.presets import preset
 from streamplan.loading.measured import chip_preset
-from streamplan.loading.sources import FilePath
 from streamplan.models.errors import InputError, quote, warn
 from streamplan.models.hardware import Hardware
 from streamplan.profiles.device.files import read_tasks, read_traces
@@ -16,10 +16,10 @@ from streamplan.profiles.device.tasks import ASCEND, OWN_SOURCE, UNKNOWN, Tasks
 from streamplan.profiles.device.typical import steps_of
 from streamplan.profiles.rebuild.steps import RebuiltStep, rebuild_steps
 
-_USUAL_GPU = "cuda-a100"
+USUAL_GPU = "cuda-a100"
 
 
-def recorded_steps(path: FilePath, hardware: Hardware | None = None) -> Iterator[tuple[str, RebuiltStep]]:
+def recorded_steps(path: str | os.PathLike[str], hardware: Hardware | None = None) -> Iterator[tuple[str, RebuiltStep]]:
     """Yield each step with its rank, which may be empty. A trace is preferred to a table, for its launches."""
     found, is_traced, chips = False, False, dict[str | None, Hardware]()
 
@@ -71,7 +71,7 @@ def _whole_tasks(tasks: list[tuple[DeviceTask, str]]) -> list[tuple[DeviceTask, 
     return joined
 
 
-def _tables(path: FilePath, tasks: Tasks) -> Iterator[tuple[str, Trace, list[str]]]:
+def _tables(path: str | os.PathLike[str], tasks: Tasks) -> Iterator[tuple[str, Trace, list[str]]]:
     """Turn each rank of a table or a database into a trace with no launches, and name each task's step."""
     if not tasks.timed:
         raise InputError(
@@ -96,7 +96,7 @@ def _hardware_of(trace: Trace) -> Hardware:
     """Find the chip's preset. A replay needs only its gap and its events' costs, which another chip can lend."""
     if known := chip_preset(trace.chip):
         return known
-    usual = preset(DEFAULT if trace.source == ASCEND else _USUAL_GPU)
+    usual = preset(DEFAULT if trace.source == ASCEND else USUAL_GPU)
     chip = f"the chip {quote(trace.chip)} has no preset" if trace.chip else "the recording does not name its chip"
     warn(f"{chip}, so the gap and the costs of events are those of {usual.name}; give --hardware to choose")
     lent = Hardware(trace.chip or "unnamed chip", description=f"With the gap and the events of {usual.name}")

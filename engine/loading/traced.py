@@ -5,10 +5,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from streamplan.catalog.presets import preset
 from streamplan.formats.documents import stem
 from streamplan.formats.tar_archive import as_folder
-from streamplan.loading.measured import hardware_of, pools_of
-from streamplan.models.errors import InputError, warn
+from streamplan.loading.measured import chip_preset, hardware_of, pools_of
+from streamplan.loading.recordings import USUAL_GPU, steps_by_device
+from streamplan.models.errors import InputError, quote, warn
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.profiles.device.files import read_traces
@@ -18,8 +20,13 @@ from streamplan.profiles.execution.finding import execution_traces, same_process
 from streamplan.profiles.execution.graph import MIN_PAIRED_SHARE, calls_of_one_step, execution_graph, paired_share
 from streamplan.profiles.execution.nodes import read_nodes
 from streamplan.profiles.execution.timing import typical_calls, with_least_collectives
-from streamplan.profiles.guessed import host_graph
+from streamplan.profiles.guessed import device_graph, host_graph
 from streamplan.system.collector import collector_relaxed
+
+_LENT = (
+    *("event_latency_ns", "event_wait_ns", "stream_overhead_ns", "max_streams"),
+    *("kernel_gap_ns", "launch_ns", "captured", "shared_pools", "overlap_slowdown"),
+)
 
 
 def traced_graph(source: str, profiles: Sequence[str], chosen: Hardware | None, force: bool) -> Graph:
@@ -77,7 +84,7 @@ def _from_pairs(
         timed = with_least_collectives(timed, [typical_calls(other, names, pools)[0] for other in others])
         if len({task.device for task in trace.tasks}) > 1:
             warn(f"{where}: the run used several devices, and their ops are planned as if on one")
-        graph = execution_graph(roots, calls, timed, hardware_of(where, step, chosen), where)
+        graph = execution_graph(roots, calls, timed, _hardware(trace, where, chosen), where)
         rank = f"rank {trace.rank}, " if others else ""
         basis = f"{rank}{step.basis}, {int(100 * share)}% of the calls matched to the execution trace {file.name}"
         return replace(graph, measured_on=f"{step.source} ({basis})")
@@ -88,12 +95,31 @@ def _from_pairs(
 
 
 def _from_trace_alone(trace: Trace, where: str, chosen: Hardware | None) -> Graph:
+    hardware = _hardware(trace, where, chosen)
     if trace.on_device:
-        raise InputError(f"{where}: this is a profile, which has no edges; give the model, and this with --profile")
-    step = ProfileStep([TimedTask(task.kind, task.duration_ns) for task in trace.tasks], trace.source, trace.chip)
-    graph = host_graph(trace, hardware_of(where, step, chosen))
+        rebuilt = list(steps_by_device("", trace, hardware))
+        steps = [step for device, step in rebuilt if device == rebuilt[0][0]]
+        if not steps:
+            raise InputError(f"{where}: it holds no kernel; profile again, with the device's activities on")
+        graph = device_graph(steps, hardware, pools_of(trace, chosen), trace.source)
+    else:
+        graph = host_graph(trace, hardware)
     warn(
         f"{where}: a trace alone shows no data dependencies, so its edges are guessed from the order in which things "
         "ran; to plan with the true ones, record PyTorch's execution trace beside it"
     )
     return graph
+
+
+def _hardware(trace: Trace, where: str, chosen: Hardware | None) -> Hardware:
+    """Choose the hardware. Every duration is measured, so a GPU with no preset needs only its count of cores."""
+    if chosen or chip_preset(trace.chip) or not (trace.chip and trace.sms):
+        kernels = [TimedTask(kind, 0) for kind in {task.kind for task in trace.tasks}]
+        return hardware_of(where, ProfileStep(kernels, trace.source, trace.chip), chosen)
+    usual = preset(USUAL_GPU)
+    warn(
+        f"the chip {quote(trace.chip)} has no preset, so it gets its own {trace.sms} SMs and the costs of streams and "
+        f"events of {usual.name}; give --hardware to choose"
+    )
+    own = Hardware(trace.chip, resources={"sm": trace.sms}, description=f"With the streams and events of {usual.name}")
+    return replace(own, **{name: getattr(usual, name) for name in _LENT})
