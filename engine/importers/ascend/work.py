@@ -34,7 +34,7 @@ _WORDS = (
     ("glu|gelu|silu|swish|sigmoid|tanh|softplus|dequant.+quant", "activation"),
     ("resize|upsample|interp", "resize"),
     ("cumsum|causalconv", "scan"),
-    ("quant|cast$", "cast"),
+    ("quant|cast$|aipp", "cast"),
     ("transpose|transdata", "transpose"),
     ("moe(init|finalize|token|re)|permute", "gather"),
     ("concat|split|^pad|tile|pack|assign$|scatter|identity|copy|broadcastto|repeat", "copy"),

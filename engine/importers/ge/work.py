@@ -61,6 +61,7 @@ def work_of(node: GeNode, open_size: int) -> Work:
     )
     if "hccl" in engine.lower():
         return collective(collective_named(node.type), call.inputs or call.outputs, _ranks(node))
+    call = call if call.inputs or call.outputs else call._replace(outputs=[Operand(())])
     work = ascend.work_of(call) or vector(UNKNOWN, call.inputs, call.outputs)
     if work.kind == "communication":
         return replace(work, ranks=_ranks(node))
