@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from streamplan.catalog.presets import is_preset, preset
+from streamplan.costs.describe import describe_unknown_ops
 from streamplan.costs.retarget import fit_measured, with_rates_of
 from streamplan.costs.roofline import is_priced, price
 from streamplan.importers.attribute_values import ANY_POOL
@@ -33,6 +34,8 @@ def for_hardware(graph: Graph, hardware: Hardware) -> Graph:
                 f'{quote(_donor(hardware).name)}; add a "roofline" to its file to use its own'
             )
         graph = price(graph, with_roofline(hardware))
+        if unknown := describe_unknown_ops(graph):
+            warn(unknown)
     return replace(graph, hardware=hardware)
 
 

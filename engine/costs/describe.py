@@ -2,9 +2,12 @@
 
 from collections import Counter
 
+from streamplan.costs.ops.families import UNKNOWN
+from streamplan.models.errors import quote
 from streamplan.models.graph import Graph
 from streamplan.models.op import Op
 
+MAX_NAMED_TYPES = 6
 BASES = {
     "duration": "the op's time on all its cores",
     "modes": "the op's given or measured modes",
@@ -46,6 +49,23 @@ def describe_durations(graph: Graph) -> str:
 def _describe_guesses(graph: Graph) -> str:
     guessed = sum(edge.guessed for edge in graph.edges)
     return f"; {guessed} of {len(graph.edges)} edges are guessed, so no plan can be exported" if guessed else ""
+
+
+def describe_unknown_ops(graph: Graph) -> str | None:
+    """Name the estimated ops that the table of ops lacks, each type with its share of the graph's time."""
+    times = Counter[str]()
+    for op in graph.ops:
+        if op.timing == "estimated" and op.work and op.work.family == UNKNOWN:
+            times[op.type or op.name] += op.duration_ns
+    if not (times := +times):
+        return None
+    total_ns = sum(op.duration_ns for op in graph.ops)
+    shares = [f"{quote(name)} {time_ns / total_ns:.1%}" for name, time_ns in times.most_common(MAX_NAMED_TYPES)]
+    more = f", and {len(times) - len(shares)} more" * (len(times) > len(shares))
+    return (
+        f"unknown ops are priced as element-wise, and take {times.total() / total_ns:.1%} of the estimated time "
+        f"({', '.join(shares)}{more}); they may really take far longer, which a profile would show"
+    )
 
 
 def _describe_modes(graph: Graph) -> str:

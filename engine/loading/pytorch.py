@@ -38,9 +38,12 @@ def from_torch(
     if measure and profile:
         raise InputError("from_torch was given both a profile and measure=True; give one of them")
     require("torch")
-    from streamplan.importers.pytorch.exported import arguments_of, export, program_of
+    from streamplan.importers.pytorch.exported import arguments_of, export, for_inputs, program_of
 
-    exported = export(module, *arguments_of(example_inputs))
+    arguments, keywords = arguments_of(example_inputs)
+    exported = export(module, arguments, keywords)
+    if exported is module and (arguments or keywords):
+        exported = for_inputs(exported, arguments, keywords)
     graph = ProgramSource(program_of(exported), type(module).__name__).build({})
     with tempfile.TemporaryDirectory() as folder:
         if measure:

@@ -1,6 +1,8 @@
 """Builds the parts that transformers share. Activations are (batch, sequence, width)."""
 
-from streamplan.catalog.zoo.builder import Activation, Builder
+from streamplan.catalog.zoo.builder import Activation, Builder, half
+from streamplan.costs.ops.products import product
+from streamplan.costs.ops.vectors import named
 
 
 def attend(
@@ -12,13 +14,14 @@ def attend(
     """
     batch, sequence, width = query.shape
     positions = cached or keys.shape[1]
-    held = batch * positions * width
-    shape = (batch, heads, sequence, positions)
-    flops, moved = 2 * query.size * positions, query.size + held + batch * heads * sequence * positions
-    state = held if cached else 0
-    scores = net.add("scores", "MatMul", [query, keys], shape, kind="matrix", flops=flops, state=state, moved=moved)
-    inputs = [net.each("softmax", "Softmax", scores), values]
-    return net.add("context", "MatMul", inputs, query.shape, kind="matrix", flops=flops, state=state, moved=moved)
+    held, shape = half(batch, positions, width), (batch, heads, sequence, positions)
+    state, size = held.elements if cached else 0, width // heads
+    work = product((batch * heads, sequence, positions, size), query.tensor, held, [half(*shape)])
+    scores = net.add("scores", "MatMul", [query, keys], shape, work, state=state)
+    work = product((batch * heads, sequence, size, positions), scores.tensor, held, [query.tensor])
+    return net.add(
+        "context", "MatMul", [net.each("softmax", "Softmax", scores), values], query.shape, work, state=state
+    )
 
 
 def self_attention(net: Builder, x: Activation, heads: int) -> Activation:
@@ -49,5 +52,5 @@ def pre_norm_layers(net: Builder, x: Activation, layers: int, heads: int) -> Act
 def add_positions(net: Builder, x: Activation, positions: int) -> Activation:
     """Add a learned table of positions, which grows if the sequence is longer than the architecture's own."""
     _, sequence, width = x.shape
-    parameters, moved = max(positions, sequence) * width, 2 * x.size + sequence * width
-    return net.add("positions", "Add", [x], x.shape, flops=x.size, parameters=parameters, moved=moved)
+    work = named("Add", [x.tensor, half(sequence, width)], [x.tensor])
+    return net.add("positions", "Add", [x], x.shape, work, parameters=max(positions, sequence) * width)

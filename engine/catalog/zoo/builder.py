@@ -5,15 +5,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from streamplan.models.costs import Work, WorkKind
+from streamplan.costs.ops import products, vectors
+from streamplan.costs.ops.tensors import Tensor
+from streamplan.models.costs import Work
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
 
 ELEMENT_BYTES = 2
 MAX_OPS = 1_000_000
 Shape = tuple[int, ...]
-# Operations for each element, by a part of the type, as the ONNX importer counts them. Any other type counts one.
-_FLOPS_EACH = (("Norm", 8), ("Softmax", 5), ("Gelu", 8), ("Tanh", 4), ("Sigmoid", 4))
+
+
+def half(*shape: int) -> Tensor:
+    return Tensor(shape, "fp16")
 
 
 class Activation(NamedTuple):
@@ -25,6 +29,10 @@ class Activation(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def tensor(self) -> Tensor:
+        return half(*self.shape)
 
     def view(self, *shape: int) -> "Activation":
         """Return the same data in another shape, which costs no kernel."""
@@ -57,18 +65,15 @@ class Builder:
         op_type: str,
         inputs: Sequence[Activation],
         shape: Shape,
+        work: Work | None = None,
         *,
-        kind: WorkKind = "vector",
-        flops: int = 0,
         parameters: int = 0,
         tied: str | None = None,
         state: int = 0,
-        moved: int | None = None,
     ) -> Activation:
-        """Add a kernel, which by default moves all that it touches once. `tied` names parameters that ops share."""
+        """Add a kernel, whose work by default follows from its type. `tied` names parameters that ops share."""
         name = self._prefix + name
-        if moved is None:
-            moved = sum(tensor.size for tensor in inputs) + parameters + math.prod(shape)
+        work = work or vectors.named(op_type, [*(x.tensor for x in inputs), half(parameters)], [half(*shape)])
         self._ops.append(
             Op(
                 name,
@@ -78,7 +83,7 @@ class Builder:
                 weights={tied: parameters * ELEMENT_BYTES} if tied else {},
                 state_bytes=state * ELEMENT_BYTES,
                 timing="estimated",
-                work=Work(kind, flops, moved * ELEMENT_BYTES) if all(shape) else Work("none"),
+                work=work if all(shape) else Work("none"),
             )
         )
         for tensor in {tensor.name: tensor for tensor in inputs}.values():
@@ -88,19 +93,21 @@ class Builder:
 
     def linear(self, name: str, x: Activation, width: int, *, bias: bool = True, tied: str | None = None) -> Activation:
         shape, parameters = (*x.shape[:-1], width), (x.shape[-1] + bias) * width
-        return self.add(
-            name, "MatMul", [x], shape, kind="matrix", flops=2 * x.size * width, parameters=parameters, tied=tied
-        )
+        work = products.matmul(x.tensor, half(x.shape[-1], width), [half(bias * width)])
+        return self.add(name, "MatMul", [x], shape, work, parameters=parameters, tied=tied)
 
     def matmul(self, name: str, left: Activation, right: Activation, width: int) -> Activation:
         """Add a product of two activations, over the last axis of `left`."""
         shape = (*left.shape[:-1], width)
-        return self.add(name, "MatMul", [left, right], shape, kind="matrix", flops=2 * left.size * width)
+        inner = left.shape[-1]
+        batch = right.size // (inner * width)
+        dims = batch, left.size // (batch * inner), width, inner
+        work = products.product(dims, left.tensor, right.tensor, [half(*shape)])
+        return self.add(name, "MatMul", [left, right], shape, work)
 
     def each(self, name: str, op_type: str, *inputs: Activation, parameters: int = 0) -> Activation:
         """Add an op whose result has the shape of its first input."""
-        flops = next((each for part, each in _FLOPS_EACH if part in op_type), 1) * inputs[0].size
-        return self.add(name, op_type, inputs, inputs[0].shape, flops=flops, parameters=parameters)
+        return self.add(name, op_type, inputs, inputs[0].shape, parameters=parameters)
 
     def layer_norm(self, name: str, x: Activation) -> Activation:
         return self.each(name, "LayerNormalization", x, parameters=2 * x.shape[-1])
@@ -110,13 +117,13 @@ class Builder:
 
     def embed(self, name: str, ids: Shape, rows: int, width: int, *, tied: str | None = None) -> Activation:
         """Add an embedding lookup, which holds the whole table and reads only the rows that it picks."""
-        moved = 2 * math.prod(ids) * width
-        return self.add(name, "Gather", [], (*ids, width), parameters=rows * width, tied=tied, moved=moved)
+        work = vectors.gather(half(rows, width), [], [half(*ids, width)])
+        return self.add(name, "Gather", [], (*ids, width), work, parameters=rows * width, tied=tied)
 
     def pick(self, name: str, x: Activation) -> Activation:
         """Take one position from each of a batch of sequences."""
         batch, _, width = x.shape
-        return self.add(name, "Gather", [x], (batch, width), moved=2 * batch * width)
+        return self.add(name, "Gather", [x], (batch, width))
 
     def concat(self, name: str, parts: Sequence[Activation]) -> Activation:
         """Concatenate along the last axis."""

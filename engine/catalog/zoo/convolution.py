@@ -2,7 +2,8 @@
 
 import math
 
-from streamplan.catalog.zoo.builder import Activation, Builder, Shape
+from streamplan.catalog.zoo.builder import Activation, Builder, Shape, half
+from streamplan.costs.ops import products, vectors
 from streamplan.models.errors import InputError
 
 
@@ -22,8 +23,9 @@ def conv(
     window = (kernel, kernel) if isinstance(kernel, int) else kernel
     shape = (*_slide(x, window, stride, padded), channels)
     taps = math.prod(window) * x.shape[-1] // groups
-    flops, parameters = 2 * math.prod(shape) * taps, (taps + per_channel) * channels
-    return net.add(name, "Conv", [x], shape, kind="matrix", flops=flops, parameters=parameters)
+    others, places = [half(per_channel, channels), half(*shape)], math.prod(shape[:-1])
+    work = products.convolution(x.tensor, half(channels, taps), others, places=places, channels=channels, groups=groups)
+    return net.add(name, "Conv", [x], shape, work, parameters=(taps + per_channel) * channels)
 
 
 def conv_relu(
@@ -44,13 +46,13 @@ def pool(
     net: Builder, name: str, op_type: str, x: Activation, stride: int = 1, *, kernel: int = 3, padded: bool = True
 ) -> Activation:
     shape = (*_slide(x, (kernel, kernel), stride, padded), x.shape[-1])
-    return net.add(name, op_type, [x], shape, flops=math.prod(shape) * kernel**2)
+    return net.add(name, op_type, [x], shape, vectors.pool([x.tensor], [half(*shape)], kernel**2))
 
 
 def classify(net: Builder, x: Activation) -> None:
     """Add the head for ImageNet's thousand classes."""
     with net.scope("head"):
-        net.linear("fc", net.add("pool", "GlobalAveragePool", [x], (x.shape[0], x.shape[-1]), flops=x.size), 1000)
+        net.linear("fc", net.add("pool", "GlobalAveragePool", [x], (x.shape[0], x.shape[-1])), 1000)
 
 
 def _slide(x: Activation, window: tuple[int, int], stride: int, padded: bool) -> Shape:

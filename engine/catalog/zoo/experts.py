@@ -1,8 +1,10 @@
 """Builds mixture-of-experts layers with the dimensions of DeepSeek's MoE model."""
 
 from streamplan.catalog.zoo.attention import gated_feed_forward
-from streamplan.catalog.zoo.builder import MAX_OPS, Activation, Builder
+from streamplan.catalog.zoo.builder import MAX_OPS, Activation, Builder, half
 from streamplan.catalog.zoo.model import ZooModel
+from streamplan.costs.ops.collectives import collective
+from streamplan.costs.ops.vectors import vector
 from streamplan.models.errors import InputError
 
 _WIDTH, _INNER = 2048, 1408
@@ -21,7 +23,9 @@ def _moe(net: Builder, batch: int, sequence: int, layers: int, experts: int, act
             if shared:
                 with net.scope("shared_experts"):
                     parts.append(gated_feed_forward(net, normed, shared * _INNER))
-            x = net.each("add", "Sum", *parts)
+            x = net.add(
+                "add", "Sum", parts, x.shape, vector("elementwise", [part.tensor for part in parts], [x.tensor])
+            )
 
 
 def _routed(net: Builder, x: Activation, experts: int, active: int) -> Activation:
@@ -32,16 +36,17 @@ def _routed(net: Builder, x: Activation, experts: int, active: int) -> Activatio
     tokens = x.shape[0]
     with net.scope("router"):
         scores = net.each("softmax", "Softmax", net.linear("gate", x, experts, bias=False))
-        chosen = net.add("top_k", "TopK", [scores], (tokens, active), flops=scores.size)
+        chosen = net.add("top_k", "TopK", [scores], (tokens, active))
     sent = active * x.size
-    dispatch = net.add("dispatch", "MoeDispatch", [x, chosen], (sent,), kind="communication", moved=sent)
+    exchange = collective("all_to_all", [half(sent)])
+    dispatch = net.add("dispatch", "MoeDispatch", [x, chosen], (sent,), exchange)
     results = []
     for expert in range(experts):
         load = (tokens * active + experts - 1 - expert) // experts
         share = Activation((load, _WIDTH), dispatch.source, f"{dispatch.source}:{expert}")
         with net.scope(f"experts.{expert}"):
             results.append(gated_feed_forward(net, share, _INNER))
-    return net.add("combine", "MoeCombine", [*results, chosen], x.shape, kind="communication", moved=sent)
+    return net.add("combine", "MoeCombine", [*results, chosen], x.shape, exchange)
 
 
 MODELS = (

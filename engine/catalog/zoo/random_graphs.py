@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
 
-from streamplan.catalog.zoo.builder import Activation, Builder
+from streamplan.catalog.zoo.builder import Activation, Builder, half
 from streamplan.catalog.zoo.model import ZooModel
+from streamplan.costs.ops.collectives import collective
+from streamplan.costs.ops.products import matmul
+from streamplan.costs.ops.vectors import named
 
 _Node = tuple[str, list[int]]
 """An op's scope, and the earlier ops that feed it."""
@@ -91,15 +94,14 @@ def _build(family: _Family, net: Builder, ops: int, width: int, seed: int) -> No
     for at, (scope, feeds) in enumerate(family(random, ops, width)):
         name, inputs = f"{scope}op{at}", [made[feed] for feed in feeds]
         rows, columns, draw = random.randint(2, 4) << random.randint(1, 8), 64 << random.randint(0, 4), random.random()
-        shape, size = (rows, columns), rows * columns
+        shape, own = (rows, columns), half(rows, columns)
         if draw < 0.4:
-            flops, weights = 2 * size * columns, columns**2
-            moved = 2 * size + weights
-            tensor = net.add(name, "MatMul", inputs, shape, kind="matrix", flops=flops, parameters=weights, moved=moved)
+            tensor = net.add(name, "MatMul", inputs, shape, matmul(own, half(columns, columns)), parameters=columns**2)
         elif draw < 0.97:
-            tensor = net.add(name, random.choice(_VECTOR_TYPES), inputs, shape, flops=4 * size, moved=2 * size)
+            op_type = random.choice(_VECTOR_TYPES)
+            tensor = net.add(name, op_type, inputs, shape, named(op_type, [own], [own]))
         else:
-            tensor = net.add(name, "Memcpy", inputs, shape, kind="communication", moved=size)
+            tensor = net.add(name, "Memcpy", inputs, shape, collective("send", [own]))
         made.append(tensor)
 
 

@@ -151,9 +151,11 @@ class OnnxSource:
         if len(unknown) > max(5, sum(not node.foldable for node in self.nodes) // 4):
             raise InputError(f"{len(unknown)} nodes are of unknown types ({types}), too many to guess; {_USE_PROFILE}")
         if unknown:
+            self._warn(f"where unknown op types ({types}) declare no output shape, it is taken from their first input")
+        if bounded := list(dict.fromkeys(shapes.doubts.bounded)):
             self._warn(
-                f"unknown op types ({types}) are priced as element-wise, and where they declare no output shape "
-                "it is taken from their first input"
+                f"the size of the result of {listing(bounded, most=4)} depends on values, so it and what follows are "
+                "priced at its upper bound"
             )
         if loops:
             self._warn(f"the trip count of {listing(list(dict.fromkeys(loops)))} is unknown, so one trip is priced")

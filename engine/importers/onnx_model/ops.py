@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from streamplan.importers.onnx_model.flatten import FlatNode
-from streamplan.importers.onnx_model.protos import inner_weight_bytes, is_collective, size_bytes
+from streamplan.importers.onnx_model.protos import SAME_DATA, inner_weight_bytes, is_collective, size_bytes
 from streamplan.importers.source import Kernel, Node, Tensor, checked_work
 from streamplan.models.costs import Work
 from streamplan.models.graph import Edge
 from streamplan.models.op import Op
-
-_SAME_DATA = {"Identity", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}
 
 
 def ops_and_edges(
@@ -24,13 +22,13 @@ def ops_and_edges(
     kept = _kept(nodes, constants, kernels)
     names = op_names(flat_nodes, nodes)
     maker = {tensor: at for at in kept for tensor in nodes[at].outputs}
-    stored: dict[str, str] = {}
-    for node in nodes:
-        if node.type in _SAME_DATA and node.inputs and node.outputs and node.outputs[0] in constants:
-            stored[node.outputs[0]] = stored.get(node.inputs[0], node.inputs[0])
+    stored = _stored(nodes, constants)
     held = {
         at: dict.fromkeys(
-            stored.get(name, name) for name in nodes[at].inputs if name in constants and name not in maker
+            part
+            for name in nodes[at].inputs
+            if name in constants and name not in maker
+            for part in stored.get(name, [name])
         )
         for at in kept
     }
@@ -59,6 +57,16 @@ def ops_and_edges(
             if name in maker
         ]
     return ops, edges
+
+
+def _stored(nodes: Sequence[Node], constants: Collection[str]) -> dict[str, list[str]]:
+    """For each constant that is a view of a weight, or is dequantised from one, name what is really stored."""
+    stored: dict[str, list[str]] = {}
+    for node in nodes:
+        parts = node.inputs if node.type == "DequantizeLinear" else node.inputs[: node.type in SAME_DATA]
+        if parts and node.outputs and node.outputs[0] in constants:
+            stored[node.outputs[0]] = [*stored.get(parts[0], parts[:1]), *parts[1:3]][:3]
+    return stored
 
 
 def op_names(flat_nodes: Sequence[FlatNode], nodes: Sequence[Node]) -> dict[int, str]:

@@ -11,6 +11,8 @@ from streamplan.importers.source import Tensor, check_shape
 _ELEMENTS: dict[int, str] = {number: name.lower() for name, number in TensorProto.DataType.items()}
 _NUMBERS = {name: number for number, name in _ELEMENTS.items()}
 _BITS = {"float": 32, "double": 64, "bool": 8, "string": 64, "undefined": 32}
+SAME_DATA = {"Identity", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}
+"""The ops whose result holds the values of their first input."""
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from onnx import GraphProto, NodeProto, checker, shape_inference
 
 from streamplan.importers.onnx_model import protos
+from streamplan.importers.onnx_model.bounds import largest_outputs
 from streamplan.importers.onnx_model.fit import contradiction
 from streamplan.importers.onnx_model.inference import MAX_VALUE_ELEMENTS, Value, evaluate, infer_outputs, stored_value
 from streamplan.importers.onnx_model.work import work_of
@@ -48,6 +49,8 @@ class Doubts:
 
     unknown_ops: list[str] = field(default_factory=list)
     uncounted_loops: list[str] = field(default_factory=list)
+    bounded: list[str] = field(default_factory=list)
+    """The nodes whose results' sizes depend on values, and were given their upper bounds."""
     misfits: dict[str, str] = field(default_factory=dict)
     """Tensors that have no shape because their node refused its inputs, with its reason."""
     contradictions: list[tuple[str, str]] = field(default_factory=list)
@@ -70,6 +73,8 @@ class Shapes:
     values: MutableMapping[str, Value] = field(default_factory=dict)
     declared: MutableMapping[str, Declared] = field(default_factory=dict)
     doubts: Doubts = field(default_factory=Doubts)
+    quantised: dict[str, str] = field(default_factory=dict)
+    """For each tensor that is dequantised from another, that one's element type."""
 
     def enter(self, graph: GraphProto) -> None:
         self.tensors.update(protos.weights_of(graph))
@@ -88,6 +93,8 @@ class Shapes:
         if outputs is None:
             self.doubts.unknown_ops.append(node.op_type)
         like_input = self.tensors.get(node.input[0]) if guess and node.input else None
+        if outputs and not outputs[0] and not any(seen) and node.output[0] not in self.declared:
+            outputs = self._bounded(node, label) or outputs
         is_certain = self.doubts.guessed.isdisjoint(protos.reads(node))
         if not is_certain:
             self.doubts.guessed.update(node.output)
@@ -104,11 +111,41 @@ class Shapes:
             if work is None and outputs and all(tensor and tensor.elements <= MAX_VALUE_ELEMENTS for tensor in results):
                 values = evaluate(node, self.tensors, self.values, self.opsets)
                 self.values.update(zip(node.output, values, strict=False))
-            return work or work_of(node, [self.tensors.get(name) for name in node.input], results)
+            return work or self._work(node, results)
         except _MALFORMED:  # A declared shape can bring a node this far that onnx has not accepted.
             raise InputError(
                 f"node {quote(label)} is no well-formed {quote(node.op_type)}; export the model again"
             ) from None
+
+    def _bounded(self, node: NodeProto, label: str) -> Outputs:
+        """Size the results of an op such as NonZero: exactly if its inputs are small constants, else at their most."""
+        with suppress(*_MALFORMED):
+            largest = largest_outputs(node, self.tensors, self.values)
+            if largest and (values := evaluate(node, self.tensors, self.values, self.opsets)):
+                return [Tensor(tensor.element, value.shape) for tensor, value in zip(largest, values, strict=False)]
+            for tensor in largest:
+                check_shape(tensor.shape)
+            if largest:
+                self.doubts.bounded.append(label)
+                self.doubts.guessed.update(node.output)
+            return largest
+        return ()
+
+    def _work(self, node: NodeProto, results: Outputs) -> Work:
+        """Count a node's work. Runtimes fuse a DequantizeLinear into the product that reads it."""
+        inputs = [self.tensors.get(name) for name in node.input]
+        if node.op_type == "DequantizeLinear" and inputs[0]:
+            self.quantised[node.output[0]] = inputs[0].element
+        elif node.op_type in protos.SAME_DATA and node.input[0] in self.quantised:
+            self.quantised[node.output[0]] = self.quantised[node.input[0]]
+        work = work_of(node, inputs, results)
+        if self.quantised.keys().isdisjoint(node.input) or (work.kind != "matrix" and work.family != "gather"):
+            return work
+        narrow = [
+            tensor and Tensor(self.quantised.get(name, tensor.element), tensor.shape)
+            for name, tensor in zip(node.input, inputs, strict=True)
+        ]
+        return work_of(node, narrow, results)
 
     def _infer(self, node: NodeProto, label: str, seen: Outputs) -> tuple[Outputs | None, Work | None, str | None]:
         """Return the outputs (None for an unknown op), the work of a branch or a loop, and why onnx refused it."""

@@ -69,7 +69,18 @@ def switches_mode(call: Call) -> bool:
     return bool(_SWITCHES_MODE.fullmatch(call.target))
 
 
+def parameters_of(target: str) -> list[str]:
+    """Name a registered operator's arguments in order, but for those that only receive a result."""
+    operator = _registered(target)
+    return [argument.name for argument in operator._schema.arguments if not argument.is_out] if operator else []
+
+
 def _declared(target: str) -> Effects | None:
+    operator = _registered(target)
+    return _of_schema(operator) if operator else None
+
+
+def _registered(target: str) -> "OpOverload | None":
     """Look the name up among the operators that are registered by now. Nothing is imported."""
     if not is_operator(target):
         return None
@@ -78,9 +89,10 @@ def _declared(target: str) -> Effects | None:
 
     namespace, name, overload = target.split(".")
     try:
-        return _of_schema(getattr(getattr(getattr(torch.ops, namespace), name), overload))
+        operator = getattr(getattr(getattr(torch.ops, namespace), name), overload)
     except (AttributeError, RuntimeError, TypeError):
         return None
+    return operator if isinstance(operator, torch._ops.OpOverload) else None
 
 
 @cache

@@ -1,5 +1,6 @@
 """Exports a module, and reads an `ExportedProgram` as a `TorchProgram`. Importing this module loads torch."""
 
+import copy
 import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,11 +8,14 @@ from typing import Any
 import torch
 from torch import fx
 from torch.export import ExportedProgram
+from torch.utils._pytree import tree_leaves
 
+from streamplan.costs.ops.tensors import dtype_named
 from streamplan.importers.pytorch.blocks import attribute_of, open_blocks, parts
 from streamplan.importers.pytorch.library import cause
-from streamplan.importers.pytorch.program import Call, TensorInfo, TorchProgram
+from streamplan.importers.pytorch.program import VALUE, Call, TensorInfo, TorchProgram
 from streamplan.models.errors import InputError
+from streamplan.models.limits import MAX_WHOLE
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 """The positional and the keyword arguments of a call of a model."""
@@ -35,6 +39,27 @@ def export(
     except Exception as error:  # It runs the user's code, which may raise anything.
         advice = "check the example inputs, and that no branch depends on a tensor's values"
         raise InputError(f"torch.export cannot trace the module ({cause(error)}); {advice}") from error
+
+
+def for_inputs(
+    exported: ExportedProgram, arguments: Sequence[object], keywords: Mapping[str, object]
+) -> ExportedProgram:
+    """Return the program with these inputs as its example. It is traced again if their shapes or types are new."""
+
+    def layout(inputs: object) -> list[object]:
+        return [(one.shape, one.dtype) if isinstance(one, torch.Tensor) else one for one in tree_leaves(inputs)]
+
+    given = tuple(arguments), dict(keywords)
+    if layout(given) == layout(exported.example_inputs):
+        same = copy.copy(exported)
+        same.example_inputs = given
+        return same
+    try:
+        with torch.no_grad():
+            return torch.export.export(exported.module(), *given)
+    except Exception as error:  # The program's own checks raise any type.
+        advice = "leave them out, or export the module with these inputs or with dynamic shapes"
+        raise InputError(f"the exported program does not accept these inputs ({cause(error)}); {advice}") from error
 
 
 def program_of(exported: ExportedProgram) -> TorchProgram:
@@ -63,14 +88,30 @@ def _graph(module: fx.GraphModule) -> TorchProgram:
     for node in module.graph.nodes:
         if isinstance(example := node.meta.get("val"), torch.Tensor):
             strides = example.stride() if example.layout == torch.strided else ()
-            program.tensors[node.name] = TensorInfo(_sizes(example.shape), _sizes(strides), example.element_size())
+            program.tensors[node.name] = _info(example, strides)
         if node.op == "call_function" and node.target is not operator.getitem:
             program.calls.append(_call(node, module))
     return program
 
 
-def _sizes(sizes: Sequence[int | torch.SymInt]) -> tuple[int, ...]:
-    return tuple(size if isinstance(size, int) else int(size.node.hint or 1) for size in sizes)
+def _info(example: torch.Tensor, strides: Sequence[int | torch.SymInt]) -> TensorInfo:
+    shape = [_size(size) for size in example.shape]
+    is_bound = any(isinstance(size, torch.SymInt) and size.node.hint is None for size in example.shape)
+    return TensorInfo(
+        tuple(1 if size is None else size for size in shape),
+        tuple(1 if (size := _size(stride)) is None else size for stride in strides),
+        dtype_named(str(example.dtype)) or "int8",
+        "unbounded" if None in shape else "bound" if is_bound else None,
+    )
+
+
+def _size(size: int | torch.SymInt) -> int | None:
+    """Return the example's size, or the upper bound of a size that depends on values, if it has one."""
+    if isinstance(size, int) or size.node.hint is not None:
+        return size if isinstance(size, int) else int(size.node.hint)
+    known = size.node.shape_env
+    most = known.bound_sympy(size.node.expr.xreplace(known.backed_var_to_val)).upper
+    return int(most) if 0 <= most < MAX_WHOLE // 2 else None
 
 
 def _call(node: fx.Node, module: fx.GraphModule) -> Call:
@@ -90,5 +131,6 @@ def _call(node: fx.Node, module: fx.GraphModule) -> Call:
         switches={name: bool(value) for name, value in given.items() if isinstance(value, bool) or name == "dropout_p"},
         outputs=[part.name for part in parts(node)] or [node.name],
         bodies=[_graph(one) for one in held if hasattr(one, "graph")],
+        written={name: fx.map_arg(value, lambda _: VALUE) for name, value in given.items()},
         wraps=next((str(one) for one in given.values() if isinstance(one, torch._ops.OpOverload)), ""),
     )

@@ -3,13 +3,16 @@
 import re
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from streamplan.formats.json_text import parse_json
 from streamplan.importers.pytorch.library import cause, require
 from streamplan.importers.pytorch.ops import ProgramSource
+from streamplan.importers.pytorch.program import TorchProgram
+from streamplan.importers.pytorch.quantised import quantise, scheme_of
 from streamplan.importers.source import WholeSource
-from streamplan.models.errors import InputError, quote, suggestion
+from streamplan.models.errors import InputError, StreamplanWarning, quote, suggestion
 from streamplan.models.graph import Graph
 from streamplan.models.limits import check_nesting
 from streamplan.models.values import count
@@ -28,7 +31,7 @@ def read(data: bytes, where: str) -> "ConfigSource":
     document = parse_json(data, where)
     if not isinstance(document, dict) or not isinstance(document.get("model_type"), str):
         raise InputError('it has no "model_type" at its top; give the model\'s own config.json')
-    return ConfigSource(_plain(document))
+    return ConfigSource(_plain(document), document.get("quantization_config"))
 
 
 def _plain(document: dict[str, Any], depth: int = 0) -> dict[str, Any]:
@@ -47,8 +50,8 @@ def _plain(document: dict[str, Any], depth: int = 0) -> dict[str, Any]:
 
 
 class ConfigSource(WholeSource):
-    def __init__(self, document: dict[str, Any]) -> None:
-        self.document, self.name = document, document["model_type"]
+    def __init__(self, document: dict[str, Any], quantisation: object = None) -> None:
+        self.document, self.name, self.quantisation = document, document["model_type"], quantisation
 
     def build(self, dims: Mapping[str, int]) -> Graph:
         sizes = DIMS | {_ALIASES.get(name, name): size for name, size in dims.items()}
@@ -61,7 +64,14 @@ class ConfigSource(WholeSource):
             from streamplan.importers.pytorch.exported import export, program_of
 
             exported = export(model, (), inputs)
-        return ProgramSource(program_of(exported), self.name).build({})
+        program = program_of(exported)
+        _mark_causal(program, model)
+        if scheme := scheme_of(self.quantisation):
+            quantise(program, scheme)
+        elif self.quantisation:
+            doubt = "its quantization_config is of a kind that is not known here, so weights count in fp16"
+            warnings.warn(f"{self.name}: {doubt}", StreamplanWarning, stacklevel=2)
+        return ProgramSource(program, self.name).build({})
 
     def example(self, batch: int, sequence: int) -> tuple["torch.nn.Module", dict[str, "torch.Tensor"]]:
         """Build the model, and its example inputs by name."""
@@ -88,15 +98,36 @@ class ConfigSource(WholeSource):
             raise InputError(f"transformers cannot build this model ({cause(error)}); check the file") from None
 
 
+def _mark_causal(program: TorchProgram, model: "torch.nn.Module") -> None:
+    """Mark the attention of causal layers. When traced they are given a mask, whose values a graph does not hold."""
+    causal = {name for name, layer in model.named_modules() if getattr(layer, "is_causal", None) is True}
+    program.calls = [
+        replace(call, written={**call.written, "is_causal": True})
+        if call.scope in causal and call.kind == "scaled_dot_product_attention"
+        else call
+        for call in program.calls
+    ]
+
+
 def _inputs(model: Any, batch: int, sequence: int) -> dict[str, "torch.Tensor"]:
     import torch
 
     config = model.config
+    if hasattr(model, "text_model") and hasattr(model, "vision_model"):  # Two towers, as in CLIP.
+        length = min(sequence, config.text_config.max_position_embeddings) if sequence == DIMS["sequence"] else sequence
+        text = torch.zeros(batch, length, dtype=torch.long, device="meta")
+        return {"input_ids": text, "pixel_values": _image(config.vision_config, batch)}
     if model.main_input_name == "input_ids":
         names = ["input_ids", *["decoder_input_ids"] * bool(config.is_encoder_decoder)]
         return {name: torch.zeros(batch, sequence, dtype=torch.long, device="meta") for name in names}
     if model.main_input_name == "pixel_values":
-        side = getattr(config, "image_size", 224)
-        shape = batch, getattr(config, "num_channels", 3), *((side, side) if isinstance(side, int) else side)
-        return {"pixel_values": torch.zeros(shape, dtype=torch.float16, device="meta")}
+        return {"pixel_values": _image(config, batch)}
     raise InputError(f"its input is {quote(model.main_input_name)}, which has no default; use streamplan.from_torch")
+
+
+def _image(config: Any, batch: int) -> "torch.Tensor":
+    import torch
+
+    side = getattr(config, "image_size", 224)
+    shape = batch, getattr(config, "num_channels", 3), *((side, side) if isinstance(side, int) else side)
+    return torch.zeros(shape, dtype=torch.float16, device="meta")

@@ -3,15 +3,19 @@
 import warnings
 from collections.abc import Mapping
 
-from streamplan.importers.collectives import only_communicates
 from streamplan.importers.pytorch.effects import is_unknown
 from streamplan.importers.pytorch.hazards import hazards
 from streamplan.importers.pytorch.program import TorchProgram
-from streamplan.importers.pytorch.work import is_collective, is_custom, work_of
+from streamplan.importers.pytorch.work import is_collective, work_of
 from streamplan.importers.source import WholeSource, checked_work
 from streamplan.models.errors import InputError, StreamplanWarning, listing
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
+
+_GUESSES = {
+    "bound": "so it and what follows are priced at its upper bound",
+    "unbounded": "and has no upper bound, so it is priced as 1; state one with torch._check, or give a profile",
+}
 
 
 class ProgramSource(WholeSource):
@@ -48,14 +52,20 @@ class ProgramSource(WholeSource):
         return Graph(tuple(ops), tuple(edges), name=self.name, model_format="PyTorch")
 
     def _report_guesses(self) -> None:
-        custom = [call for call in self.program.calls if is_custom(call) and not only_communicates(call.operator)]
-        if targets := sorted({call.operator for call in custom}):
-            self._warn(f"custom operators ({listing(targets, most=4)}) are priced as element-wise ops")
+        for guess, outcome in _GUESSES.items():
+            if origins := self._first_with(guess):
+                self._warn(f"the size of the result of {listing(origins, most=4)} depends on values, {outcome}")
         if targets := sorted({call.operator for call in self.program.calls if is_unknown(call)}):
             self._warn(
                 f"operators that are not registered here ({listing(targets, most=4)}) are taken to write every "
                 "argument; for a freer plan, import their library and use streamplan's Python API"
             )
+
+    def _first_with(self, guess: str) -> list[str]:
+        """Name the calls at which such sizes begin."""
+        values = {value for value, info in self.program.tensors.items() if info.guess == guess}
+        calls = self.program.calls
+        return [call.name for call in calls if values.isdisjoint(call.inputs) and not values.isdisjoint(call.outputs)]
 
     def _warn(self, message: str) -> None:
         warnings.warn(f"{self.name}: {message}", StreamplanWarning, stacklevel=3)

@@ -3,6 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
+
+from streamplan.costs.ops.tensors import BITS, Tensor
+
+Guess = Literal["bound", "unbounded"] | None
+VALUE = ...
+"""Stands in `Call.written` for a tensor or a computed number."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,7 +18,16 @@ class TensorInfo:
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    element_bytes: int
+    dtype: str
+    guess: Guess = None
+    """Set if a size depends on values. It then has its upper bound, or 1 if there is none."""
+    scale_bytes: int = 0
+    """The size of the scales that are stored with quantised weights."""
+
+    @property
+    def tensor(self) -> Tensor:
+        touched = self.size_bytes * 8 // BITS[self.dtype] if self.scale_bytes else None
+        return Tensor(self.shape, self.dtype, touched).strided(self.strides)
 
     @property
     def elements(self) -> int:
@@ -19,7 +35,12 @@ class TensorInfo:
 
     @property
     def size_bytes(self) -> int:
-        return self.elements * self.element_bytes
+        return Tensor(self.shape, self.dtype).size_bytes + self.scale_bytes
+
+    @property
+    def is_transposed(self) -> bool:
+        """Whether the elements of its last axis lie apart."""
+        return bool(self.strides) and self.shape[-1] > 1 and self.strides[-1] > 1
 
     @property
     def is_contiguous(self) -> bool:
@@ -43,6 +64,8 @@ class Call:
     bodies: Sequence["TorchProgram"] = ()
     wraps: str = ""
     """The operator that a higher-order call such as `auto_functionalized` is given to run."""
+    written: Mapping[str, object] = field(default_factory=dict)
+    """Every argument by its name: numbers, flags, texts and lists, with `VALUE` in place of each of `arguments`."""
 
     @property
     def operator(self) -> str:

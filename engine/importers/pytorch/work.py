@@ -1,15 +1,17 @@
-"""Estimates the arithmetic and the memory traffic of one PyTorch call."""
+"""Gives the work of one call of an exported program, by the ATen spellings of the table of ops."""
 
-import math
+from collections.abc import Iterator
+from dataclasses import replace
 
+from streamplan.costs.ops.families import VIEW
+from streamplan.costs.ops.tensors import BITS, FLOAT_BITS, Tensor
+from streamplan.costs.ops.vectors import vector
 from streamplan.importers import collectives
-from streamplan.importers.pytorch.effects import effects_of, is_operator
-from streamplan.importers.pytorch.program import Call, TensorInfo, TorchProgram
+from streamplan.importers.aten.call import Argument
+from streamplan.importers.aten.work import aten_work
+from streamplan.importers.pytorch.effects import effects_of, is_operator, parameters_of
+from streamplan.importers.pytorch.program import VALUE, Call, TensorInfo, TorchProgram
 from streamplan.models.costs import Work
-
-_PICKS = ("embedding", "index", "gather", "index_select", "take")
-_ALLOCATIONS = ("empty", "new_empty", "sym_", "_assert")
-_FLOPS_EACH = (("batch_norm", 2), ("norm", 8), ("softmax", 5), ("gelu", 8), ("silu", 5), ("tanh", 4), ("sigmoid", 4))
 
 
 def is_collective(call: Call) -> bool:
@@ -24,27 +26,44 @@ def is_custom(call: Call) -> bool:
 
 
 def work_of(call: Call, program: TorchProgram) -> Work:
-    if call.bodies:
+    if call.bodies and call.kind != "flex_attention":
         arms = [Work.total([work_of(inner, body) for inner in body.calls]) for body in call.bodies]
         return max(arms, key=lambda work: work.flops + work.moved_bytes)
     inputs = [program.tensors[name] for names in call.arguments.values() for name in names if name in program.tensors]
-    outputs = [program.tensors[name] for name in call.outputs if name in program.tensors]
+    results = [program.tensors[name] for name in call.outputs if name in program.tensors]
+    outputs, arguments = [result.tensor for result in results], _arguments(call, program)
     if collectives.only_communicates(call.operator):
-        return Work("communication", 0, sum(value.size_bytes for value in inputs))
-    if not outputs and (is_custom(call) or (inputs and effects_of(call).writes)):  # Its results are in its arguments.
-        return Work("vector", sum(value.elements for value in inputs), sum(value.size_bytes for value in inputs))
-    if not outputs or (call.kind.startswith(_ALLOCATIONS) and not is_custom(call)) or _is_view(call, inputs, outputs):
+        return aten_work(call.operator, arguments, outputs)
+    if not outputs and not is_custom(call) and not (inputs and effects_of(call).writes):
         return Work("none")
-    written = sum(value.size_bytes for value in outputs)
-    read = sum(min(value.size_bytes, written) if call.kind in _PICKS else value.size_bytes for value in inputs)
-    try:
-        if (products := _multiply_adds(call, inputs, outputs[0])) is not None:
-            return Work("matrix", 2 * products, read + written)
-    except IndexError:  # An operator that only shares a name with the one meant.
-        pass
-    each = next((flops for part, flops in _FLOPS_EACH if part in call.kind), 1)
-    elements = max(value.elements for value in (outputs if call.kind in _PICKS else [*inputs, *outputs]))
-    return Work("vector", each * elements, read + written)
+    if outputs and _is_view(call, inputs, results):
+        return VIEW
+    if call.kind in ("contiguous", "clone", "reshape", "reshape_as", "flatten") and inputs and outputs:
+        return vector("transpose" if inputs[0].is_transposed else "copy", [inputs[0].tensor], outputs)
+    return _under_autocast(aten_work(call.operator, arguments, outputs), outputs)
+
+
+def _under_autocast(work: Work, outputs: list[Tensor]) -> Work:
+    """Give a product the rate of its result's type if that is narrower, as autocast converts its operands first."""
+    dtype = outputs[0].dtype if outputs else ""
+    if work.kind == "matrix" and dtype in FLOAT_BITS and BITS[dtype] < FLOAT_BITS.get(work.dtype or "", 0):
+        return replace(work, dtype=dtype, float_bytes=outputs[0].size_bytes)
+    return work
+
+
+def _arguments(call: Call, program: TorchProgram) -> list[Argument]:
+    """List the call's arguments in the order of its schema, or as they were given if this process has none."""
+
+    def filled(written: object, values: Iterator[str]) -> Argument:
+        if written is VALUE:
+            return info.tensor if (info := program.tensors.get(next(values, ""))) else None
+        if isinstance(written, list | tuple):
+            return [filled(item, values) for item in written]
+        return written if isinstance(written, int | float | str) else None
+
+    given = dict.fromkeys(call.arguments, VALUE) | dict(call.written)
+    names = list(given) if call.wraps else parameters_of(call.operator) or list(call.written or given)
+    return [filled(given.get(name), iter(call.arguments.get(name, ()))) for name in names]
 
 
 def _is_view(call: Call, inputs: list[TensorInfo], outputs: list[TensorInfo]) -> bool:
@@ -54,24 +73,4 @@ def _is_view(call: Call, inputs: list[TensorInfo], outputs: list[TensorInfo]) ->
         return call.kind == "wait_tensor"
     if call.kind in ("contiguous", "reshape", "reshape_as", "flatten"):
         return inputs[0].is_contiguous or not outputs[0].is_contiguous
-    return call.kind != "einsum" and (
-        call.kind not in ("to", "type_as") or inputs[0].element_bytes == outputs[0].element_bytes
-    )
-
-
-def _multiply_adds(call: Call, inputs: list[TensorInfo], result: TensorInfo) -> int | None:
-    """Count the multiply-adds of a matrix product, or return None for any other call."""
-    kind = call.kind.rstrip("_")
-    if kind in ("linear", "mm", "bmm", "matmul", "mv", "dot"):
-        return result.elements * inputs[0].shape[-1]
-    if kind in ("addmm", "baddbmm", "addmv"):
-        return result.elements * inputs[1].shape[-1]
-    if "conv" in kind and len(inputs) > 1 and len(inputs[1].shape) > 2:
-        transposed = "transpose" in kind or call.switches.get("transposed")
-        return (inputs[0] if transposed else result).elements * math.prod(inputs[1].shape[1:])
-    if "scaled_dot_product" in kind:
-        return (inputs[0].elements + result.elements) * inputs[1].shape[-2]
-    if kind == "einsum" and len(inputs) == 2:  # taken for a batched product over the result's last two dimensions
-        batch = max(1, math.prod(result.shape[:-2]))
-        return max(result.elements, math.isqrt(inputs[0].elements * inputs[1].elements * result.elements // batch))
-    return None
+    return call.kind != "einsum" and (call.kind not in ("to", "type_as") or inputs[0].dtype == outputs[0].dtype)

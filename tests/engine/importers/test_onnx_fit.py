@@ -86,7 +86,7 @@ def test_a_branch_that_cannot_run_is_a_fault_only_if_no_other_can(path):
         load_graph(model(node("Reshape", "x to", "other")), dims={"N": 8})
 
 
-@pytest.mark.filterwarnings("error", "ignore:.*unknown op types")
+@pytest.mark.filterwarnings("error", "ignore:.*unknown op")
 def test_declared_shapes_never_override_a_dim_in_silence(path):
     def read(op, **declared):
         nodes = [node("Relu", "x", "a"), node(op, "a", "b", domain="my" * (op == "Magic")), node("Neg", "b", "y")]
@@ -99,7 +99,7 @@ def test_declared_shapes_never_override_a_dim_in_silence(path):
         assert read("Magic", b=[1, 8]) == 8 * 4
 
 
-@pytest.mark.filterwarnings("ignore:.*unknown op types")
+@pytest.mark.filterwarnings("ignore:.*unknown op")
 def test_a_guessed_shape_contradicts_nothing(path):
     nodes = [node("Magic", "x", "a", domain="my"), node("Reshape", "a to", "b"), node("Neg", "b", "y")]
     graph = load_graph(save(path, nodes, {"x": ["N", 4]}, integers(to=[3])), dims={"N": 8})

@@ -1,6 +1,7 @@
 import numpy as np
 import onnxruntime as ort
 import pytest
+from onnx import numpy_helper
 from onnx_models import by_name, edge_sizes, integers, node, save, take_profile, towers, weights
 
 from streamplan.importers.onnx_model.protos import size_bytes
@@ -52,11 +53,23 @@ def test_shapes_computed_in_the_graph_are_followed_and_their_nodes_dropped(path,
     assert (by_name(graph)["flat"].duration_ns, by_name(graph)["flat"].demand) == (0, {})
 
 
-def test_shapes_that_depend_on_values_need_a_profile(path):
+def test_a_size_that_depends_on_values_gets_its_upper_bound(path):
     nodes = [node("NonZero", "x", "found"), node("Cast", "found", "y", to=1)]
-    with pytest.raises(InputError, match=r'"found" .* depends on values .* --profile'):
-        load_graph(save(path, nodes, {"x": [6]}))
-    assert load_graph(path, profile=take_profile(path)).edges[0].size_bytes == 6 * 8
+    with pytest.warns(StreamplanWarning, match=r'"found" depends on values, .* upper bound'):
+        assert load_graph(save(path, nodes, {"x": [6, 5]})).edges[0].size_bytes == 2 * 30 * 8
+
+
+def test_a_size_with_no_upper_bound_needs_a_profile(path):
+    nodes = [node("Cast", "x", "size", to=7), node("ConstantOfShape", "size", "made"), node("Neg", "made", "y")]
+    with pytest.raises(InputError, match=r'"made" .* depends on values .* --profile'):
+        load_graph(save(path, nodes, {"x": [1]}))
+
+
+def test_a_profile_gives_the_real_size_and_not_the_bound(path):
+    nodes = [node("Sub", "x x", "zeros"), node("Add", "zeros w", "some"), node("NonZero", "some", "found")]
+    mask = numpy_helper.from_array(np.array([0, 1, 0, 1, 0, 0], np.float32), "w")
+    save(path, [*nodes, node("Cast", "found", "y", to=1)], {"x": [6]}, [mask])
+    assert edge_sizes(load_graph(path, profile=take_profile(path)))["found", "y"] == 2 * 8
 
 
 def test_a_few_unknown_ops_warn_and_many_are_refused(path):

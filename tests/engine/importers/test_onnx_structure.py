@@ -21,7 +21,10 @@ def test_ops_and_edges_carry_types_origins_work_and_sizes(path):
     graph = load_graph(towers(path))
     op = by_name(graph)["up1"]
     assert (op.type, op.origin, op.timing, op.weight_bytes) == ("MatMul", "node 3", "estimated", 32 * 16 * 4)
-    assert op.work == Work("matrix", 2 * 8 * 32 * 16, 4 * (8 * 32 + 32 * 16 + 8 * 16))
+    moved, dims = 4 * (8 * 32 + 32 * 16 + 8 * 16), (1, 8, 16, 32)
+    assert op.work == Work(
+        "matrix", 2 * 8 * 32 * 16, moved, family="matmul", dtype="fp32", dims=dims, float_bytes=moved
+    )
     assert Edge("up1", "relu1", 8 * 16 * 4, "up1") in graph.edges
 
 

@@ -210,7 +210,7 @@ def program_of(calls):
     """Each call is a target and the values that it takes. Call N makes the value `vN`."""
     made = [Call(f"v{at}", target, "", {"self": values}, {}, [f"v{at}"]) for at, (target, values) in enumerate(calls)]
     names = {value for call in made for value in (*call.inputs, *call.outputs)}
-    return TorchProgram(made, dict.fromkeys(names, TensorInfo((1,), (1,), 4)))
+    return TorchProgram(made, dict.fromkeys(names, TensorInfo((1,), (1,), "fp32")))
 
 
 @pytest.mark.parametrize("seed", range(100))
