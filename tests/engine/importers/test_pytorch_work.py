@@ -85,7 +85,7 @@ def test_recurrent_layers_have_the_flops_that_pytorch_counts(layer):
     [
         (Of(lambda p, v: torch.einsum("bhqk,bkhd->bqhd", p, v)), [(2, 4, 256, 256), (2, 256, 4, 16)], 16777216),
         (Of(lambda cell, x: cell(x)[0], nn.LSTM(64, 64)), [(50, 1, 64)], 3276800),
-        (nn.Bilinear(8, 16, 4), [(5, 8), (5, 16)], 2 * 5 * 8 * 4 * (16 + 1)),
+        (nn.Bilinear(8, 16, 4), [(5, 8), (5, 16)], 5 * 8 * 16 * (1 + 2 * 4)),  # An outer product comes first.
     ],
 )
 def test_products_have_their_counts_by_hand(tmp_path, module, shapes, expected):
