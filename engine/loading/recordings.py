@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 from streamplan.catalog.fitting import DEFAULT
 from streamplan.catalog.presets import preset
@@ -11,7 +10,7 @@ from streamplan.loading.measured import chip_preset
 from streamplan.models.errors import InputError, quote, warn
 from streamplan.models.hardware import Hardware
 from streamplan.profiles.device.files import read_tasks, read_traces
-from streamplan.profiles.device.kineto import DeviceTask, Trace
+from streamplan.profiles.device.kineto import DeviceTask, HostCall, Trace
 from streamplan.profiles.device.tasks import ASCEND, OWN_SOURCE, UNKNOWN, Tasks
 from streamplan.profiles.device.typical import steps_of
 from streamplan.profiles.rebuild.steps import RebuiltStep, rebuild_steps
@@ -72,7 +71,7 @@ def _whole_tasks(tasks: list[tuple[DeviceTask, str]]) -> list[tuple[DeviceTask, 
 
 
 def _tables(path: str | os.PathLike[str], tasks: Tasks) -> Iterator[tuple[str, Trace, list[str]]]:
-    """Turn each rank of a table or a database into a trace with no launches, and name each task's step."""
+    """Turn each rank of a table or a database into a trace, and name each task's step."""
     if not tasks.timed:
         raise InputError(
             f"{path}: its start times are missing or were rounded, as by a spreadsheet; give the profiler's own file"
@@ -81,7 +80,10 @@ def _tables(path: str | os.PathLike[str], tasks: Tasks) -> Iterator[tuple[str, T
         rows = sorted((row for own in steps for row in own), key=tasks.start_ns.__getitem__)
         own = [_task_of(tasks, row) for row in rows]
         names = [tasks.places[tasks.place[row]].step for row in rows]
-        yield rank, Trace(tasks.source, tasks.chip, tasks.sms, tasks=own), names
+        spans = {row + 1: ("launch", ns, ns) for row in rows if (ns := tasks.launched_ns.get(row)) is not None}
+        spans |= enumerate(tasks.host_waits.get(rank, ()) if spans else (), len(tasks) + 1)
+        calls = {key: HostCall(name, "", start, end - start, key) for key, (name, start, end) in spans.items()}
+        yield rank, Trace(tasks.source, tasks.chip, tasks.sms, tasks=own, runtime_calls=calls), names
 
 
 def _task_of(tasks: Tasks, row: int) -> DeviceTask:
@@ -89,7 +91,8 @@ def _task_of(tasks: Tasks, row: int) -> DeviceTask:
     kind, stream = tasks.kinds[tasks.kind[row]], tasks.places[tasks.place[row]].stream
     if kind.is_collective and not stream.isdigit():
         stream = "collectives"
-    return DeviceTask(kind, "", stream, tasks.start_ns[row], tasks.duration_ns[row])
+    launch = row + 1 if row in tasks.launched_ns else None
+    return DeviceTask(kind, "", stream, tasks.start_ns[row], tasks.duration_ns[row], launch)
 
 
 def _hardware_of(trace: Trace) -> Hardware:
@@ -98,11 +101,13 @@ def _hardware_of(trace: Trace) -> Hardware:
         return known
     usual = preset(DEFAULT if trace.source == ASCEND else USUAL_GPU)
     chip = f"the chip {quote(trace.chip)} has no preset" if trace.chip else "the recording does not name its chip"
-    warn(f"{chip}, so the gap and the costs of events are those of {usual.name}; give --hardware to choose")
-    lent = Hardware(trace.chip or "unnamed chip", description=f"With the gap and the events of {usual.name}")
-    return replace(
-        lent,
-        kernel_gap_ns=usual.kernel_gap_ns,
+    is_amd = "AMD" in (trace.chip or "") or any(call.name.startswith("hip") for call in trace.runtime_calls.values())
+    lent = f"the {'' if is_amd else 'gap and the '}costs of events are those of {usual.name}"
+    warn(f"{chip}, so {lent}; give --hardware to choose")
+    return Hardware(
+        trace.chip or "unnamed chip",
         event_latency_ns=usual.event_latency_ns,
         event_wait_ns=usual.event_wait_ns,
+        kernel_gap_ns=0 if is_amd else usual.kernel_gap_ns,  # AMD's profiler starts a queued kernel as the last ends.
+        description=f"A chip for which {lent}",
     )

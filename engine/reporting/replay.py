@@ -9,6 +9,8 @@ from streamplan.reporting.sections import Section, Table, untitled
 from streamplan.reporting.text import in_us, share, signed_us, speed_up
 
 MAX_ROWS = 40
+UNEXPLAINED = 0.8
+"""A simulation shorter than this share of its recording lacks some work."""
 _PLACES = {
     GAP: "between two tasks of one stream",
     EVENT: "where a task waits for another stream",
@@ -90,6 +92,11 @@ def _findings(step: ReplayedStep) -> Iterator[str]:
     elif not step.launches:
         advice = " For the host's part, give a trace that has them, such as trace_view.json." * step.host_bound
         yield f"The recording has no launches, so only the device is simulated. {idle}{advice}"
+    elif step.simulated_ns < UNEXPLAINED * step.measured_ns:
+        yield (
+            f"The device waited for something that the trace does not show. {idle} "
+            "That may be work launched before the profiler started, or another process's; record some more steps."
+        )
     elif step.host_bound:
         yield (
             f"The host is the limit. With no host, as in a captured graph, the step would take "

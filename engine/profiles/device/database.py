@@ -67,13 +67,16 @@ def _add_tasks(database: sqlite3.Connection, path: Path, tasks: Tasks, rank: str
         )
     steps = _steps(database)
     starts, kind_of, total_ns = [start_ns for start_ns, _ in steps], lru_cache(1 << 16)(kind_from_cells), 0
-    launches = _launches(database) if steps else {}
+    launches, waits = _launches(database), _host_waits(database)
     for row in _rows(database):
         if not 0 <= (duration_ns := row.end_ns - row.start_ns) <= MAX_DURATION_NS:
             raise ValueError(f"a task lasts {duration_ns} ns")
         launch_ns = launches.get(row.connection, row.start_ns)  # The host marks the steps, and the device may lag.
         step = steps[max(0, bisect_right(starts, launch_ns) - 1)][1] if steps else ""
         place = TaskPlace("/".join(filter(None, (rank, _text(row.device)))), step, _text(row.stream))
+        if row.connection in launches:
+            tasks.launched_ns[len(tasks)] = launch_ns
+        tasks.host_waits[place.rank] = waits
         tasks.add(kind_of(*map(_text, row.cells)), place)
         tasks.start_ns.append(row.start_ns)
         tasks.duration_ns.append(duration_ns)
@@ -100,6 +103,16 @@ def _launches(database: sqlite3.Connection) -> dict[object, int]:
         "WHERE connectionId NOTNULL GROUP BY connectionId, globalTaskId HAVING count(*) > 1)"
     )
     return {connection: int(start_ns) for connection, start_ns in database.execute(query)}
+
+
+def _host_waits(database: sqlite3.Connection) -> list[tuple[str, int, int]]:
+    if not {"name", "startNs", "endNs"} <= _columns(database, "CANN_API"):
+        return []
+    query = (
+        "SELECT value, startNs, endNs FROM CANN_API JOIN STRING_IDS s ON s.id = name "
+        "WHERE value LIKE 'aclrtSynchronize%'"
+    )
+    return [(str(name), int(start_ns), int(end_ns)) for name, start_ns, end_ns in database.execute(query)]
 
 
 def _rows(database: sqlite3.Connection) -> Iterator[_Row]:

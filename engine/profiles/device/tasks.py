@@ -101,6 +101,11 @@ class Tasks:
     run_ns: tuple[int, int] | None = None
     """The start and the end of its one step, if the file says more of them than its tasks do."""
 
+    launched_ns: dict[int, int] = field(default_factory=dict)
+    """When the host launched each row, where a database says."""
+    host_waits: dict[str, list[tuple[str, int, int]]] = field(default_factory=dict)
+    """For each rank, the name, start and end of each call in which a database shows the host synchronising."""
+
     def __len__(self) -> int:
         return len(self.kind)
 

@@ -88,7 +88,7 @@ def long_calls(trace: Trace, commands: Sequence[Command]) -> list[HostCall]:
     return [
         call
         for call in trace.runtime_calls.values()
-        if call.duration_ns > MAX_UNBLOCKED_NS and call.correlation not in waits and "Graph" not in call.name
+        if call.duration_ns > MAX_UNBLOCKED_NS and call.correlation not in waits
         if bisect_right(times_ns, call.start_ns) >= bisect_left(times_ns, call.end_ns)
     ]
 
@@ -99,8 +99,10 @@ def launch_costs(commands: Sequence[Command], blocked: Sequence[HostCall] = ()) 
     costs, at, clock_ns = [], 0, commands[0].called_ns
     for command in commands:
         cost_ns = command.issued_ns - clock_ns
-        while at < len(spans) and spans[at][1] <= command.issued_ns:
-            cost_ns -= max(0, spans[at][1] - max(clock_ns, spans[at][0]))
+        while at < len(spans) and spans[at][0] < command.issued_ns:
+            cost_ns -= max(0, min(spans[at][1], command.issued_ns) - max(clock_ns, spans[at][0]))
+            if spans[at][1] > command.issued_ns:
+                break
             at += 1
         costs.append(max(0, cost_ns))
         clock_ns = max(clock_ns, command.issued_ns) if command.resumed_ns is None else command.resumed_ns

@@ -1,6 +1,7 @@
 """Lists what a host told one device to do, in the order of the launches."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -29,15 +30,19 @@ def launched_tasks(trace: Trace, tasks: Sequence[DeviceTask], steps: Sequence[st
     """Order one device's tasks, given with their steps in the order of their starts, by their launches.
 
     A task whose launch was not recorded is taken to be launched with the last call before it, which the correlations
-    tell, or else with the task before it. No task is launched before the one that precedes it on its stream.
+    tell, or else with the task before it. No task is launched before the one that precedes it on its stream. The
+    tasks of a captured graph share their call's time evenly.
     """
     numbers = sorted(trace.runtime_calls)
     first_ns = min((call.start_ns for call in trace.runtime_calls.values()), default=0)
     latest_ns, on_stream = first_ns, dict[str, int]()
+    counts, seen = Counter(task.correlation for task in tasks), Counter[int | None]()
     commands = []
     for task, step in zip(tasks, steps, strict=True):
         if call := trace.launch_of(task):
-            called_ns, issued_ns = call.start_ns, call.end_ns
+            seen[task.correlation] += 1
+            called_ns = call.start_ns
+            issued_ns = called_ns + call.duration_ns * seen[task.correlation] // counts[task.correlation]
         elif task.correlation:
             at = bisect_right(numbers, task.correlation)
             called_ns = issued_ns = trace.runtime_calls[numbers[at - 1]].start_ns if at else first_ns
