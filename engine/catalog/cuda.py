@@ -25,6 +25,14 @@ GPUS = {
 }
 _SHEET = "NVIDIA's figures for the part"
 _NCCL = "inferred: fitted to aiconfigurator's times of NCCL's all-reduce among 2, 4 and 8 of them"
+_TRACES = "inferred: fitted to public traces of five kinds of GPU, by scripts/benchmark_replay.py"
+_EXECUTION = {
+    "kernel_gap_us": measured_by_others(1.5, _TRACES),
+    "launch_us": measured_by_others(12, f"{_TRACES}; eager PyTorch at its quickest"),
+    "captured": assumed(True, "plans are applied as captured graphs"),
+    "overlap_slowdown": measured_by_others(0.16, "the median for two workloads on separate SMs of an A100"),
+    "shared_pools": measured_by_others(["sm"], "in public traces, large kernels start beside communication kernels"),
+}
 
 
 def cuda(name: str) -> Hardware:
@@ -37,6 +45,7 @@ def cuda(name: str) -> Hardware:
         "event_latency_us": assumed(1.5, "an edge between two branches of a captured graph"),
         "event_wait_us": assumed(0.5, "the same"),
         "stream_overhead_us": assumed(1, "forking and joining one more branch"),
+        **_EXECUTION,
         "memory_bytes": published(gpu.memory_gib * 2**30, _SHEET),
         "link.bandwidth_gb_s": rate,
         "link.latency_us": measured_by_others(latency_us, _NCCL),

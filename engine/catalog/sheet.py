@@ -6,7 +6,7 @@ from typing import Any
 from streamplan.formats.hardware_json import hardware_from_json
 from streamplan.models.hardware import Hardware, Source
 
-Value = float | str | Mapping[str, object]
+Value = float | str | list[str] | Mapping[str, object]
 Figure = tuple[Value, Source]
 
 

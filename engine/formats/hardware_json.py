@@ -266,6 +266,8 @@ def figures(hardware: Hardware) -> list[tuple[str, Any, Source | None]]:
         rates[field] = counted(len(rates[field]), "row")
     if hardware.channels:
         document["channels"] = {channel.name: _channel_figures(channel) for channel in hardware.channels}
+    if hardware.shared_pools:
+        document["shared_pools"] = ", ".join(hardware.shared_pools)
     for field in ("format", "name", "description", "sources"):
         document.pop(field, None)
     return [(path[1:], value, hardware.sources.get(path[1:])) for path, value in _leaves(document, "")]

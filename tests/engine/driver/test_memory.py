@@ -34,7 +34,7 @@ def branches(count, size=30, **fields):
 
 def test_four_branches_of_30_gib_take_two_streams_of_an_80_gib_card(cli):
     result = json.loads(cli("solve", BRANCHES, "--hardware", "cuda-a100", "--work-limit", 100, "--json").stdout)
-    assert (result["streams"], result["makespan_us"]) == (2, 405.5)
+    assert (result["streams"], result["makespan_us"]) == (2, 475.96)
     assert result["lower_bound_us"] >= 402
     assert result["usage"][0]["peak_activation_bytes"] // 2**30 == 60
 
