@@ -148,9 +148,11 @@ class EstimateError:
     """Of the total time of one family's kernels in one model."""
     model: float
     """Of a model's total time."""
+    cores: float = 0.7
+    """Of the cores that a kernel takes, where it does not fill its pool. The default is assumed: a factor of two."""
 
     def __post_init__(self) -> None:
-        for name in ("kernel", "family", "model"):
+        for name in ("kernel", "family", "model", "cores"):
             _within(getattr(self, name), f"the roofline's error of a {name}", 0, 10)
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from streamplan.models.compilation import Compilation
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.hardware import Hardware
 from streamplan.models.limits import MAX_DURATION_NS, MAX_WHOLE, check_graph_size
@@ -62,6 +63,8 @@ class Graph:
     """`ONNX` or `PyTorch`, if it was read from such a model. A graph file does not keep it."""
     host_bound_ns: int | None = field(default=None, compare=False)
     """The measured step of its profile, if the device waited for the host there. A graph file does not keep it."""
+    compilation: Compilation = field(default_factory=Compilation)
+    """How the model is taken to be compiled where its durations are estimated."""
     by_nodes: "Graph | None" = field(default=None, init=False, compare=False)
     """If a profile made the ops its kernels: the model's nodes, as it times them. No copy or file keeps this."""
 

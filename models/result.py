@@ -79,6 +79,23 @@ class Capture:
 
 
 @dataclass(frozen=True, slots=True)
+class Uncertainty:
+    """How far the speed-up may be off, since durations are estimates. Its figures are simulated."""
+
+    estimated_share: float
+    """Of the ops' time."""
+    errors_measured: bool
+    """The errors were drawn from those measured for the hardware, and not from assumed ones."""
+    speedup_low: float | None = None
+    speedup_high: float | None = None
+    """With `speedup_low`, it holds the plan's speed-up in nine of ten draws."""
+    potential: float | None = None
+    """Where the plan is not sure to gain: what streams could gain on a favourable draw."""
+    needs_profile: bool = False
+    """The estimates cannot say whether more streams pay."""
+
+
+@dataclass(frozen=True, slots=True)
 class Merge:
     """Ops that were made one kernel, or two that were left apart."""
 
@@ -204,6 +221,7 @@ class Result(Score):
     streams_kept: bool = False
     """The user gave the streams, so the bound and the status speak only of plans with those."""
     spread: Spread | None = None
+    uncertainty: Uncertainty | None = None
     usage: tuple[DeviceUse, ...] = ()
     sweep: tuple[SweepRow, ...] = ()
     fusion: Fusion | None = None

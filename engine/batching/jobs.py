@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -17,6 +17,7 @@ from streamplan.batching.names import distinct_names, file_stems
 from streamplan.driver.methods import adapted, is_users, with_own_cap
 from streamplan.importers.source import ReadOptions
 from streamplan.loading.sources import load_hardware
+from streamplan.models.compilation import Compilation
 from streamplan.models.errors import InputError, quote
 from streamplan.models.hardware import Hardware
 from streamplan.models.limits import MAX_BATCH_JOBS, within
@@ -120,6 +121,8 @@ def _settings(axes: Axes) -> list[Setting]:
         if wrong := next((key for key in READING if not isinstance(point.get(key, False), bool)), None):
             raise InputError(f"{wrong} is {quote(point[wrong])}; give true or false")
         reading: dict[str, Any] = {key: True for key in READING if point.get(key)}
+        compiled = Compilation(precision=point.get("precision"), fusions=point.get("fusions"))
+        reading |= {key: value for key, value in asdict(compiled).items() if value}
         if "duration_from" in point:
             reading["duration_from"] = ReadOptions(point["duration_from"]).duration_from
         settings.append(Setting(label, point.get("hardware"), point.get("profile"), dims, options, request, reading))

@@ -21,7 +21,10 @@ OPTIONS = tuple(option.name for option in fields(Request))
 READING = ("force", "estimate_modes")
 """The switches of `load_graph`."""
 _KEYS = {
-    **{name: name for name in ("hardware", "profile", "dims", "duration_from", *READING, *OPTIONS)},
+    **{
+        name: name
+        for name in ("hardware", "profile", "dims", "duration_from", "precision", "fusions", *READING, *OPTIONS)
+    },
     **{name.removesuffix("_s"): name for name in OPTIONS},  # as the command line has them
     "methods": "method",
     "for": "target",

@@ -29,6 +29,8 @@ def batch(
     force: bool | None = None,
     estimate_modes: bool | None = None,
     duration_from: str | None = None,
+    precision: str | Sequence[str] | None = None,
+    fusions: str | Sequence[str] | None = None,
     method: str | Sequence[str] | None = None,
     jobs: int | None = None,
     job_timeout_s: float | None = None,
@@ -60,6 +62,7 @@ def batch(
         "profile": None if profile is None else os.fspath(profile),
     }
     crossed |= {"force": force, "estimate_modes": estimate_modes, "duration_from": duration_from}
+    crossed |= {"precision": precision, "fusions": fusions}
     given |= {key: as_axis(key, values) for key, values in crossed.items() if values is not None}
     path, skipped = Path(output), list[str]()
     listed = list_jobs(_paths(sources), path, given, skipped)

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from streamplan.catalog.presets import is_preset, preset
+from streamplan.costs.compiled import is_priced
 from streamplan.costs.describe import describe_unknown_ops
 from streamplan.costs.retarget import fit_measured, with_rates_of
-from streamplan.costs.roofline import is_priced, price
+from streamplan.costs.roofline import price
 from streamplan.importers.attribute_values import ANY_POOL
+from streamplan.models.compilation import Compilation
 from streamplan.models.errors import InputError, quote, warn
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -37,6 +39,19 @@ def for_hardware(graph: Graph, hardware: Hardware) -> Graph:
         if unknown := describe_unknown_ops(graph):
             warn(unknown)
     return replace(graph, hardware=hardware)
+
+
+def compiled_as(graph: Graph, asked: Compilation, profiled: bool) -> Graph:
+    """Apply the user's choices of precision and fusions. With a profile nothing is fused unasked: it shows what was."""
+    own = graph.compilation
+    if (asked.precision or asked.fusions) and not any(map(is_priced, graph.ops)):
+        flag = "--precision" if asked.precision else "--fusions"
+        raise InputError(f"it has its durations already, so {flag} cannot apply; leave it out")
+    fusions = asked.fusions or ("none" if profiled and own.graph_compiler else own.fusions)
+    if (chosen := replace(own, precision=asked.precision or own.precision, fusions=fusions)) == own:
+        return graph
+    graph, hardware = replace(graph, compilation=chosen), graph.hardware
+    return graph if hardware is None else replace(price(graph, with_roofline(hardware)), hardware=hardware)
 
 
 def _with_named_pool(graph: Graph, pool: str) -> Graph:

@@ -4,11 +4,12 @@ import functools
 import re
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import click
 
 from streamplan.cli import shells
+from streamplan.models.compilation import Fusions, Precision
 from streamplan.models.targets import TARGETS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -47,6 +48,8 @@ class Reading(NamedTuple):
     force: bool
     estimate_modes: bool
     duration_from: str | None
+    precision: Precision | None
+    fusions: Fusions | None
 
 
 def graph_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -84,6 +87,16 @@ def graph_options(command: Callable[..., None]) -> Callable[..., None]:
             "--duration-from",
             metavar="NAME[:UNIT]",
             help="The column or attribute that holds a table's or drawing's durations.  [default: duration_us]",
+        ),
+        click.option(
+            "--precision",
+            type=click.Choice(get_args(Precision)),
+            help="Estimate in this type.  [default: the chip's usual one for ONNX on an accelerator, else the model's]",
+        ),
+        click.option(
+            "--fusions",
+            type=click.Choice(get_args(Fusions)),
+            help="Estimate with a compiler's fusions.  [default: usual for ONNX on an accelerator, else none]",
         ),
     )(with_reading)
 

@@ -75,5 +75,7 @@ def pipeline(
 def _refuse_graph_options(micro_batches: str | None, reading: Reading) -> None:
     if micro_batches is not None or reading.profile or reading.force or reading.estimate_modes:
         raise click.UsageError("--micro-batches, --profile, --force and --estimate-modes need a GRAPH and its PLAN.")
+    if reading.precision or reading.fusions:
+        raise click.UsageError("--precision and --fusions need a GRAPH and its PLAN.")
     if reading.duration_from is not None:
         raise click.UsageError("--duration-from needs a GRAPH and its PLAN.")

@@ -36,6 +36,8 @@ def run(model: str, plan_path: str, reading: Reading, as_json: bool, **options: 
 
     if reading.estimate_modes:
         raise click.UsageError("a run sets no core limits, so --estimate-modes cannot apply.")
+    if reading.precision or reading.fusions:
+        raise click.UsageError("a run takes the model as it is, so --precision and --fusions cannot apply.")
     if reading.duration_from is not None:
         raise click.UsageError("a run takes a model, not a table or a drawing, so --duration-from cannot apply.")
     if not options["inputs"] and os.path.isfile(plan_path):

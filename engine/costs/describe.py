@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from streamplan.costs.compiled import is_priced, is_wide_float
 from streamplan.costs.ops.families import UNKNOWN
 from streamplan.models.errors import quote
 from streamplan.models.graph import Graph
@@ -28,7 +29,7 @@ def describe_durations(graph: Graph) -> str:
     assumed = " (with assumed rates)" if hardware and hardware.roofline is None else ""
     phrases = {
         "measured": f"measured with {graph.measured_on}" if graph.measured_on else "measured on unnamed hardware",
-        "estimated": f"estimated by a roofline model{target}{assumed}",
+        "estimated": f"estimated by a roofline model{target}{assumed}{_describe_compilation(graph)}",
         "unpriced": "estimated otherwise" if any(op.work for op in graph.ops) else "estimated in the graph file",
         "fused": "estimated by the fusion rule",
         "given": "given in the graph file",
@@ -66,6 +67,21 @@ def describe_unknown_ops(graph: Graph) -> str | None:
         f"unknown ops are priced as element-wise, and take {times.total() / total_ns:.1%} of the estimated time "
         f"({', '.join(shares)}{more}); they may really take far longer, which a profile would show"
     )
+
+
+def _describe_compilation(graph: Graph) -> str:
+    """Return `, in fp16 for the model's fp32, with the usual fusions`, or nothing for a model priced as it is."""
+    rates, how = graph.hardware and graph.hardware.roofline, graph.compilation
+    if rates is None:
+        return ""
+    written = {op.work.dtype for op in graph.ops if op.work and op.work.dtype and is_priced(op)}
+    changed = {
+        dtype: new for dtype in written if is_wide_float(dtype) and (new := how.dtype_for(dtype, rates)) != dtype
+    }
+    types = f", in {min(changed.values())} for the model's {' and '.join(sorted(changed))}" if changed else ""
+    fused = ", with the usual fusions" if how.fuses(rates) else ""
+    flags = " and ".join(flag for flag, said in (("--precision", types), ("--fusions", fused)) if said)
+    return f"{types}{fused} (see {flags})" if flags else ""
 
 
 def _describe_modes(graph: Graph) -> str:

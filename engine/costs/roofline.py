@@ -3,12 +3,13 @@
 import math
 from dataclasses import replace
 
+from streamplan.costs.compiled import compiled_work
 from streamplan.models.costs import Roofline, Work, bandwidth_demand
 from streamplan.models.errors import InputError, quote
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.limits import MAX_DURATION_NS
-from streamplan.models.op import Mode, Op
+from streamplan.models.op import Mode
 
 GRAIN_NS = 1000
 """A kernel takes one more core for each such span of one core's work."""
@@ -18,20 +19,15 @@ _COMMUNICATION_POOL = "hccl"
 def price(graph: Graph, hardware: Hardware) -> Graph:
     """Give each estimated op that has a `work` a new duration and demand for this hardware."""
     ops = []
-    for op in graph.ops:
-        if op.work and is_priced(op):
+    for op, work in zip(graph.ops, compiled_work(graph, hardware.roofline), strict=True):
+        if work:
             try:
-                cost = estimate(op.work, hardware)
+                cost = estimate(work, hardware)
             except OverflowError:
                 raise InputError(f"op {quote(op.name)} has too much work to plan; check its shapes") from None
             op = replace(op, duration_ns=cost.duration_ns, demand=cost.demand, modes=())
         ops.append(op)
     return replace(graph, ops=tuple(ops), hardware=hardware)
-
-
-def is_priced(op: Op) -> bool:
-    """Whether the roofline model gives the op its duration."""
-    return op.timing == "estimated" and op.work is not None
 
 
 def estimate(work: Work, hardware: Hardware) -> Mode:

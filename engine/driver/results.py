@@ -6,6 +6,7 @@ from streamplan.costs.describe import describe_durations
 from streamplan.driver.reasons import why_one_stream
 from streamplan.driver.robust import reported_spread
 from streamplan.driver.scoreboard import Cell, Entry, Scoreboard
+from streamplan.driver.uncertainty import uncertainty_of
 from streamplan.models.result import Replicas, Result, Score, SweepRow
 
 WORTHWHILE = 1.05
@@ -37,6 +38,7 @@ def result_of(board: Scoreboard, best: Entry | None, interrupted: bool, streams_
         interrupted=interrupted,
         streams_kept=streams_kept,
         spread=reported_spread(board, best) if best and not interrupted else None,
+        uncertainty=uncertainty_of(board, best) if best else None,
         usage=best.verdict.usage if best else (),
         sweep=tuple(rows),
     )

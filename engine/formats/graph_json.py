@@ -1,6 +1,7 @@
 """Reads and writes the graph file."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from functools import lru_cache
 from typing import Annotated, Any, Literal, NotRequired, Required
 
@@ -11,6 +12,7 @@ from typing_extensions import TypedDict
 from streamplan.formats.documents import Format, present, reading, stem
 from streamplan.formats.fields import CLOSED, FULL, SHORT, Items, Label, Microseconds, Pair, Whole, short_or_full
 from streamplan.formats.hardware_json import HardwareJson, build_hardware, hardware_to_json
+from streamplan.models.compilation import Compilation, Fusions, Precision
 from streamplan.models.costs import Work, WorkKind
 from streamplan.models.errors import InputError, quote
 from streamplan.models.graph import Edge, Graph
@@ -96,6 +98,15 @@ AnyHardware = Annotated[
 
 
 @with_config(CLOSED)
+class CompilationJson(TypedDict, total=False):
+    """How the model is taken to be compiled where its durations are estimated."""
+
+    graph_compiler: bool
+    precision: Precision | None
+    fusions: Fusions | None
+
+
+@with_config(CLOSED)
 class GraphJson(TypedDict, total=False):
     """A static graph of ops, in any order."""
 
@@ -105,6 +116,7 @@ class GraphJson(TypedDict, total=False):
     hardware: AnyHardware | None
     measured_on: str | None
     ge_stage: str | None
+    compilation: CompilationJson
     meta: Any
     ops: Required[Items[OpJson]]
     edges: Items[_AnyEdge]
@@ -125,6 +137,7 @@ def graph_from_json(document: Any, where: str, preset: Callable[[str], Hardware]
             measured_on=checked.get("measured_on"),
             meta=checked.get("meta"),
             ge_stage=checked.get("ge_stage"),
+            compilation=Compilation(**checked.get("compilation", {})),
         )
 
 
@@ -182,6 +195,7 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
             "hardware": graph.hardware and hardware_to_json(graph.hardware),
             "measured_on": graph.measured_on,
             "ge_stage": graph.ge_stage,
+            "compilation": {name: value for name, value in asdict(graph.compilation).items() if value} or None,
             "meta": graph.meta,
             "ops": [op_to_json(op) for op in graph.ops],
             "edges": [_edge_to_json(edge) for edge in graph.edges],

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from typing import Any, Literal, Required
+from typing import Any, Literal, NotRequired, Required
 
 from pydantic import with_config
 from typing_extensions import TypedDict
@@ -89,6 +89,7 @@ class ErrorJson(TypedDict):
     kernel: float
     family: float
     model: float
+    cores: NotRequired[float]
 
 
 @with_config(CLOSED)

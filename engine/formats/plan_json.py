@@ -12,6 +12,7 @@ from streamplan.formats.documents import Format, present, reading
 from streamplan.formats.fields import CLOSED, Items, Natural, Pair, Positive, Whole
 from streamplan.formats.hardware_json import HardwareJson, build_hardware, hardware_to_json
 from streamplan.formats.result_json import result_from_json, result_to_json
+from streamplan.models.compilation import Fusions, Precision
 from streamplan.models.plan import Event, Plan, ReadWith, Stream, Transfer
 from streamplan.models.request import Capacity, Objective, Order, Request
 
@@ -84,6 +85,8 @@ class ReadWithJson(TypedDict, total=False):
     force: bool
     estimate_modes: bool
     duration_from: str
+    precision: Precision
+    fusions: Fusions
 
 
 @with_config(CLOSED)

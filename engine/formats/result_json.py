@@ -22,6 +22,7 @@ from streamplan.models.result import (
     Spread,
     Status,
     SweepRow,
+    Uncertainty,
 )
 from streamplan.models.values import to_ns, to_us
 
@@ -58,6 +59,15 @@ class _CaptureJson(TypedDict):
     streams: Whole
     assumed: bool
     measured: bool
+
+
+class _UncertaintyJson(TypedDict, total=False):
+    estimated_share: Required[float]
+    errors_measured: Required[bool]
+    speedup_low: float | None
+    speedup_high: float | None
+    potential: float | None
+    needs_profile: bool
 
 
 class _MergeJson(TypedDict, total=False):
@@ -125,6 +135,7 @@ class _ResultJson(_ScoreJson, total=False):
     streams_kept: bool
     devices_worth_having: Whole | None
     spread: _SpreadJson | None
+    uncertainty: _UncertaintyJson | None
     usage: list[_UseJson]
     sweep: list[_RowJson]
     fusion: _FusionJson | None
@@ -133,7 +144,14 @@ class _ResultJson(_ScoreJson, total=False):
     capture: _CaptureJson | None
 
 
-_NESTED = {"replicas": Replicas, "spread": Spread, "fusion": Fusion, "ge_choice": GeChoice, "capture": Capture}
+_NESTED = {
+    "replicas": Replicas,
+    "spread": Spread,
+    "fusion": Fusion,
+    "ge_choice": GeChoice,
+    "capture": Capture,
+    "uncertainty": Uncertainty,
+}
 
 _ALWAYS = ("makespan_us", "lower_bound_us", "single_stream_us", "speedup", "gap")
 """Written as null when unknown, so that scripts can rely on the keys."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from streamplan.importers.pytorch.library import require
 from streamplan.importers.pytorch.ops import ProgramSource
 from streamplan.loading.sources import FilePath, load_graph
+from streamplan.models.compilation import Fusions, Precision
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -29,6 +30,8 @@ def from_torch(
     measure: bool = False,
     force: bool = False,
     estimate_modes: bool = False,
+    precision: Precision | None = None,
+    fusions: Fusions | None = None,
 ) -> Graph:
     """Make the graph of a module or an `ExportedProgram`. Inputs are a tensor, a tuple, or a dict of keywords.
 
@@ -48,7 +51,15 @@ def from_torch(
     with tempfile.TemporaryDirectory() as folder:
         if measure:
             _trace(exported, profile := Path(folder, "module.trace.json"))
-        return load_graph(graph, hardware=hardware, profile=profile, force=force, estimate_modes=estimate_modes)
+        return load_graph(
+            graph,
+            hardware=hardware,
+            profile=profile,
+            force=force,
+            estimate_modes=estimate_modes,
+            precision=precision,
+            fusions=fusions,
+        )
 
 
 def _trace(exported: "torch.export.ExportedProgram", path: Path) -> None:

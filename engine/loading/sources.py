@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from streamplan.catalog.fitting import DEFAULT, for_hardware
+from streamplan.catalog.fitting import DEFAULT, compiled_as, for_hardware
 from streamplan.catalog.presets import is_preset, preset, preset_names
 from streamplan.catalog.zoo import is_zoo, zoo_graph
 from streamplan.costs.modes import with_estimated_modes
@@ -21,6 +21,7 @@ from streamplan.importers.source import AttributeSource, GivenSource, GraphSourc
 from streamplan.loading.measured import chip_preset, is_runtime_profile, with_device_profiles, with_runtime_profile
 from streamplan.loading.pipelines import PipelineSource
 from streamplan.loading.traced import traced_graph
+from streamplan.models.compilation import Compilation, Fusions, Precision
 from streamplan.models.errors import InputError, listing, quote, suggestion, within_memory
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -55,6 +56,8 @@ def load_graph(
     force: bool = False,
     estimate_modes: bool = False,
     duration_from: str | None = None,
+    precision: Precision | None = None,
+    fusions: Fusions | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Graph:
     """Load a graph file, a model or `zoo:NAME`, with durations and demands for the chosen hardware.
@@ -63,8 +66,10 @@ def load_graph(
     profile's, else `ascend-910b`. Several profiles under different core limits give modes. `force` takes a profile of
     which less than half belongs to the graph.
     `duration_from` names the column or attribute that holds the durations of a table or a drawing.
+    `precision` and `fusions` say how the model will be compiled, where its durations are estimated.
     `progress` is called with the share of a device profile that is read.
     """
+    asked = Compilation(precision=precision, fusions=fusions)
     chosen = None if hardware is None else load_hardware(hardware)
     profiles = [os.fspath(one) for one in ([profile] if isinstance(profile, str | os.PathLike) else profile or ())]
     where = f"the graph {quote(source.name)}" if isinstance(source, Graph) else os.fspath(source)
@@ -72,9 +77,11 @@ def load_graph(
         if isinstance(source, str) and is_zoo(source):
             _refuse_duration_from(where, duration_from)
             graph = _from_zoo(source, dims or {}, profiles[0] if profiles else None, chosen or preset(DEFAULT))
+            graph = compiled_as(graph, asked, profiled=False)
         elif not isinstance(source, Graph) and is_recording(Path(source)):
             _refuse_duration_from(where, duration_from)
             graph = GivenSource(traced_graph(where, profiles, chosen, force)).build(dims or {})
+            graph = compiled_as(graph, asked, profiled=True)
         else:
             read = GivenSource(source) if isinstance(source, Graph) else _read(source, where, chosen)
             if isinstance(read, WholeSource):
@@ -84,10 +91,12 @@ def load_graph(
             else:
                 _refuse_duration_from(where, duration_from)
             if any(map(is_runtime_profile, profiles)):
+                if precision or fusions:
+                    raise InputError("the profile times every op, so --precision and --fusions cannot apply; omit them")
                 graph = with_runtime_profile(read, where, dims or {}, profiles, chosen, force)
             else:
                 with reading(where, profiles):
-                    plain = read.graph(dims or {}, None)
+                    plain = compiled_as(read.graph(dims or {}, None), asked, bool(profiles))
                     if profiles:
                         graph = with_device_profiles(plain, profiles, chosen, force, progress)
                     else:

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from streamplan.models.result import DeviceUse, Result, SweepRow
 from streamplan.models.values import counted, show_us
+from streamplan.reporting import uncertainty
 from streamplan.reporting.sections import Table
 from streamplan.reporting.text import in_bytes, in_us, percent
 
@@ -33,7 +34,7 @@ def sweep_table(result: Result) -> Table:
             in_bytes(row.peak_memory_bytes),
             percent(row.gap),
             *(in_us(row.baselines_ns.get(name)) for name in baselines),
-            row.status,
+            uncertainty.status(result, row.status),
         ]
         for row in widest
     ]

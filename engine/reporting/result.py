@@ -7,10 +7,10 @@ from streamplan.costs.describe import describe_durations
 from streamplan.models.checker import Verdict
 from streamplan.models.graph import Graph
 from streamplan.models.limits import MAX_CAP
-from streamplan.models.result import Capture, Result, Score
+from streamplan.models.result import Capture, Result
 from streamplan.models.usage import overflow
 from streamplan.models.values import counted, show_us
-from streamplan.reporting import devices, fusion, ge_option
+from streamplan.reporting import devices, fusion, ge_option, uncertainty
 from streamplan.reporting.sections import Section, Table, untitled
 from streamplan.reporting.text import in_us, optimality, percent, speed_up, times
 
@@ -25,6 +25,7 @@ def sections(result: Result, timeline: Sequence[str] = ()) -> list[Section]:
     else:
         tables, findings = [devices.sweep_table(result), devices.usage_table(result.usage)], devices.findings(result)
     return [
+        untitled(*uncertainty.first_line(result)),
         untitled(*tables, *fusion.tables(result), *ge_option.tables(result)),
         untitled(*timeline),
         untitled(*findings, *fusion.left_out(result), *notes(result), *ge_option.findings(result), verdict(result)),
@@ -56,7 +57,7 @@ def sweep_table(result: Result) -> Table:
             "-" if row.events is None else str(row.events),
             in_us(row.lower_bound_ns),
             percent(row.gap),
-            row.status,
+            uncertainty.status(result, row.status),
         ]
         for row in result.sweep
     ]
@@ -94,7 +95,16 @@ def capture_advice(capture: Capture) -> list[str]:
 
 
 def verdict(result: Result) -> str:
-    """Say in one line which plan to use, what it gains, and how far it is from the bound."""
+    """Say in one line which plan to use, what it gains, how far it is from the bound, and how sure that is."""
+    line = _choice(result)
+    if drawn := uncertainty.speedup_range(result):
+        line += f" Within the estimates' error it is {drawn} as fast as one stream."
+    if result.uncertainty and result.uncertainty.needs_profile:
+        line += " A profile is needed to decide."
+    return line
+
+
+def _choice(result: Result) -> str:
     assert result.makespan_ns is not None
     if result.ge_option and result.ge_choice:
         return ge_option.verdict(result)
@@ -119,8 +129,9 @@ def verdict(result: Result) -> str:
     return f"Verdict{' so far' if result.interrupted else ''}: use {plan}. {time}, {gain}, {_distance(result)}."
 
 
-def _distance(score: Score) -> str:
-    return "optimal" if score.status == "optimal" else optimality(score.value_ns or 0, score.lower_bound_ns)
+def _distance(result: Result) -> str:
+    distance = "optimal" if result.status == "optimal" else optimality(result.value_ns or 0, result.lower_bound_ns)
+    return f"{distance} for these estimates" if result.uncertainty else distance
 
 
 def check_section(checked: Verdict, graph: Graph) -> Section:

@@ -10,6 +10,7 @@ from streamplan.driver.execution.threads import usable_cores
 from streamplan.loading.input_files import input_files
 from streamplan.loading.pass_sources import require_source_for
 from streamplan.loading.sources import FilePath, load_graph
+from streamplan.models.compilation import Fusions, Precision
 from streamplan.models.errors import InputError
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -54,6 +55,8 @@ def tune(
     profile: FilePath | Sequence[FilePath] | None = None,
     estimate_modes: bool = False,
     duration_from: str | None = None,
+    precision: Precision | None = None,
+    fusions: Fusions | None = None,
     force: bool = False,
     progress: Callable[[float, str], None] | None = None,
 ) -> Tuning:
@@ -70,7 +73,7 @@ def tune(
     asked = partial(Request, streams=streams, devices=devices, **limits)
     sources = input_files(model, inputs, profile, hardware=hardware)
     reading: dict[str, Any] = {"hardware": hardware, "profile": profile, "estimate_modes": estimate_modes}
-    reading["duration_from"] = duration_from
+    reading |= {"duration_from": duration_from, "precision": precision, "fusions": fusions}
     bench: LocalBench | CommandBench
     unused: dict[str, Any]
     if measure is None:

@@ -14,6 +14,7 @@ from streamplan.importers.onnx_model.flatten import flatten
 from streamplan.importers.onnx_model.ops import ops_and_edges
 from streamplan.importers.onnx_model.shapes import Shapes
 from streamplan.importers.source import Kernel, Node, Tensor
+from streamplan.models.compilation import Compilation
 from streamplan.models.costs import Work
 from streamplan.models.errors import InputError, StreamplanWarning, listing, quote
 from streamplan.models.graph import Graph
@@ -72,7 +73,7 @@ class OnnxSource:
             self._require_same_sizes(shapes, works, ran)
         ops, edges = ops_and_edges(self.flat_nodes, self.nodes, works, shapes.tensors, self.constants, kernels)
         name = PurePath(self._where).name.removesuffix(".gz").removesuffix(".onnx")
-        return Graph(tuple(ops), tuple(edges), name, model_format="ONNX")
+        return Graph(tuple(ops), tuple(edges), name, model_format="ONNX", compilation=Compilation(graph_compiler=True))
 
     def _classify(self) -> list[Node]:
         """Find what depends only on weights, and what depends only on weights and shapes."""

@@ -13,7 +13,7 @@ from streamplan.models.request import Request
 from streamplan.models.result import Result
 from streamplan.models.usage import overflow
 from streamplan.models.values import counted, show_us
-from streamplan.reporting import drift, text
+from streamplan.reporting import drift, text, uncertainty
 from streamplan.reporting.html.page import KeyFigure, Summary
 from streamplan.reporting.result import notes, verdict
 
@@ -36,7 +36,7 @@ def current_result(playback: Playback) -> Result | None:
 
 def summarise(playback: Playback, current: Result | None, measured: Drift | None) -> Summary:
     result = current or _simulated(playback)
-    lines = notes(result) + ([drift.verdict(measured)] if measured else [])
+    lines = uncertainty.first_line(result) + notes(result) + ([drift.verdict(measured)] if measured else [])
     if result.period_ns is not None:
         lines.append("The timeline shows one pass. Passes overlap, and the busiest device or link sets their period.")
     if current is None and playback.plan.result is not None and not playback.breaks_memory:
@@ -81,9 +81,14 @@ def _figures(result: Result, queued_ns: int) -> list[KeyFigure]:
     if (result.devices or 0) > 1:
         size = counted(result.devices or 0, "device")
     each = f"up to {counted(result.streams or 0, 'stream')} each, " * ((result.devices or 0) > 1)
+    gap = uncertainty.status(result, "optimal") if result.status == "optimal" else text.percent(result.gap)
     return [
         KeyFigure(value, show_us(result.value_ns or 0), f"simulated{latency}"),
-        KeyFigure("Speed-up", text.times(result.speedup), f"one stream takes {show_us(result.single_stream_ns or 0)}"),
-        KeyFigure("Gap", "optimal" if result.status == "optimal" else text.percent(result.gap), bound),
+        KeyFigure(
+            "Speed-up",
+            uncertainty.speedup_range(result) or text.times(result.speedup),
+            f"one stream takes {show_us(result.single_stream_ns or 0)}",
+        ),
+        KeyFigure("Gap", gap, bound),
         KeyFigure("Plan", size, f"{each}{counted(result.events or 0, 'event')}, {show_us(queued_ns)} queued"),
     ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import permutations
 
 from streamplan.catalog.fitting import with_roofline
-from streamplan.costs.roofline import is_priced
+from streamplan.costs.compiled import is_priced
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware, Link
 from streamplan.models.op import Op

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from streamplan.costs.roofline import estimate, is_priced
+from streamplan.costs.compiled import is_priced
+from streamplan.costs.roofline import estimate
 from streamplan.models.costs import Work
 from streamplan.models.hardware import Hardware
 from streamplan.models.op import Mode, Op
