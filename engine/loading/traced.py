@@ -15,7 +15,9 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.profiles.device.files import read_traces
 from streamplan.profiles.device.kineto import Trace
-from streamplan.profiles.device.typical import ProfileStep, TimedTask
+from streamplan.profiles.device.tasks import Tasks
+from streamplan.profiles.device.trace import add_trace
+from streamplan.profiles.device.typical import ProfileStep, TimedTask, typical_step
 from streamplan.profiles.execution.finding import execution_traces, same_process, traces_beside
 from streamplan.profiles.execution.graph import MIN_PAIRED_SHARE, calls_of_one_step, execution_graph, paired_share
 from streamplan.profiles.execution.nodes import read_nodes
@@ -87,7 +89,10 @@ def _from_pairs(
         graph = execution_graph(roots, calls, timed, _hardware(trace, where, chosen), where)
         rank = f"rank {trace.rank}, " if others else ""
         basis = f"{rank}{step.basis}, {int(100 * share)}% of the calls matched to the execution trace {file.name}"
-        return replace(graph, measured_on=f"{step.source} ({basis})")
+        add_trace(trace, tasks := Tasks(), "")
+        return replace(
+            graph, measured_on=f"{step.source} ({basis})", host_bound_ns=typical_step(tasks, {}).host_bound_ns
+        )
     raise InputError(
         f"{where}: only {int(100 * best)}% of the calls in the execution trace and the profiler's trace agree; "
         "record both in one run, with the CPU's activities on, or add --force"

@@ -188,6 +188,7 @@ def test_a_storage_that_is_freed_and_used_again_orders_nothing(tmp_path):
     graph = on_gpu(tmp_path, [unary("sin", 1, 2), unary("cos", 2, 3), unary("exp", 1, 2), unary("log", 2, 4)])
     assert named_orderings(graph) == {("sin #1", "cos #1"), ("exp #1", "log #1")}
     assert [(op.duration_ns, op.demand["sm"]) for op in graph.ops] == [(1000 * at, 8) for at in (1, 2, 3, 4)]
+    assert graph.host_bound_ns == 154_000
 
 
 def test_a_collective_writes_its_tensors_though_its_schema_does_not_say_so(tmp_path):
