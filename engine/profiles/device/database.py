@@ -25,6 +25,7 @@ class _Row(NamedTuple):
     end_ns: int
     device: int | None
     stream: int | None
+    task: object
     connection: object
     """The key of the host's call that launched it."""
     cells: list[object]
@@ -67,7 +68,8 @@ def _add_tasks(database: sqlite3.Connection, path: Path, tasks: Tasks, rank: str
         )
     steps = _steps(database)
     starts, kind_of, total_ns = [start_ns for start_ns, _ in steps], lru_cache(1 << 16)(kind_from_cells), 0
-    launches, waits = _launches(database), _host_waits(database)
+    launches, waits, counters = _launches(database), _host_waits(database), _counters(database)
+    tasks.core_ns.extend([0] * (len(tasks) - len(tasks.core_ns)))
     for row in _rows(database):
         if not 0 <= (duration_ns := row.end_ns - row.start_ns) <= MAX_DURATION_NS:
             raise ValueError(f"a task lasts {duration_ns} ns")
@@ -80,6 +82,7 @@ def _add_tasks(database: sqlite3.Connection, path: Path, tasks: Tasks, rank: str
         tasks.add(kind_of(*map(_text, row.cells)), place)
         tasks.start_ns.append(row.start_ns)
         tasks.duration_ns.append(duration_ns)
+        tasks.core_ns.append(counters.get(row.task, 0))
         total_ns += duration_ns
     tasks.total_us += total_ns / 1000
     if _columns(database, "NPU_INFO"):
@@ -92,6 +95,17 @@ def _steps(database: sqlite3.Connection) -> list[tuple[int, str]]:
     if not _columns(database, "STEP_TIME"):
         return []
     return sorted((int(start), str(step)) for start, step in database.execute("SELECT startNs, id FROM STEP_TIME"))
+
+
+def _counters(database: sqlite3.Connection) -> dict[object, int]:
+    """Return the time in ns that each task's cores counted. For a task that ran several times it is the longest."""
+    if not {"globalTaskId", "name", "value"} <= _columns(database, "TASK_PMU_INFO"):
+        return {}
+    query = (
+        "SELECT p.globalTaskId, max(p.value) FROM TASK_PMU_INFO p JOIN STRING_IDS s ON s.id = p.name "
+        "WHERE s.value IN ('aic_total_time', 'aiv_total_time') AND p.value BETWEEN 0 AND ? GROUP BY p.globalTaskId"
+    )
+    return {task: round(time_ns) for task, time_ns in database.execute(query, (MAX_DURATION_NS,))}
 
 
 def _launches(database: sqlite3.Connection) -> dict[object, int]:
@@ -124,7 +138,7 @@ def _rows(database: sqlite3.Connection) -> Iterator[_Row]:
         names = ", ".join(_string(f"c.{one}") for one in _NAMES)
         tensors = ", ".join(_string(f"c.{one}") if one in info else "''" for one in _TEXTS)
         queries.append(
-            f"SELECT t.startNs, t.endNs, t.deviceId, t.streamId, {connection}, {names}, {blocks}, {tensors} "
+            f"SELECT t.startNs, t.endNs, t.deviceId, t.streamId, globalTaskId, {connection}, {names}, {blocks}, {tensors} "
             "FROM TASK t JOIN COMPUTE_TASK_INFO c USING (globalTaskId) ORDER BY t.startNs"
         )
     if info := _columns(database, "COMMUNICATION_OP"):
@@ -133,13 +147,13 @@ def _rows(database: sqlite3.Connection) -> Iterator[_Row]:
         is_sized = {"count", "dataType"} <= info and _columns(database, "ENUM_HCCL_DATA_TYPE")
         tensor = "o.count, (SELECT name FROM ENUM_HCCL_DATA_TYPE WHERE id = o.dataType)" if is_sized else "'', ''"
         queries.append(
-            f"SELECT o.startNs, o.endNs, {device}, NULL, o.connectionId, {_string('o.opName')}, {op_type}, "
+            f"SELECT o.startNs, o.endNs, {device}, NULL, NULL, o.connectionId, {_string('o.opName')}, {op_type}, "
             f"'{COMMUNICATION}', 0, 0, {tensor} FROM COMMUNICATION_OP o LEFT JOIN "
             "(SELECT connectionId, min(deviceId) AS device FROM TASK GROUP BY connectionId) t USING (connectionId)"
         )
     for query in queries:
-        for start_ns, end_ns, device, stream, connection, *cells in database.execute(query):
-            yield _Row(int(start_ns), int(end_ns), device, stream, connection, cells)
+        for start_ns, end_ns, device, stream, task, connection, *cells in database.execute(query):
+            yield _Row(int(start_ns), int(end_ns), device, stream, task, connection, cells)
 
 
 def _columns(database: sqlite3.Connection, table: str) -> set[str]:

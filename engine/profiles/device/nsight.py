@@ -113,7 +113,7 @@ def _rows(
 
 
 def _kind(name: str, x: str, y: str, z: str) -> TaskKind:
-    if move := re.match(r"\[CUDA (?:Unified Memory )?(memcpy|memset)", name, re.IGNORECASE):
+    if move := re.match(r"\[CUDA\s(?:Unified\sMemory\s)?(memcpy|memset)", name, re.IGNORECASE):
         return TaskKind(name, name, COPY if move[1].lower() == "memcpy" else FILL)
     sizes = [block_count(size) for size in (x.split()[:3] if not (y or z) else (x, y, z)) if size]
     return TaskKind(name, name, CUDA, math.prod(sizes) if sizes else 0)

@@ -62,7 +62,7 @@ def steps_of(tasks: Tasks, with_peer_waits: bool = False) -> tuple[dict[str, lis
     for rank, steps in rows.items():
         ranks[rank] = [own for step, own in steps.items() if step]
         if not ranks[rank]:
-            period = period_of([_key(tasks.kinds[tasks.kind[row]]) for row in steps[""]])
+            period = period_of([(_key(tasks.kinds[tasks.kind[row]]), tasks.place[row]) for row in steps[""]])
             ranks[rank] = [steps[""][at : at + period] for at in range(0, len(steps[""]), period)]
             delimited &= len(ranks[rank]) > 1
     return ranks, delimited
@@ -73,7 +73,7 @@ def _key(kind: TaskKind) -> str:
     return "\0" + (kind.type or kind.name).rstrip("0123456789_") if kind.is_collective else kind.name
 
 
-def period_of(names: Sequence[str]) -> int:
+def period_of(names: Sequence[object]) -> int:
     """Return the length of the shortest prefix of which the list is whole repeats."""
     border = [0] * len(names)
     for at in range(1, len(names)):

@@ -89,3 +89,15 @@ def test_a_database_that_is_cut_short_foreign_or_being_written_is_refused(tmp_pa
         db.executescript("DELETE FROM TASK")
         with pytest.raises(InputError, match=r"unfinished changes in p\.db-wal"):
             streamplan.inspect(path)
+
+
+def test_the_counters_tell_how_much_of_a_duration_was_a_wait(tmp_path):
+    with closing(sqlite3.connect(path := write_database(tmp_path / "p.db", chip="Ascend910B3"))) as db, db:
+        db.executescript(f"""
+            UPDATE COMPUTE_TASK_INFO SET taskType = 2 WHERE globalTaskId = 2;
+            UPDATE TASK SET streamId = 5, startNs = {START + 500} WHERE globalTaskId = 2;
+            INSERT INTO STRING_IDS VALUES (20, 'aic_total_time');
+            CREATE TABLE TASK_PMU_INFO (globalTaskId, name, value);
+            INSERT INTO TASK_PMU_INFO VALUES (1, 20, 39000.0), (2, 20, 9000.0);
+        """)
+    assert streamplan.inspect(path).queued_ns == 42_500 - 9000 - 1000

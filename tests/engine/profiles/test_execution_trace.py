@@ -160,7 +160,7 @@ def on_gpu(folder, calls):
     for at, call in enumerate(calls, 1):
         events += [
             launch(at, 10 * at + 1, tid=100),
-            kernel(call if isinstance(call, str) else "k", 50 * at, at, correlation=at),
+            kernel(call if isinstance(call, str) else f"k{at}", 50 * at, at, correlation=at),
         ]
         if not isinstance(call, str):
             name, (inputs, outputs) = (

@@ -70,6 +70,11 @@ def test_guessed_steps_hide_no_gaps(tmp_path, cli):
     assert "The gaps between them, 1960 us in all" in " ".join(cli("inspect", "t.json").stdout.split())
 
 
+def test_the_same_kernels_on_another_stream_are_not_another_step(tmp_path):
+    events = [kernel(name, 20 * at + 10 * (name == "b"), 10, stream=at) for at in range(3) for name in "ab"]
+    assert sizes_of_steps(write_trace(tmp_path / "t.json", events)) == {"": [6]}
+
+
 def test_the_chip_may_follow_the_events_and_each_device_is_a_rank(tmp_path):
     found = streamplan.inspect(write_trace(tmp_path / "t.json", [kernel("k", 0, 10), kernel("k", 0, 10, device=1)]))
     assert (found.hardware, found.ranks, found.activity.overlap_ns) == ("cuda-a100", 2, 0)
