@@ -1,10 +1,12 @@
 """`replay`, on traces that are made here. Times are microseconds."""
 
 import json
+import random
 from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
+from hand_plans import graph, op, plan
 
 import streamplan
 from streamplan.cli.group import main
@@ -200,3 +202,32 @@ def test_bad_input_gets_one_line_and_loses_nothing(trace, tmp_path):
     for words, clue in ((["--row", 3], "the last is 2"), (["-o", path], "trace.json")):
         result = run("replay", path, *words)
         assert (result.exit_code, clue in result.stderr, path.read_bytes()) == (2, True, kept)
+
+
+def test_any_jumble_of_calls_and_tasks_gives_valid_plans(tmp_path):
+    calls = ["cudaStreamSynchronize", "cudaDeviceSynchronize", "cudaEventSynchronize", "cudaEventRecord", "cudaFree"]
+    for seed in range(150):
+        rng, trace = random.Random(seed), Recorder()
+        for number in range(rng.randrange(4)):
+            trace.step(number, 100 * number, 100)
+        for _ in range(rng.randint(1, 25)):
+            now, took, stream = 10 * rng.randrange(30), rng.choice([0, 5, 80]), rng.randrange(3)
+            number = trace.call(rng.choice([*calls, "cudaStreamWaitEvent", "cudaGraphLaunch"]), now, took)
+            names = {"stream": stream, "wait_on_stream": 1, "wait_on_cuda_event_record_corr_id": rng.randint(1, number)}
+            if seed % 2:
+                trace.span("cuda_sync", "Stream Wait Event", now, 1, correlation=number, **names)
+            trace.number += rng.random() < 0.2
+            kind = rng.choice([{}, {}, COPY | {"name": "Memcpy DtoH (Device -> Pageable)"}])
+            launched = rng.choice([None, now, now + 10])
+            trace.kernel(launched, now + rng.randrange(-5, 60), rng.choice([0, 1, 30]), stream, took, **kind)
+        for step in streamplan.replay(trace.write(tmp_path / "trace.json"), CHIP).steps:
+            assert streamplan.check(step.graph, step.plan).makespan_ns == step.simulated_ns >= step.device_only_ns
+            assert sum(step.difference_ns.values()) == step.measured_ns - step.simulated_ns
+
+
+def test_the_gpu_presets_give_ios_its_measured_gain():
+    """IOS (Ding et al., 2021) ran four convolutions in two pairs on a V100, and measured a gain of 1.46x."""
+    times_us = {"a": 111, "b": 126, "c": 106, "d": 125, "e": 18}
+    ops = graph([op(name, 1000 * time_us) for name, time_us in times_us.items()])
+    one, two = (streamplan.check(ops, each, "cuda").makespan_ns for each in (plan("abcde"), plan("ade bc", "ac bd ce")))
+    assert one / two == pytest.approx(1.46, rel=0.1)
