@@ -25,10 +25,10 @@ GPUS = {
 }
 _SHEET = "NVIDIA's figures for the part"
 _NCCL = "inferred: fitted to aiconfigurator's times of NCCL's all-reduce among 2, 4 and 8 of them"
-_TRACES = "inferred: fitted to public traces of five kinds of GPU, by scripts/benchmark_replay.py"
+_TRACES = "inferred: fitted to public traces of V100, A100, H100, H800 and B200, by scripts/benchmark_replay.py"
 _EXECUTION = {
     "kernel_gap_us": measured_by_others(1.5, _TRACES),
-    "launch_us": measured_by_others(12, f"{_TRACES}; eager PyTorch at its quickest"),
+    "launch_us": measured_by_others(11, f"{_TRACES}; eager PyTorch at its quickest"),
     "captured": assumed(True, "plans are applied as captured graphs"),
     "overlap_slowdown": measured_by_others(0.16, "the median for two workloads on separate SMs of an A100"),
     "shared_pools": measured_by_others(["sm"], "in public traces, large kernels start beside communication kernels"),
