@@ -19,11 +19,13 @@ _NAMES = {
         sgn shrink sign signbit softshrink softsign sqrt square squareddifference sub subtract threshold
         thresholdedrelu tril trilu triu truedivide trunc where xor mseloss l1loss smoothl1loss huberloss
         fakequantizepertensoraffine fakequantizeperchannelaffine onehot scale affine
+        angle deg2rad frexp gcd lcm ldexp nextafter positive rad2deg rrelu
     """,
     "activation": """
         acos acosh asin asinh atan atan2 atanh biasgelu biassplitgelu celu cos cosh digamma elu erf erfc erfinv exp exp2
         expm1 fastgelu geglu gelu glu lgamma log log10 log1p log2 logaddexp logit logsigmoid mish polar quickgelu selu
         sigmoid silu siluandmul sin sinc sinh softplus swiglu swish tan tanh xlogy binarycrossentropy
+        floatpower hypot i0 igamma igammac logaddexp2 mvlgamma polygamma
         binarycrossentropywithlogits sigmoidcrossentropywithlogits kldiv
     """,
     "rotary": "applyrotaryposemb interleaverope rope rotaryembedding rotarymul rotarypositionembedding",
@@ -39,7 +41,7 @@ _NAMES = {
     """,
     "fill": """
         arange constantofshape eye eyelike fill fills full fulllike linspace memset newfull newones newzeros ones
-        oneslike range scalartensor zero zeros zeroslike trilindices triuindices
+        oneslike range scalartensor zero zeros zeroslike trilindices triuindices blackmanwindow hammingwindow hannwindow
     """,
     "transpose": """
         channelshuffle depthtospace permute pixelshuffle pixelunshuffle reorderinput reorderoutput spacetodepth

@@ -19,7 +19,7 @@ from streamplan.importers.onnx_model.protos import attributes, is_standard
 from streamplan.models.costs import Work
 
 _NO_VALUES = {"Shape", "Size", "Constant"}
-_NO_KERNEL = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", *_NO_VALUES}
+_NO_KERNEL = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", "BitCast", *_NO_VALUES}
 
 
 def _pool(node: Operands) -> Work:

@@ -28,7 +28,7 @@ def is_custom(call: Call) -> bool:
 def work_of(call: Call, program: TorchProgram) -> Work:
     if call.bodies and call.kind != "flex_attention":
         arms = [Work.total([work_of(inner, body) for inner in body.calls]) for body in call.bodies]
-        return max(arms, key=lambda work: work.flops + work.moved_bytes)
+        return Work.total([max(arms, key=lambda work: work.flops + work.moved_bytes)], _trips(call, program))
     inputs = [program.tensors[name] for names in call.arguments.values() for name in names if name in program.tensors]
     results = [program.tensors[name] for name in call.outputs if name in program.tensors]
     outputs, arguments = [result.tensor for result in results], _arguments(call, program)
@@ -41,6 +41,13 @@ def work_of(call: Call, program: TorchProgram) -> Work:
     if call.kind in ("contiguous", "clone", "reshape", "reshape_as", "flatten") and inputs and outputs:
         return vector("transpose" if inputs[0].is_transposed else "copy", [inputs[0].tensor], outputs)
     return _under_autocast(aten_work(call.operator, arguments, outputs), outputs)
+
+
+def _trips(call: Call, program: TorchProgram) -> int:
+    """Count how often a body runs: once for each slice of what a `map` or a `scan` goes through, else once."""
+    values = call.arguments.get({"map_impl": "1", "scan": "2"}.get(call.kind, ""))
+    sliced = program.tensors.get(values[0]) if values else None
+    return sliced.shape[0] if sliced and sliced.shape else 1
 
 
 def _under_autocast(work: Work, outputs: list[Tensor]) -> Work:

@@ -165,3 +165,11 @@ def test_a_collective_has_its_kind_its_input_and_its_ranks():
 )
 def test_a_call_that_does_not_suit_its_name_is_unknown(operator, arguments):
     assert aten_work(operator, arguments).family == "unknown"
+
+
+def test_a_product_with_a_collective_fused_in_computes_and_sends():
+    shard, whole, weight = Tensor((16, 64)), Tensor((64, 64)), Tensor((64, 32))
+    gathering = aten_work("symm_mem.fused_all_gather_matmul.default", [shard, [weight], 0], [whole, Tensor((64, 32))])
+    reducing = aten_work("symm_mem.fused_matmul_reduce_scatter.default", [whole, weight], [Tensor((16, 32))])
+    assert {(work.kind, work.flops, work.ranks) for work in (gathering, reducing)} == {("matrix", 2 * 64 * 64 * 32, 4)}
+    assert (gathering.sent_bytes, reducing.sent_bytes) == (3 * 16 * 64 * 4, 3 * 16 * 32 * 4)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from functorch.experimental import control_flow
 from torch import nn, ones
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
@@ -115,6 +116,11 @@ def test_a_size_with_no_bound_says_so(tmp_path):
 )
 def test_a_stored_size_is_bounded_and_never_run(expression, most):
     assert Bounds({"u0": (2, 9)}).upper(expression) == most
+
+
+def test_a_mapped_body_counts_once_for_each_slice(tmp_path):
+    module = Of(lambda rows, weight: control_flow.map(lambda row, own: row @ own, rows, weight))
+    assert flops(read_both_ways(tmp_path, module, ones(5, 2, 8), ones(8, 8))) == 5 * 2 * 2 * 8 * 8
 
 
 def test_a_product_under_autocast_has_the_blocks_rate(tmp_path):
