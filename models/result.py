@@ -90,7 +90,7 @@ class Uncertainty:
     speedup_high: float | None = None
     """With `speedup_low`, it holds the plan's speed-up in nine of ten draws."""
     potential: float | None = None
-    """Where the plan is not sure to gain: what streams could gain on a favourable draw."""
+    """Where the plan is not sure to gain: the most that streams could gain on a favourable draw."""
     needs_profile: bool = False
     """The estimates cannot say whether more streams pay."""
 

@@ -3,16 +3,14 @@
 import copy
 import math
 import random
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 
 from streamplan.driver.scoreboard import Entry, Scoreboard
 from streamplan.models.costs import EstimateError
 from streamplan.models.execution import Execution
-from streamplan.models.graph import Graph
-from streamplan.models.hardware import Hardware
 from streamplan.models.placement import Placement
-from streamplan.models.plan import Event, Plan, Stream
 from streamplan.models.result import Uncertainty
 from streamplan.models.simulator import replay
 from streamplan.models.throughput import loads
@@ -38,40 +36,40 @@ def uncertainty_of(board: Scoreboard, entry: Entry) -> Uncertainty | None:
     found = Uncertainty(share, errors_measured=error is not ASSUMED_ERROR)
     if len(graph.ops) > MAX_OPS or not board.single_stream_ns:
         return found
-    is_period = request.objective == "throughput"
-    low, high = _speedups(Execution(Placement(graph, board.hardware, entry.plan)), board, error, is_period)
-    speedup = board.single_stream_ns / entry.value_ns if entry.value_ns else 1.0
+    execution, single_ns = Execution(Placement(graph, board.hardware, entry.plan)), board.single_stream_ns
+    asks_for_streams = request.devices[-1] == 1 < board.usable_streams()
+    alone_ns = sum(op.duration_ns for op in graph.ops)
+    fixed_ns = max(0, single_ns - alone_ns)  # The gaps between kernels are no estimates.
+    speedups, ceilings = [], []
+    for drawn, factors in _draws(execution, error, max(8, min(100, 10_000 // len(graph.ops))), request.seed):
+        change = sum(op.duration_ns * factor for op, factor in zip(graph.ops, factors, strict=True)) / alone_ns
+        value_ns = loads(drawn).period_ns if request.objective == "throughput" else replay(drawn).makespan_ns
+        speedups.append((fixed_ns + (single_ns - fixed_ns) * change) / max(1, value_ns))
+        ceilings.append(_ceiling(drawn) if asks_for_streams else 1.0)
+    speedup, (low, high) = single_ns / max(1, entry.value_ns), _nine_in_ten(speedups)
     found = replace(found, speedup_low=min(low, speedup), speedup_high=max(high, speedup))
-    if low >= WORTH_STREAMS or request.devices[-1] > 1 or 1 in (request.streams[-1], board.hardware.max_streams):
+    if min(low, speedup) >= WORTH_STREAMS or not asks_for_streams:
         return found
-    _, potential = _speedups(_unhindered(graph, board.hardware, entry.plan.streams[0].device), board, error, False)
-    potential = max(potential, high, speedup)
+    potential = max(_nine_in_ten(ceilings)[1], high, speedup)
     return replace(found, potential=potential, needs_profile=potential >= WORTH_STREAMS)
 
 
-def _unhindered(graph: Graph, hardware: Hardware, device: int) -> Execution:
-    """Run each op as soon as its data and its cores allow, as if streams and events cost nothing."""
-    free = replace(hardware, event_latency_ns=0, event_wait_ns=0, stream_overhead_ns=0)
-    names = [op.name for op in graph.ops]
-    pairs = dict.fromkeys((names[edge.source], names[edge.target]) for edge in graph.dependencies)
-    plan = Plan(tuple(Stream((name,), device) for name in names), tuple(Event(*pair) for pair in pairs))
-    if any(op.stream is not None for op in graph.ops):
-        graph = replace(graph, ops=tuple(replace(op, stream=None) for op in graph.ops))
-    return Execution(Placement(graph, replace(free, max_streams=None, max_events=None), plan))
+def _nine_in_ten(values: list[float]) -> tuple[float, float]:
+    ranked = sorted(values)
+    return ranked[len(ranked) // 20], ranked[-1 - len(ranked) // 20]
 
 
-def _speedups(execution: Execution, board: Scoreboard, error: EstimateError, is_period: bool) -> tuple[float, float]:
-    """Return the range that holds nine in ten of the drawn speed-ups. One stream runs the same drawn durations."""
-    ops = execution.placement.graph.ops
-    alone_ns = sum(op.duration_ns for op in ops)
-    ratios = []
-    for drawn, factors in _draws(execution, error, max(8, min(100, 10_000 // len(ops))), board.request.seed):
-        change = sum(op.duration_ns * factor for op, factor in zip(ops, factors, strict=True)) / alone_ns
-        value_ns = loads(drawn).period_ns if is_period else replay(drawn).makespan_ns
-        fixed_ns = max(0, (board.single_stream_ns or 0) - alone_ns)  # The gaps between kernels are no estimates.
-        ratios.append((fixed_ns + ((board.single_stream_ns or 0) - fixed_ns) * change) / max(1, value_ns))
-    ratios.sort()
-    return ratios[len(ratios) // 20], ratios[-1 - len(ratios) // 20]
+def _ceiling(execution: Execution) -> float:
+    """Return the most that streams could gain on one device, by the longest path and by each pool's load."""
+    placement, graph, hardware = execution.placement, execution.placement.graph, execution.placement.hardware
+    taken_ns = [ns and ns + hardware.kernel_gap_ns for ns in execution.duration_ns]
+    before, end_ns, load = graph.edge_predecessors(), [0] * len(graph.ops), Counter[str]()
+    for op in graph.order:
+        end_ns[op] = taken_ns[op] + max((end_ns[other] for other in before[op]), default=0)
+        for pool, units in placement.demand[op].items():
+            load[pool] += units * execution.duration_ns[op]
+    pools = hardware.resources_on(placement.device_of[0])
+    return sum(taken_ns) / max(1, *end_ns, *(total / pools[pool] for pool, total in load.items()))
 
 
 def _draws(

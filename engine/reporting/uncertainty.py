@@ -26,7 +26,7 @@ def first_line(result: Result) -> list[str]:
     if found.speedup_low is None:
         return ["The durations are estimates, and no range is drawn for a graph this large; --profile gives real ones."]
     if found.potential is not None:
-        return [f"The durations are estimates, but within {errors} more streams gain next to nothing."]
+        return [f"The durations are estimates, but within {errors} no plan gains more than {found.potential - 1:.1%}."]
     if found.speedup_low > 1:
         return [f"The durations are estimates, but within {errors} the plan stays faster than one stream."]
     return ["The durations are estimates; --profile gives real ones."]

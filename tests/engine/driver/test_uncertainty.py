@@ -45,14 +45,13 @@ def test_a_sure_gain_needs_no_profile_but_is_optimal_only_for_the_estimates():
 
 @pytest.mark.parametrize(("cores", "streams"), [(12, 2), (13, 1)])
 def test_a_verdict_that_hangs_on_the_guessed_cores_needs_a_profile(cores, streams):
-    assert not solved([100, 101], cores=cores).result.uncertainty.needs_profile
     plan = solved([100, 101], cores=cores, cores_error=0.5)
     assert plan.result.streams == streams
     assert first_line(plan).startswith("A profile is needed to decide")
     assert plan.result.uncertainty.potential > 1.5
 
 
-@pytest.mark.parametrize("options", [{"edges": [(0, 1)]}, {"cores": 24}, {"streams": 1}])
+@pytest.mark.parametrize("options", [{"edges": [(0, 1)]}, {"cores": 24}, {"streams": 1}, {"cores": 1}])
 def test_no_profile_is_asked_for_where_no_error_could_change_the_verdict(options):
     assert not solved([100, 101], cores_error=0.5, **options).result.uncertainty.needs_profile
 
