@@ -79,17 +79,22 @@ def add_slowdown(v: ScheduleVariables) -> None:
     Each kernel *leads* for a part of its time, and only one leads at once. The leads can add up to just that time: let
     each kernel lead from when all that started before it have ended. With a slow-down, a unit is a nanosecond.
     """
-    model, leads, covered = v.model, [], []
+    model, leads, lengths, covered = v.model, [], [], []
     for op in model.within_budget(v.ops):
         kernels = [v.problem.kernel_ns(mode.duration_ns) for mode in v.problem.modes[op]]
         if any(kernels):
             begins, ends = (model.new_int_var(0, v.horizon, name_of(name, op)) for name in ("lead_start", "lead_end"))
             length = model.new_int_var(0, max(kernels), name_of("lead", op))
-            leads.append(model.new_interval_var(begins, length, ends, name_of("leads", op)))
+            has_lead = model.new_bool_var(name_of("has_lead", op))
+            leads.append(model.new_optional_interval_var(begins, length, ends, has_lead, name_of("leads", op)))
+            model.add(length == 0).only_enforce_if(~has_lead)
+            model.add(begins + length == ends)
+            lengths.append(length)
             covered.append(LinearExpr.weighted_sum(v.in_mode[op], kernels) - length)
             model.add(ends == v.freed(op))
             model.add(covered[-1] >= 0)
-    model.add_cumulative(leads, [1] * len(leads), 1)
+    model.add_no_overlap(leads)
+    model.add(v.makespan >= LinearExpr.sum(lengths) + v.stretch)  # Redundant
     model.add(SLOWDOWN_SCALE * (v.stretch + 1) > v.problem.hardware.scaled_slowdown * LinearExpr.sum(covered))
 
 

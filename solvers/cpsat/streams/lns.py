@@ -10,7 +10,6 @@ from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule
 from streamplan.models.errors import MethodUnavailableError
-from streamplan.models.hardware import SLOWDOWN_SCALE
 from streamplan.solvers.cpsat.backend.model import TooLargeError
 from streamplan.solvers.cpsat.backend.solver import minimise
 from streamplan.solvers.cpsat.streams.relaxation import build_relaxation
@@ -59,9 +58,7 @@ def _replan_window(decoded: StreamSolution, begin: int, size: int, budget: Budge
     ops = sorted(order[begin : begin + size])
     opens_ns, closes_ns = min(start_ns[op] for op in ops), max(end_ns[op] for op in ops)
     overhead_ns = problem.hardware.stream_overhead_ns * (decoded.streams - 1)
-    stretch_ns = sum(end_ns[op] - start_ns[op] for op in ops) * problem.hardware.scaled_slowdown // SLOWDOWN_SCALE
-    horizon_ns = closes_ns - opens_ns + overhead_ns + stretch_ns
-    v = build_relaxation(problem.restricted_to(ops), decoded.streams, horizon_ns, budget)
+    v = build_relaxation(problem.restricted_to(ops), decoded.streams, closes_ns - opens_ns + overhead_ns, budget)
     v.model.add(v.stream_count == v.cap)  # The rest of the graph pays for these streams anyway.
     for at, op in enumerate(ops):
         release_ns = max((end_ns[other] for other in problem.before[op] if other not in ops), default=0)
@@ -79,7 +76,7 @@ def _add_head_and_tail(v: ScheduleVariables, op: int, head_ns: int, tail_ns: int
     """An op keeps its distance from the ops before the window that it needs, and from those after it that need it."""
     overhead = v.units(v.problem.hardware.stream_overhead_ns * (v.cap - 1))
     v.model.add(v.start[op] >= v.units(head_ns))
-    v.model.add(v.makespan >= v.end[op] + v.units(tail_ns) + overhead + v.stretch - v.units(v.problem.spared_gap_ns))
+    v.model.add(v.makespan >= v.end[op] + v.units(tail_ns) + overhead - v.units(v.problem.spared_gap_ns))
 
 
 def _splice(decoded: StreamSolution, begin: int, ops: list[int], window: Schedule) -> None:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from streamplan.heuristics.bounds.plain import slowed_ns
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams.fixed_order import FixedOrderSearch
 from streamplan.heuristics.streams.greedy import greedy_solution
@@ -97,13 +98,15 @@ class _Stages:
     def solve_relaxation(self) -> None:
         problem, budget = self.problem, self.budget
         v = build_relaxation(problem, self.cap, horizon_ns(self.incumbent, self.cap), budget)
-        v.model.set_range(v.makespan, -(-self.bound_ns // v.unit_ns), v.horizon)
+        known_ns = 0 if problem.hardware.scaled_slowdown else self.bound_ns  # That bound counts the slow-down already.
+        v.model.set_range(v.makespan, -(-known_ns // v.unit_ns), v.horizon)
         if self.incumbent.best:
             v.model.set_hint(hint_values(v, self.incumbent.best))
         found: list[Schedule] = []
         max_work = budget.left * self._relaxation_share()
         result = minimise(v.model, budget, lambda solution: found.append(read_schedule(v, solution)), max_work)
-        self.bound_ns = max(self.bound_ns, result.bound * v.unit_ns)
+        end_ns = result.bound * v.unit_ns + problem.last_gap_ns
+        self.bound_ns = max(self.bound_ns, slowed_ns(problem, end_ns) - problem.last_gap_ns if result.bound else 0)
         for proposal in found[::-1][:MAX_DECODED_SOLUTIONS]:
             self.decode(proposal)
             if budget.cancelled or (budget.exhausted and problem.size > MAX_QUICKLY_DECODED_OPS):
@@ -120,7 +123,8 @@ class _Stages:
     def _relaxation_share(self) -> float:
         problem = self.problem
         events_are_free = not problem.hand_over_ns and problem.hardware.max_events is None
-        if events_are_free and problem.order == "free" and problem.capacity != "strict":
+        is_tight = events_are_free and not (problem.gap_ns or problem.hardware.scaled_slowdown)
+        if is_tight and problem.order == "free" and problem.capacity != "strict":
             return 1.0
         if problem.size > MAX_EXACT_OPS[problem.order]:
             return 0.97

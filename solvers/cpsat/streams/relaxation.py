@@ -1,8 +1,10 @@
 """The relaxation: modes, streams and free start times, with no events.
 
-Every plan is a solution of it at its simulated makespan, so its bound is valid. The reverse does not hold, because a
+Every plan is a solution of it at its makespan before any slow-down, so its bound is valid. The reverse does not hold: a
 plan cannot idle at will and pays for every wait. So a solution is only a proposal until it is decoded.
 """
+
+from dataclasses import replace
 
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.problem import Problem
@@ -16,6 +18,9 @@ MAX_OPS_TO_BREAK_SYMMETRY = 40
 
 
 def build_relaxation(problem: Problem, cap: int, horizon_ns: int, budget: Budget) -> ScheduleVariables:
+    """Build it without the slow-down, against which idling at will would give the solver endless small gains."""
+    if problem.hardware.scaled_slowdown:
+        problem = replace(problem, hardware=replace(problem.hardware, overlap_slowdown=0))
     v = ScheduleVariables(problem, cap, horizon_ns, budget)
     constraints.add_times_and_pools(v)
     constraints.add_concurrency_limit(v)
