@@ -110,7 +110,9 @@ def _waits(playback: Playback, op: int, thread: _Thread) -> Iterator[_Record]:
     before = playback.execution.before[op]
     others = [other for other in before if other >= ops or stream_of[other] != stream_of[op]]
     idle_from = max((timeline.finish_ns[other] for other in {*before} - {*others}), default=0)
-    if timeline.ready_ns[op] > idle_from:
+    if not others and timeline.ready_ns[op] > idle_from:
+        yield _slice("wait for the launch", "wait", thread, idle_from, timeline.ready_ns[op])
+    elif timeline.ready_ns[op] > idle_from:
         last = max(others, key=timeline.finish_ns.__getitem__)
         name = "wait for an event" if last < ops else "wait for a transfer"
         details = {"args": {"last": shown(playback.name(last))}}

@@ -138,8 +138,8 @@ def _rows(database: sqlite3.Connection) -> Iterator[_Row]:
         names = ", ".join(_string(f"c.{one}") for one in _NAMES)
         tensors = ", ".join(_string(f"c.{one}") if one in info else "''" for one in _TEXTS)
         queries.append(
-            f"SELECT t.startNs, t.endNs, t.deviceId, t.streamId, globalTaskId, {connection}, {names}, {blocks}, {tensors} "
-            "FROM TASK t JOIN COMPUTE_TASK_INFO c USING (globalTaskId) ORDER BY t.startNs"
+            f"SELECT t.startNs, t.endNs, t.deviceId, t.streamId, globalTaskId, {connection}, {names}, {blocks}, "
+            f"{tensors} FROM TASK t JOIN COMPUTE_TASK_INFO c USING (globalTaskId) ORDER BY t.startNs"
         )
     if info := _columns(database, "COMMUNICATION_OP"):
         device = "o.deviceId" if "deviceId" in info else "coalesce(t.device, (SELECT min(deviceId) FROM TASK))"
