@@ -71,6 +71,7 @@ FAMILIES = {
     "pool": Family("vector", Split.WHOLE, _ROWS, 1),
     "resize": Family("vector", Split.WHOLE, _ROWS, 4),
     "gather": Family("vector", Split.TABLE, _ROWS),
+    "cache_update": Family("vector", Split.WHOLE, _ROWS),  # a kernel made for one cache, unlike a general scatter
     "slice": Family("vector", Split.WHOLE, _ROWS),
     "dispatch": Family("vector", Split.ONCE, _ROWS),  # tokens go to their experts' ranks, or come back
     "scatter": Family("vector", Split.WHOLE, _ROWS),

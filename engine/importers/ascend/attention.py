@@ -11,6 +11,8 @@ MAX_HEAD_SIZE = 576
 """A longer last axis holds all the heads."""
 MAX_HEADS = 128
 USUAL_HEAD_SIZE = 128
+SHORTEST_PAST = 64
+"""The tokens of a short prompt."""
 _ROTARY_SIZE = 64
 
 
@@ -95,11 +97,11 @@ def _keys(query: Operand, key: Operand, batch: int, heads: int) -> tuple[int, in
 def _paged_keys(cache: Operand, pages: Operand, queries: int) -> tuple[int, int]:
     """Return the expected keys of a sequence in a paged cache, and the elements of one key over all heads.
 
-    Its past is between one page and all that it has room for. The geometric mean of those has the least worst ratio.
+    Its past is between a short prompt and all that it has room for. The geometric mean of those has the least worst ratio.
     """
     blocks, (batch, most) = cache.shape[0], pages.shape
     page = (
         cache.shape[1] if len(cache.shape) == 3 else max(cache.shape[1:3]) if len(cache.shape) == 4 else cache.shape[-2]
     )
     room = page * max(1, min(most, blocks // batch))
-    return max(queries, min(room, math.isqrt(page * room) + queries - 1)), cache.elements // (blocks * page)
+    return max(queries, min(room, math.isqrt(SHORTEST_PAST * room) + queries - 1)), cache.elements // (blocks * page)

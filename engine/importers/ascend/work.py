@@ -112,7 +112,8 @@ def _update(call: Call) -> Work | None:
     if indices and len(updates[0].shape) == 1:  # Some versions list them flat. There is a row for each index.
         rows = indices[0].elements
         updates = [replace(one, shape=(rows, one.elements // rows)) if one.elements > rows else one for one in updates]
-    return vectors.scatter(updates, indices, adds="Add" in call.type)
+    work = vectors.scatter(updates, indices, adds="Add" in call.type)
+    return replace(work, family="cache_update") if "cache" in call.type.lower() else work
 
 
 def _dispatch(call: Call) -> Work:

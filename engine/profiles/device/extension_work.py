@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from streamplan.costs.ops.products import product
 from streamplan.costs.ops.tensors import Tensor
@@ -26,7 +27,7 @@ def extension_work(operator: str, tensors: Sequence[Tensor]) -> Work | None:
     if operator.endswith("::rotary_embedding"):  # The positions, what turns in place, and a table of angles.
         return vector("rotary", tensors[:-1], tensors[1:-1])
     if re.search(r"::(reshape_and_cache|concat_and_cache|store_cache)", operator):
-        return scatter(tensors[:2])
+        return replace(scatter(tensors[:2]), family="cache_update")
     if operator.endswith("::cutlass_scaled_mm") and [len(one.shape) for one in tensors[:3]] == [2, 2, 2]:
         result, left, right, *scales = tensors
         return product((1, result.shape[0], result.shape[1], left.shape[1]), left, right, [result, *scales])

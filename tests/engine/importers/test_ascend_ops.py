@@ -71,9 +71,9 @@ TRAINING = "1024x2x2048 1024x2x512 1024x2x512"
         ("IncreFlashAttention", "3x32x1x128 3x8x900x128 3x8x900x128", "3x32x1x128", (3, 32, 8, 1, 900, 128)),
         ("FusedInferAttentionScore", "600x8x128 600x2x128 600x2x128 3:int64", "600x8x128", (3, 8, 2, 200, 200, 128)),
         ("FusedInferAttentionScore", "2x32x128 8x128x1024 8x128x1024", "2x32x128", (2, 32, 8, 1, 512, 128)),
-        # Each sequence has room for 16 pages of 128, and is expected to fill 4.
-        ("PagedAttention", "5x8x128 900x128x2x128 900x128x2x128 5x16:int32", "5x8x128", (5, 8, 2, 1, 512, 128)),
-        ("MLAKernel", "5x16x512 5x16x64 900x128x1x512 900x128x1x64 5x16:int32", "5x16x512", (5, 16, 1, 1, 512, 576)),
+        # Each sequence has room for 32 pages of 128, and is expected to fill 4.
+        ("PagedAttention", "5x8x128 900x128x2x128 900x128x2x128 5x32:int32", "5x8x128", (5, 8, 2, 1, 512, 128)),
+        ("MLAKernel", "5x16x512 5x16x64 900x128x1x512 900x128x1x64 5x32:int32", "5x16x512", (5, 16, 1, 1, 512, 576)),
         ("SparseFlashAttention", "6x4x512 900x128x1x512 6x1x200:int32 3x16:int32", "6x4x512", (6, 4, 1, 1, 200, 512)),
     ],
 )
