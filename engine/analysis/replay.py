@@ -1,7 +1,7 @@
 """Sets the simulation of each recorded step beside the recording, and finds where the two part."""
 
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -32,7 +32,7 @@ class Slip(NamedTuple):
 
 @dataclass(frozen=True)
 class ReplayedStep:
-    """One step of one device. Only `measured_ns`, `idle_ns` and `paused_ns` are measured."""
+    """One step of one device. `simulated_ns` and `device_only_ns` are simulated, and the other times measured."""
 
     rank: str
     name: str
@@ -49,8 +49,8 @@ class ReplayedStep:
     device_only_ns: int
     """Simulated with no host, as for a captured graph."""
     guessed_waits: int
-    empty_graph_launches: int
-    """Launches of a captured graph of which the trace has no kernel."""
+    unrecorded_ns: int
+    """The pauses within captured graphs, where the trace most likely lacks kernels."""
     difference_ns: Mapping[str, int]
     """Measured minus simulated, by the cause of each slip along the simulation's critical path."""
     slips: Sequence[Slip]
@@ -111,7 +111,7 @@ def replay_step(rank: str, step: RebuiltStep) -> ReplayedStep:
         simulated_ns=timeline.makespan_ns,
         device_only_ns=replay(captured).makespan_ns,
         guessed_waits=step.guessed_waits,
-        empty_graph_launches=step.empty_graph_launches,
+        unrecorded_ns=_unrecorded_ns(tasks),
         difference_ns={cause: ns for cause, ns in difference.items() if ns},
         slips=sorted((slip for slip in slips if slip.later_ns), key=lambda slip: -abs(slip.later_ns))[:MAX_SLIPS],
         graph=step.graph,
@@ -125,6 +125,14 @@ def _idle_stretches_ns(tasks: Iterable[DeviceTask]) -> Iterator[int]:
     for task in ordered:
         yield max(0, task.start_ns - until_ns)
         until_ns = max(until_ns, task.end_ns)
+
+
+def _unrecorded_ns(tasks: Iterable[DeviceTask]) -> int:
+    launches: dict[int, list[DeviceTask]] = defaultdict(list)
+    for task in tasks:
+        if task.correlation:
+            launches[task.correlation].append(task)
+    return sum(ns for own in launches.values() for ns in _idle_stretches_ns(own) if ns > MAX_GAP_NS)
 
 
 def _slips(step: RebuiltStep, execution: Execution, timeline: Timeline, begin_ns: int) -> Iterator[Slip]:

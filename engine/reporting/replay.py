@@ -9,6 +9,7 @@ from streamplan.reporting.sections import Section, Table, untitled
 from streamplan.reporting.text import in_us, share, signed_us, speed_up
 
 MAX_ROWS = 40
+NOTABLE = 0.05
 UNEXPLAINED = 0.8
 """A simulation shorter than this share of its recording lacks some work."""
 _PLACES = {
@@ -42,7 +43,7 @@ def _step_to_json(step: ReplayedStep) -> dict[str, Any]:
         "tasks": step.tasks,
         "launches": step.launches,
         "guessed_waits": step.guessed_waits,
-        "empty_graph_launches": step.empty_graph_launches,
+        "unrecorded_us": to_us(step.unrecorded_ns),
         "difference_us": {cause: ns / 1000 for cause, ns in step.difference_ns.items()},
     }
 
@@ -84,10 +85,10 @@ def _cells(number: int, step: ReplayedStep) -> list[str]:
 def _findings(step: ReplayedStep) -> Iterator[str]:
     idle = f"None of its tasks runs for {share(step.idle_ns, step.measured_ns)} of the recorded step."
     gain = speed_up(step.simulated_ns, step.device_only_ns)
-    if step.empty_graph_launches:
+    if step.unrecorded_ns > NOTABLE * step.measured_ns:
         yield (
-            f"The trace has no kernel for {step.empty_graph_launches:,} of the launches of captured graphs, so the "
-            f"simulation lacks their work. {idle} Record again with a profiler that traces the kernels of graphs."
+            f"Its captured graphs pause for {show_us(step.unrecorded_ns)}, so the trace seems to lack some of their "
+            f"kernels, and the simulation does too. {idle} Record it again without capturing, or with a newer profiler."
         )
     elif not step.launches:
         advice = " For the host's part, give a trace that has them, such as trace_view.json." * step.host_bound

@@ -4,7 +4,6 @@ The whole recording is simulated first. That gives the state in which each step 
 what the streams still have to do for earlier steps. No recorded start of a task sets a time.
 """
 
-from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +18,6 @@ from streamplan.models.plan import Event, Plan, Stream
 from streamplan.models.request import Request
 from streamplan.models.simulator import replay
 from streamplan.profiles.device.kineto import DeviceTask, Trace
-from streamplan.profiles.device.tasks import COPY, FILL
 from streamplan.profiles.rebuild import blocking
 from streamplan.profiles.rebuild.commands import Command, launched_tasks
 from streamplan.profiles.rebuild.events import add_events
@@ -43,8 +41,6 @@ class RebuiltStep:
     """How many of the waits between streams were guessed from the timing."""
     launches: int
     """How many of the tasks have a recorded launch."""
-    empty_graph_launches: int
-    """How many launches of a captured graph have no kernel in the trace."""
 
 
 def as_recorded(hardware: Hardware) -> Hardware:
@@ -70,22 +66,12 @@ def rebuild_steps(
     suspects = blocking.long_calls(trace, commands)
     if blocked := blocking.behind_full_queue(suspects, commands, run.issued_ns, run.finish_ns):
         run = _Run(commands, blocking.launch_costs(commands, blocked), hardware)
-    rows, empty_ns = defaultdict[str, list[int]](list), _empty_graph_launches(trace)
+    rows: dict[str, list[int]] = defaultdict(list)
     for at, command in enumerate(commands):
         rows[command.step].append(at)
     for name, own in rows.items():
         if name or len(rows) == 1:
-            spanned = commands[own[0]].called_ns, commands[own[-1]].called_ns
-            yield run.step(
-                name, own, trace.source, bisect_right(empty_ns, spanned[1]) - bisect_left(empty_ns, spanned[0])
-            )
-
-
-def _empty_graph_launches(trace: Trace) -> list[int]:
-    """List the times of the graph launches that have no kernel. Some profilers see only a graph's copies and fills."""
-    calls = {number: call for number, call in trace.runtime_calls.items() if "GraphLaunch" in call.name}
-    seen = {task.correlation for task in trace.tasks if task.kind.unit not in (COPY, FILL)} if calls else set()
-    return sorted(call.start_ns for number, call in calls.items() if number not in seen)
+            yield run.step(name, own, trace.source)
 
 
 class _Run:
@@ -113,7 +99,7 @@ class _Run:
             self.issued_ns.append(clock_ns + costs_ns[at])
             clock_ns = self.finish_ns[at] if op.sync else self.issued_ns[at]
 
-    def step(self, name: str, rows: Sequence[int], source: str, empty_graph_launches: int) -> RebuiltStep:
+    def step(self, name: str, rows: Sequence[int], source: str) -> RebuiltStep:
         """Cut out one step, with its time counted from the simulated start of its first task."""
         commands = self.commands
         working = [at for at in rows if commands[at].task]
@@ -134,7 +120,7 @@ class _Run:
         plan = replace(plan, hardware=self.hardware, request=Request(capacity="queue"), graph_digest=graph.digest)
         tasks = [commands[at].task if at in own else None for at in ops]
         launches = sum(commands[at].call is not None for at in working)
-        return RebuiltStep(name, graph, plan, tasks, guessed, launches, empty_graph_launches)
+        return RebuiltStep(name, graph, plan, tasks, guessed, launches)
 
     def _left_over(self, rows: Sequence[int], begin_ns: int) -> dict[int, Op]:
         """Make an op for each stretch of other steps' work that this step waits for, and that outlasts its start."""

@@ -147,16 +147,15 @@ def test_recorded_durations_are_not_slowed_again(trace, tmp_path):
     assert streamplan.replay(trace.write(tmp_path / "trace.json"), slow).steps[0].simulated_ns == 105_000
 
 
-def test_a_captured_graph_is_one_launch_and_one_with_no_kernel_is_named(trace, tmp_path):
+def test_a_pause_within_a_captured_graph_is_named_and_not_simulated(trace, tmp_path):
     trace.call("cudaGraphLaunch", 0, 20)
-    for at in range(3):
-        trace.kernel(None, 20 + 12 * at, 10)
-    trace.call("cudaGraphLaunch", 21)
-    trace.kernel(30, 500, 10)
+    for start in (20, 32, 44, 500):
+        trace.kernel(None, start, 10)
     [step] = streamplan.replay(trace.write(tmp_path / "trace.json"), CHIP).steps
-    assert (step.simulated_ns, step.empty_graph_launches) == (46_000, 1)
-    assert step.difference_ns == {"gap": step.measured_ns - 46_000}
+    assert (step.simulated_ns, step.unrecorded_ns) == (46_000, 446_000)
+    assert step.difference_ns == {"gap": 444_000}
     assert step.slips[0].op == "k #4"
+    assert "lack some of their kernels" in run("replay", tmp_path / "trace.json").stdout
 
 
 def test_a_table_has_no_host(tmp_path):
