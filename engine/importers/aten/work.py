@@ -12,11 +12,11 @@ from streamplan.costs.ops.tensors import Tensor
 from streamplan.costs.ops.vectors import vector
 from streamplan.importers import collectives
 from streamplan.importers.aten import attention, convolutions, indexing, products, vectors
-from streamplan.importers.aten.call import Argument, AtenCall, tensors_in
+from streamplan.importers.aten.call import Argument, AtenCall, Counter, tensors_in
 from streamplan.models.costs import Work
 from streamplan.models.errors import InputError
 
-_SPELLINGS = {
+_SPELLINGS: dict[str, tuple[list[str], Counter]] = {
     name: (signature.split(), count)
     for module in (products, convolutions, attention, indexing, vectors)
     for names, signature, count in module.SPELLINGS

@@ -86,7 +86,7 @@ def _shapes(node: NodeProto, shapes: Sequence[Shape]) -> list[Shape] | None:
 def _attention_shapes(node: NodeProto, shapes: Sequence[Shape]) -> list[Shape] | None:
     """Find an attention's result, and its cache with the new keys and values."""
     given = attributes(node)
-    query, key, value, *rest = *shapes, *[()] * 8
+    query, key, value, *rest = list(shapes) + [()] * 8
     match node.op_type:
         case "Attention" | "QAttention" if node.domain:
             width, heads = given.get("qkv_hidden_sizes", [key[-1] // 3])[-1], given.get("num_heads", 1)

@@ -10,7 +10,7 @@ from streamplan.importers import source
 
 
 def table_tensor(tensor: source.Tensor | None) -> Tensor | None:
-    return tensor and Tensor(tensor.shape, dtype_named(tensor.element) or "fp32")
+    return Tensor(tensor.shape, dtype_named(tensor.element) or "fp32") if tensor else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch.export import ExportedProgram
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from streamplan.costs.ops.tensors import dtype_named
 from streamplan.importers.pytorch.blocks import attribute_of, open_blocks, parts
@@ -131,6 +131,6 @@ def _call(node: fx.Node, module: fx.GraphModule) -> Call:
         switches={name: bool(value) for name, value in given.items() if isinstance(value, bool) or name == "dropout_p"},
         outputs=[part.name for part in parts(node)] or [node.name],
         bodies=[_graph(one) for one in held if hasattr(one, "graph")],
-        written={name: fx.map_arg(value, lambda _: VALUE) for name, value in given.items()},
+        written={name: tree_map_only(fx.Node, lambda _: VALUE, value) for name, value in given.items()},
         wraps=next((str(one) for one in given.values() if isinstance(one, torch._ops.OpOverload)), ""),
     )

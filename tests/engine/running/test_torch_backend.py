@@ -141,11 +141,12 @@ def test_kernels_have_one_thread_and_the_callers_number_comes_back():
         return x.clone()
 
     note.register_fake(torch.empty_like)
+    model = TorchModel(Function(lambda x: note(x) + note(x + 1)), torch.ones(2))
     with pytest.warns(StreamplanWarning, match="priced as element-wise"):
-        model = TorchModel(Function(lambda x: note(x) + note(x + 1)), torch.ones(2))
+        graph = model.graph()
     torch.set_num_threads(3)
     try:
-        with planned(model, scattered(model.graph(), 0, streams=4, in_turn=True))() as run:
+        with planned(model, scattered(graph, 0, streams=4, in_turn=True))() as run:
             run()
         with model.baselines(2)["intra-op"]() as run:
             run()
