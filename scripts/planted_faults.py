@@ -24,7 +24,7 @@ EVENTS = [
 FAULTS = {
     ("models/simulator.py", *RULES): [
         ("an op pays for one wait at most", "wait_cost[wait] += hardware", "wait_cost[wait] = hardware"),
-        ("latency within a stream too", " and stream_of[task] != stream_of[later]", ""),
+        ("latency within a stream too", "cleared if stream_of[task] == stream_of[later] else ", ""),
         ("the first stream costs too", "(max(used, default=1) - 1)", "max(used, default=1)"),
         ("overhead for all devices' streams", "(max(used, default=1) - 1)", "(max(1, sum(used)) - 1)"),
         ("an exact fit is refused", "if wanted > free[pool]:", "if wanted >= free[pool] > 1 or wanted > free[pool]:"),
@@ -52,7 +52,7 @@ FAULTS = {
         ("a sender pays for each receiver", "max(cost_ns, staged.get(", "int.__add__(cost_ns, staged.get("),
     ],
     ("heuristics/bounds/plain.py", *BOUNDS): [
-        ("a pool's work ignores smaller modes", "if duration_ns * demand[pool] < least:", "if False:"),
+        ("a pool's work ignores smaller modes", "if (duration_ns - gap_ns) * demand[pool] < least:", "if False:"),
         ("every join pays a hand-over", "min(best, ends[0][0] + hand_over)", "ends[0][0] + hand_over"),
         ("fewer streams are not considered", "best = min(best, self.on_exactly(streams))", "pass"),
         ("unlabelled ops count as one stream", "    del labelled[NO_LABEL]\n", ""),

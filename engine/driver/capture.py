@@ -41,7 +41,9 @@ class CaptureAdvice:
         if self.is_eager:
             self._captured.offer(best.plan, best.method, best.turn, best.graph)
         planned = self._captured.best() if self.is_eager else best
-        return planned and Capture(
+        if planned is None:
+            return None
+        return Capture(
             eager_ns=self._eager_ns,
             one_stream_ns=self._captured.single_stream_ns,
             planned_ns=planned.value_ns,

@@ -3,7 +3,7 @@
 import math
 from functools import cached_property
 
-from ortools.sat.python.cp_model import Domain, IntervalVar, IntVar, LinearExpr, LinearExprT
+from ortools.sat.python.cp_model import Domain, IntervalVar, IntVar, LinearExpr
 
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.problem import NO_OP, Problem
@@ -55,7 +55,7 @@ class ScheduleVariables:
         return self.model.new_int_var(0, self.horizon, "makespan")
 
     @cached_property
-    def stretch(self) -> LinearExprT:
+    def stretch(self) -> LinearExpr | int:
         """What the slow-down of ops that overlap adds to the makespan. All other times are before it."""
         return self.model.new_int_var(0, self.horizon, "stretch") if self.problem.hardware.scaled_slowdown else 0
 
@@ -76,14 +76,14 @@ class ScheduleVariables:
         """Return the literal that says that two ops are on different streams."""
         return self.on_different_streams[min(one, other), max(one, other)]
 
-    def freed(self, op: int) -> LinearExprT:
+    def freed(self, op: int) -> LinearExpr | int:
         """Return the time at which the op's kernel ends, and frees its cores."""
         if not self.gap:
             return self.end[op]
         gaps = [min(self.gap, duration) for duration in self.mode_durations(op)]
         return self.end[op] - (gaps[0] if len(set(gaps)) == 1 else LinearExpr.weighted_sum(self.in_mode[op], gaps))
 
-    def launched(self, op: int) -> LinearExprT:
+    def launched(self, op: int) -> LinearExpr | int:
         """Return the time at which the host has launched the op."""
         awaited, lag_ns = self.problem.launches[op] if self.problem.launches else (NO_OP, 0)
         return self.units(lag_ns) if awaited == NO_OP else self.end[awaited] + self.units(lag_ns)
