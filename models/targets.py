@@ -10,6 +10,8 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 
 ASCEND_POOLS = frozenset({"aic", "aiv"})
+Stages = Literal["layers", "split-points", "modules"]
+"""What a runtime places whole: contiguous runs of a language model's layers, or of any modules; or modules anywhere."""
 GE_OPTION = "ge-option"
 """The target that takes no plan at all: GE makes its own, by the strategy that one option names."""
 
@@ -29,7 +31,9 @@ class Target:
     direct_events: bool = False
     """It makes an event for an edge between two streams even if events through a third already order the two ops."""
     max_streams: int | None = None
-    """More streams than this would share the runtime's own."""
+    """On a device. More would share the runtime's own."""
+    stages: Stages | None = None
+    """It places whole parts of the model, and runs each device's ops in the model's order."""
     default_streams: str | None = None
 
     def limits_cores_on(self, hardware: Hardware) -> bool:
@@ -47,6 +51,10 @@ TARGETS = {
     "recipe": Target(core_limits="ascend", max_streams=32),
     "launch-list": Target(core_limits="always", several_devices=True, derived_graphs=True),
     "onnx": Target(several_devices=True),
+    "ort-streams": Target(fixed_order=True, needs_labels=True),
+    "vllm": Target(several_devices=True, max_streams=1, stages="layers"),
+    "pipelining": Target(several_devices=True, max_streams=1, stages="split-points"),
+    "device-map": Target(several_devices=True, max_streams=1, stages="modules"),
     "run": Target(several_devices=True),
 }
 
@@ -56,6 +64,10 @@ def target_named(name: str) -> Target:
         advice = suggestion(str(name), TARGETS, f"use one of {listing(list(TARGETS))}")
         raise InputError(f"--for {quote(name)} is unknown; {advice}")
     return TARGETS[name]
+
+
+def stages_for(name: str | None) -> Stages | None:
+    return None if name is None else target_named(name).stages
 
 
 def labelled_for(name: str | None, graph: Graph, most_streams: int) -> Graph:

@@ -20,7 +20,7 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
-from streamplan.models.targets import GE_OPTION
+from streamplan.models.targets import GE_OPTION, stages_for
 from streamplan.reporting.notebook import drawable
 
 
@@ -63,6 +63,8 @@ def solve_with_recovery(
         request = request_of(options := cast(Options, recalled_rules(plans, options)))
     if kept is not None and request.target == GE_OPTION:
         raise InputError("--for ge-option lets GE choose the streams, so --keep-streams cannot apply; drop one of them")
+    if kept is not None and stages_for(request.target):
+        raise InputError(f"--for {request.target} has no events, so --keep-streams cannot apply; drop one of them")
     require_source_for(request.target, graph)
     reading = recalled_reading(graph, plans, {"hardware": hardware})
     read_with = record_reading(graph, reading)

@@ -9,7 +9,7 @@ from streamplan.costs.describe import describe_durations
 from streamplan.costs.modes import was_solved_for
 from streamplan.driver.errors import NoPlanError
 from streamplan.driver.execution.start_up import load_mappers, load_planners
-from streamplan.driver.methods import AUTO, MAPPERS, METHODS, TENSOR_PARALLEL, is_baseline, require_known
+from streamplan.driver.methods import AUTO, EVEN_LAYERS, MAPPERS, METHODS, TENSOR_PARALLEL, is_baseline, require_known
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.driver.solve import Progress, solve_graph
 from streamplan.models.checker import Verdict, check_plan
@@ -20,6 +20,7 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan, notebook_svg
 from streamplan.models.request import Request
 from streamplan.models.result import Result, Status
+from streamplan.models.targets import stages_for
 from streamplan.models.usage import OVER_MEMORY, overflow
 from streamplan.solvers.shared.faults import SolverCrashWarning, SolverWarning
 
@@ -82,6 +83,8 @@ class Comparison:
 
 def default_methods(request: Request) -> list[str]:
     """List the methods to compare: the baselines, the article's method, then ours."""
+    if stages_for(request.target):
+        return [EVEN_LAYERS, "dp", AUTO]
     if request.devices[-1] > 1:
         return [*sorted([*MAPPERS, TENSOR_PARALLEL], key=lambda name: not is_baseline(name)), AUTO]
     listed = [name for name, method in METHODS.items() if method.compared]
@@ -158,9 +161,10 @@ def _solved_row(graph: Graph, hardware: Hardware, request: Request, progress: Ca
         with warnings.catch_warnings(record=True) as notes:
             warnings.simplefilter("always", StreamplanWarning)
             warnings.simplefilter("error", SolverCrashWarning)  # Another method's plan must not stand in its row.
-            load_planners(method, request.order)
-            if request.devices[-1] > 1:
-                load_mappers(request)
+            if not stages_for(request.target):  # Those need no compiled code.
+                load_planners(method, request.order)
+                if request.devices[-1] > 1:
+                    load_mappers(request)
             began = time.monotonic()
             plan = solve_graph(graph, hardware, request, progress)
     except NoPlanError as error:

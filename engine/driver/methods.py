@@ -16,6 +16,7 @@ from streamplan.models.errors import InputError, MethodUnavailableError, quote, 
 from streamplan.models.graph import Graph
 from streamplan.models.limits import MAX_CAP
 from streamplan.models.request import Request
+from streamplan.models.targets import stages_for
 from streamplan.models.values import EMPTY
 
 
@@ -50,7 +51,7 @@ class Method:
         return as_planner(name, self.planner, graph)
 
 
-AUTO = "auto"
+AUTO, EVEN_LAYERS = "auto", "even-layers"
 
 _ARTICLE, _BASELINES = "streamplan.heuristics.baselines.article.method:plan", "streamplan.heuristics.baselines"
 
@@ -124,7 +125,7 @@ class MappingMethod:
 _MAPPING = "streamplan.heuristics.mapping"
 
 MAPPERS = {
-    "even-layers": MappingMethod(
+    EVEN_LAYERS: MappingMethod(
         "the manual split into equal runs of layers", f"{_BASELINES}.even_layers:map_devices", baseline=True
     ),
     "least-loaded": MappingMethod(
@@ -190,6 +191,10 @@ def adapted(request: Request, op_count: int) -> Request:
     require_known(request.method)
     if request.solver is not None and request.method != "milp":
         raise InputError("--solver names a solver for --method milp; add that, or leave it out")
+    if stages_for(request.target) and request.method not in (AUTO, "dp", EVEN_LAYERS):
+        raise MethodUnavailableError(
+            f"{request.method} does not keep to the stages of --for {request.target}; use auto, dp or {EVEN_LAYERS}"
+        )
     if is_baseline(request.method) and request.devices[-1] == 1:
         raise MethodUnavailableError(f"{request.method} maps a graph onto several devices; add --devices")
     if request.method == TENSOR_PARALLEL:

@@ -23,6 +23,7 @@ from streamplan.driver.strategy.fusion.trials import Trials
 from streamplan.driver.strategy.streams.kept import place_events, request_to_keep
 from streamplan.driver.strategy.sweep import sweep
 from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.mapping.stages.units import grouped, units_of
 from streamplan.heuristics.structure.event_ids import with_event_ids
 from streamplan.models.errors import StreamplanWarning
 from streamplan.models.fit import require_fit
@@ -30,7 +31,7 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
-from streamplan.models.targets import labelled_for
+from streamplan.models.targets import labelled_for, stages_for
 from streamplan.models.usage import overflow
 from streamplan.system.collector import collector_relaxed
 
@@ -151,6 +152,8 @@ def _greedy_after_crash(board: Scoreboard, budget: Budget) -> Strategy:
 
 
 def _grouped(graph: Graph, request: Request) -> Graph:
+    if request.target and stages_for(request.target):
+        return grouped(graph, units_of(graph, request.target))
     if not request.group_layers:
         return graph
     from streamplan.transforms.layers import group_layers

@@ -20,6 +20,10 @@ EXPORTERS = {
     "recipe": "streamplan.exporters.recipe",
     "launch-list": "streamplan.exporters.launch_list",
     "onnx": "streamplan.exporters.onnx_model",
+    "ort-streams": "streamplan.exporters.ort_streams",
+    "vllm": "streamplan.exporters.vllm",
+    "pipelining": "streamplan.exporters.split_points",
+    "device-map": "streamplan.exporters.device_map",
     "trace": "streamplan.exporters.trace",
     "dot": "streamplan.exporters.dot",
 }

@@ -1,6 +1,9 @@
 """Refuses a plan that a target would change. It judges the plan itself, not the request that it records."""
 
+from collections import Counter
+
 from streamplan.exporters.launches import real_limits
+from streamplan.heuristics.mapping.stages.units import stage_change, units_of
 from streamplan.models.errors import InputError, InvalidPlanError, listing, quote
 from streamplan.models.fixed_order import require_fixed_order
 from streamplan.models.graph import Graph
@@ -44,11 +47,13 @@ def require_original(name: str, graph: Graph, plan: Plan) -> None:
 def _change(name: str, graph: Graph, hardware: Hardware, plan: Plan) -> str | None:
     """Say what the target would change in the plan, or return None."""
     target = target_named(name)
-    devices = {stream.device for stream in plan.streams if stream.ops}
+    units = units_of(graph, name) if target.stages else []
+    devices = Counter(stream.device for stream in plan.streams if stream.ops)
     if len(devices) > 1 and not target.several_devices:
         return f"it drives one device, and the plan uses {len(devices)}"
-    if target.max_streams and (used := sum(bool(stream.ops) for stream in plan.streams)) > target.max_streams:
-        return f"it has {target.max_streams} streams, and the plan uses {used}"
+    if target.max_streams and (used := max(devices.values(), default=0)) > target.max_streams:
+        has = f"{target.max_streams} streams" if target.max_streams > 1 else "one stream on a device"
+        return f"it has {has}, and the plan uses {used}"
     if (limits := real_limits(graph, plan)) and not target.limits_cores_on(hardware):
         where = f" on {quote(hardware.name)}" if target.core_limits == "ascend" else ""
         return f"it sets no core limits{where}, and the plan limits {listing(list(limits), most=4)}"
@@ -57,4 +62,4 @@ def _change(name: str, graph: Graph, hardware: Hardware, plan: Plan) -> str | No
             require_fixed_order(Placement(graph, hardware, plan))
         except InvalidPlanError as error:
             return str(error)
-    return None
+    return target.stages and stage_change(graph, units, target.stages, plan)

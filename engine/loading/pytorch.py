@@ -47,7 +47,7 @@ def from_torch(
     exported = export(module, arguments, keywords)
     if exported is module and (arguments or keywords):
         exported = for_inputs(exported, arguments, keywords)
-    graph = ProgramSource(program_of(exported), type(module).__name__).build({})
+    graph = ProgramSource(program_of(exported, module), type(module).__name__).build({})
     with tempfile.TemporaryDirectory() as folder:
         if measure:
             _trace(exported, profile := Path(folder, "module.trace.json"))

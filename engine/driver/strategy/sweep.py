@@ -10,15 +10,20 @@ from streamplan.driver.strategy import shares
 from streamplan.driver.strategy.devices.choices import most_choices
 from streamplan.driver.strategy.devices.mappers import plan_several_devices
 from streamplan.driver.strategy.devices.sites import Sites
+from streamplan.driver.strategy.devices.stages import plan_stages
 from streamplan.driver.strategy.streams.caps import plan_streams
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.op import resident_bytes
+from streamplan.models.targets import stages_for
 
 
 def sweep(board: Scoreboard, budget: Budget) -> Strategy:
     """Plan one device at each cap on streams, then each larger count of devices with the streams of each."""
     request = board.request
+    if (stages := stages_for(request.target)) and board.graph.ops:
+        plan_stages(board, budget, stages)
+        return
     if (request.devices == (1,) or not board.graph.ops) and _any_device_will_do(board):
         yield from plan_streams(board, budget, device=0)
         return

@@ -47,6 +47,8 @@ def read(data: bytes, where: str) -> ProgramSource:
                 file = files.get(name, {}).get("path_name", name)
                 shape = program.tensors[value := spec[kind]["arg"]["name"]]
                 program.weights[value] = first_name.setdefault(f"{file} {shape}", name)
+                if kind != "tensor_constant":
+                    program.stored[name] = program.weights[value]
                 program.storages[value] = f"storage {file}"
     except InputError:
         raise

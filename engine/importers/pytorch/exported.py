@@ -62,7 +62,8 @@ def for_inputs(
         raise InputError(f"the exported program does not accept these inputs ({cause(error)}); {advice}") from error
 
 
-def program_of(exported: ExportedProgram) -> TorchProgram:
+def program_of(exported: ExportedProgram, model: object = None) -> TorchProgram:
+    """Describe the program. The `model` that it was exported from may name modules that are not to be split."""
     program, signature = _graph(open_blocks(exported.graph_module)), exported.graph_signature
     stored, first_name = {**exported.constants, **exported.state_dict}, dict[int, str]()
     for value, name in {
@@ -72,7 +73,12 @@ def program_of(exported: ExportedProgram) -> TorchProgram:
     }.items():
         program.weights[value] = first_name.setdefault(id(stored[name]), name) if name in stored else name
         program.storages[value] = f"storage {_storage(stored[name]) if name in stored else name}"
+    named = {**signature.inputs_to_parameters, **signature.inputs_to_buffers}
+    program.stored.update((name, program.weights[value]) for value, name in named.items())
     program.objects.update(signature.inputs_to_lifted_custom_objs)
+    if isinstance(model, torch.nn.Module):
+        classes = {name for one in model.modules() for name in getattr(one, "_no_split_modules", None) or ()}
+        program.no_split = [name for name, one in model.named_modules() if type(one).__name__ in classes]
     return program
 
 

@@ -64,7 +64,7 @@ class ConfigSource(WholeSource):
             from streamplan.importers.pytorch.exported import export, program_of
 
             exported = export(model, (), inputs)
-        program = program_of(exported)
+        program = program_of(exported, model)
         _mark_causal(program, model)
         if scheme := scheme_of(self.quantisation):
             quantise(program, scheme)

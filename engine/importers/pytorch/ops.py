@@ -1,7 +1,7 @@
 """Turns an exported program into a graph, with the edges that in-place calls and views need."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from streamplan.importers.pytorch.effects import is_unknown
 from streamplan.importers.pytorch.hazards import hazards
@@ -49,7 +49,15 @@ class ProgramSource(WholeSource):
             )
         edges += [Edge(names[first], names[second]) for first, second in sorted(set(hazards(program)) - joined)]
         self._report_guesses()
-        return Graph(tuple(ops), tuple(edges), name=self.name, model_format="PyTorch")
+        return Graph(tuple(ops), tuple(edges), name=self.name, meta=self._module_notes(names), model_format="PyTorch")
+
+    def _module_notes(self, names: Sequence[str]) -> dict[str, object]:
+        """Keep what a device map needs to know beyond the ops and edges."""
+        program = self.program
+        made = {value for call in program.calls for value in call.outputs}
+        inputs = program.tensors.keys() - program.weights.keys() - made
+        readers = [name for name, call in zip(names, program.calls, strict=True) if not inputs.isdisjoint(call.inputs)]
+        return {"modules": {"tensors": program.stored, "no_split": program.no_split, "input_readers": readers}}
 
     def _report_guesses(self) -> None:
         for guess, outcome in _GUESSES.items():

@@ -87,8 +87,12 @@ class TorchProgram:
     tensors: dict[str, TensorInfo] = field(default_factory=dict)
     weights: dict[str, str] = field(default_factory=dict)
     """For each input that is a parameter or a buffer, its name in the model. Tied ones have the same."""
+    stored: dict[str, str] = field(default_factory=dict)
+    """Each name of a parameter or a buffer, with the one that `weights` has for it."""
+    no_split: list[str] = field(default_factory=list)
+    """The modules that the model wants on one device."""
     storages: dict[str, str] = field(default_factory=dict)
-    """For those same inputs, a key of their memory. A buffer that is a view of another has that one's key."""
+    """For the inputs in `weights`, a key of their memory. A buffer that is a view of another has that one's key."""
     objects: set[str] = field(default_factory=set)
     """The inputs that are script objects, such as a queue. Any call that takes one may change it."""
     inputs: list[str] = field(default_factory=list)

@@ -29,7 +29,7 @@ def halves_on(pool):
     return replace(graph(ops), hardware=Hardware(pool, {pool: 4}))
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [name for name, target in TARGETS.items() if not target.stages])
 def test_a_plan_solved_for_a_target_is_obeyed_by_it_and_records_it(cli, target):
     assert cli("solve", TOWERS, "--for", target, "--work-limit", 20, "-o", "plan.json").exit_code == 0
     solved = load_plan("plan.json")
