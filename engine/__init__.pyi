@@ -76,6 +76,8 @@ from .pipelines.answer import PipelineAnswer as PipelineAnswer
 from .pipelines.micro_batches.search import micro_batches as micro_batches
 from .pipelines.registry import pipeline as pipeline
 from .running.backend import RunError as RunError
+from .running.compiled_plans import CompiledPlan as CompiledPlan
+from .running.compiled_plans import compiled_plans as compiled_plans
 from .running.outputs import Agreement as Agreement
 from .running.result import Run as Run
 from .running.run import run as run

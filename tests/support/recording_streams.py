@@ -154,10 +154,11 @@ class Cuda:
         return self.blocks[storage._cdata]
 
     def _free(self, key):
-        """A caching allocator may give the block to its owner's very next kernel."""
+        """A caching allocator may give the block to its owner's very next kernel, once the streams that it was told of
+        have done what they have been given by now."""
         block = self.blocks.pop(key)
         uses = [*block.reads.items(), *block.write.items()]
-        if block.owner and not all(use[0] in block.told_of or block.owner.has_seen(*use) for use in uses):
+        if block.owner and not all(any(one.has_seen(*use) for one in (block.owner, *block.told_of)) for use in uses):
             self.faults.append("freed in use")
 
 

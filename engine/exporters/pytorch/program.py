@@ -43,7 +43,7 @@ class PlannedProgram(torch.nn.Module):
         self.exported, self.plan = _exported(exported, example_inputs), plan
         # Not as a child module: the bodies of its branches are no part of this one's state.
         vars(self)["flat"] = open_blocks(self.exported.graph_module)
-        self.nodes = _matched(self.flat.graph, plan)
+        self.nodes = matched(self.flat.graph, plan)
         """The node of each op."""
         signature = self.exported.graph_signature
         if any(spec.kind.name not in ("USER_OUTPUT", "TOKEN", *_MUTATIONS) for spec in signature.output_specs):
@@ -108,7 +108,7 @@ def _exported(model: Exportable, example_inputs: object) -> ExportedProgram:
         return torch.export.export(model, arguments)
 
 
-def _matched(graph: fx.Graph, plan: Mapping[str, Any]) -> list[fx.Node]:
+def matched(graph: fx.Graph, plan: Mapping[str, Any]) -> list[fx.Node]:
     """Return the node of each op. Raises `PlanError` if this is not the graph that was planned."""
     calls = {n.name: n for n in graph.nodes if n.op == "call_function" and n.target is not operator.getitem}
     ops, resized = plan["ops"], []

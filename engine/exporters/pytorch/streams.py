@@ -12,7 +12,7 @@ from streamplan.exporters.pytorch.program import Exportable, PlanError, PlannedP
 from streamplan.importers.pytorch.blocks import attribute_of, kernel_of, parts
 
 
-class _Launch(NamedTuple):
+class Launch(NamedTuple):
     name: str
     stream: int
     waits: Sequence[int]
@@ -36,23 +36,40 @@ class PlannedModule(PlannedProgram):
         self, exported: Exportable, plan_data: Mapping[str, Any], backend: Any = None, *, example_inputs: object = ()
     ) -> None:
         super().__init__(exported, plan_data, example_inputs)
-        self.backend, self._side_streams = backend, dict[torch.device, list[torch.Stream]]()
-        nodes = list(self.flat.graph.nodes)
-        self._placeholders, self._output = [node for node in nodes if node.op == "placeholder"], nodes[-1]
-        self._bodies = {node: attribute_of(self.flat, node) for node in nodes if node.op == "get_attr"}
-        self._launches = _launches(plan_data["ops"], self.nodes, self._output)
-        self._limited = sorted({launch.stream for launch in self._launches if launch.limit})
-        aside = {node for launch in self._launches if launch.stream for node in launch.nodes}
-        self._handed_over = [node for node in self._output.all_input_nodes if node in aside]
+        self.backend, self._runner = backend, StreamRunner(self.flat, plan_data, self.nodes)
 
     def _run(self, inputs: list[Any]) -> Sequence[Any]:
-        device, backend = _device_and_backend(inputs, self.backend)
+        return self._runner.run(inputs, *_device_and_backend(inputs, self.backend))
+
+
+class StreamRunner:
+    """Launches a flat graph's calls on a plan's streams. `calls` has the node of each op."""
+
+    def __init__(self, flat: fx.GraphModule, plan_data: Mapping[str, Any], calls: Sequence[fx.Node]) -> None:
+        self._count, self._side_streams = plan_data["streams"], dict[torch.device, list[torch.Stream]]()
+        nodes = list(flat.graph.nodes)
+        self._placeholders, self._output = [node for node in nodes if node.op == "placeholder"], nodes[-1]
+        self._bodies = {node: attribute_of(flat, node) for node in nodes if node.op == "get_attr"}
+        self.launches = _launches(plan_data["ops"], calls, self._output)
+        self._limited = sorted({launch.stream for launch in self.launches if launch.limit})
+        aside = {node for launch in self.launches if launch.stream for node in launch.nodes}
+        self._handed_over = [node for node in self._output.all_input_nodes if node in aside]
+
+    def start(self, inputs: Sequence[object]) -> dict[fx.Node, Any]:
+        """Return the values that a run begins with."""
+        return {**dict(zip(self._placeholders, inputs, strict=True)), **self._bodies}
+
+    def results(self, values: Mapping[fx.Node, Any]) -> Sequence[Any]:
+        outputs: Sequence[Any] = fx.map_arg(self._output.args[0], values.__getitem__)
+        return outputs
+
+    def run(self, inputs: Sequence[object], device: torch.device, backend: Any) -> Sequence[Any]:
         if self._limited and not hasattr(backend, "set_stream_limit"):
             raise PlanError("the plan limits cores, and this runtime cannot; solve with --no-core-limits")
         origin, sides = backend.current_stream(device), self._side_streams.get(device)
         if sides is None or origin in sides:
-            sides = self._side_streams[device] = _other_streams(backend, device, origin, self.plan["streams"] - 1)
-        values = {**dict(zip(self._placeholders, inputs, strict=True)), **self._bodies}
+            sides = self._side_streams[device] = _other_streams(backend, device, origin, self._count - 1)
+        values = self.start(inputs)
         limits = _CoreLimits(backend, [origin, *sides], self._limited)
         with backend.stream(origin):
             if sides:
@@ -66,8 +83,7 @@ class PlannedModule(PlannedProgram):
                     origin.wait_stream(side)
                 limits.restore()
         _keep_alive([values[node] for node in self._handed_over], origin, device)
-        outputs: Sequence[Any] = fx.map_arg(self._output.args[0], values.__getitem__)
-        return outputs
+        return self.results(values)
 
     def _launch_all(
         self,
@@ -78,7 +94,7 @@ class PlannedModule(PlannedProgram):
         device: torch.device,
     ) -> None:
         current, events = 0, dict[int, torch.Event]()
-        for at, launch in enumerate(self._launches):
+        for at, launch in enumerate(self.launches):
             stream = streams[launch.stream]
             if launch.stream != current:
                 backend.set_stream(stream)
@@ -90,7 +106,7 @@ class PlannedModule(PlannedProgram):
             limits.set(launch.stream, launch.limit)
             try:
                 for node in launch.nodes:
-                    values[node] = _call(node, values)
+                    values[node] = call_node(node, values)
             except Exception as error:
                 if hasattr(error, "add_note"):  # Generated files also run on Python 3.10.
                     error.add_note(f"in op {launch.name!r}, on stream {launch.stream}")
@@ -131,24 +147,24 @@ class _CoreLimits:
             self.set(at, None)
 
 
-def _launches(ops: Sequence[Mapping[str, Any]], calls: Sequence[fx.Node], output: fx.Node) -> list[_Launch]:
+def _launches(ops: Sequence[Mapping[str, Any]], calls: Sequence[fx.Node], output: fx.Node) -> list[Launch]:
     stream_of = {call: op["stream"] for op, call in zip(ops, calls, strict=True)}
     awaited = {earlier for op in ops for earlier in op["waits"]}
-    launches, borrowed, last_use = list[_Launch](), set[tuple[fx.Node, int]](), dict[fx.Node, int]()
+    launches, borrowed, last_use = list[Launch](), set[tuple[fx.Node, int]](), dict[fx.Node, int]()
     for at, (op, call) in enumerate(zip(ops, calls, strict=True)):
         nodes, stream = [call, *parts(call)], op["stream"]
         made = [node for node in call.all_input_nodes if producer_of(node) in stream_of]
         borrows = [node for node in made if stream_of[producer_of(node)] != stream and (node, stream) not in borrowed]
         borrowed.update((node, stream) for node in borrows)
         last_use.update(dict.fromkeys([*made, *nodes], at))
-        launches.append(_Launch(op["name"], stream, op["waits"], at in awaited, op["limit"], nodes, borrows, []))
+        launches.append(Launch(op["name"], stream, op["waits"], at in awaited, op["limit"], nodes, borrows, []))
     for node, at in last_use.items():
         if output not in node.users:
             launches[at].frees.append(node)
     return launches
 
 
-def _call(node: fx.Node, values: Mapping[fx.Node, Any]) -> object:
+def call_node(node: fx.Node, values: Mapping[fx.Node, Any]) -> object:
     args, kwargs = fx.map_arg((node.args, node.kwargs), values.__getitem__)
     return kernel_of(node)(*args, **kwargs)
 

@@ -64,7 +64,7 @@ def for_inputs(
 
 def program_of(exported: ExportedProgram, model: object = None) -> TorchProgram:
     """Describe the program. The `model` that it was exported from may name modules that are not to be split."""
-    program, signature = _graph(open_blocks(exported.graph_module)), exported.graph_signature
+    program, signature = calls_of(open_blocks(exported.graph_module)), exported.graph_signature
     stored, first_name = {**exported.constants, **exported.state_dict}, dict[int, str]()
     for value, name in {
         **signature.inputs_to_parameters,
@@ -89,7 +89,8 @@ def _storage(tensor: object) -> int:
     return id(tensor)
 
 
-def _graph(module: fx.GraphModule) -> TorchProgram:
+def calls_of(module: fx.GraphModule) -> TorchProgram:
+    """Describe a graph of ATen calls. It does not tell weights from other inputs."""
     program = TorchProgram()
     for node in module.graph.nodes:
         if isinstance(example := node.meta.get("val"), torch.Tensor):
@@ -136,7 +137,7 @@ def _call(node: fx.Node, module: fx.GraphModule) -> Call:
         arguments={name: [one.name for one in own if one.op != "get_attr"] for name, own in nodes.items() if own},
         switches={name: bool(value) for name, value in given.items() if isinstance(value, bool) or name == "dropout_p"},
         outputs=[part.name for part in parts(node)] or [node.name],
-        bodies=[_graph(one) for one in held if hasattr(one, "graph")],
+        bodies=[calls_of(one) for one in held if hasattr(one, "graph")],
         written={name: tree_map_only(fx.Node, lambda _: VALUE, value) for name, value in given.items()},
         wraps=next((str(one) for one in given.values() if isinstance(one, torch._ops.OpOverload)), ""),
     )

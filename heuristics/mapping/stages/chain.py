@@ -3,6 +3,7 @@
 A stage's cost counts only what every plan with that stage must pay, so the least value is also a lower bound.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamplan.heuristics.mapping.loads import LoadRule
+from streamplan.heuristics.mapping.loads import LoadRule, Resource
 from streamplan.heuristics.mapping.problem import MappingProblem
 
 Floats = NDArray[np.float64]
@@ -32,8 +33,7 @@ class Split(NamedTuple):
 
 
 class Span(NamedTuple):
-    """The ops of a run that every pass goes through in turn: from one that waits for the run before, to one that the
-    next run waits for."""
+    """The ops of a run from one that waits for the run before, to one that the next run waits for."""
 
     first: int
     end: int
@@ -58,6 +58,7 @@ class Chain:
         if self._is_serial and self._spans and self._has_spans:
             self._handed = [*([span.received_bytes] for span in self._spans), []]
         self._work: dict[int, Floats] = {}
+        self._handovers: dict[tuple[int, int], Floats] = {}
 
     @property
     def proves(self) -> bool:
@@ -114,28 +115,36 @@ class Chain:
 
     def _stage_ns(self, sender: Sequence[int], device: int, receiver: Sequence[int]) -> Floats:
         """[first unit, end]: the stage's share of the makespan, or its load. It has at most one of each neighbour."""
-        cost, link_ns = self._work_ns(device).copy(), np.zeros(self.size + 1)
+        cost, route_ns = self._work_ns(device).copy(), np.zeros(self.size + 1)
         for other in sender:
-            link, received_ns = self.problem.links[other][device], self._handover_ns(other, device)
-            if self._is_serial or not link or not link.overlap:
-                cost += received_ns[:, None]
-            elif link.exclusive:
-                link_ns = received_ns
+            _, received_ns, route_ns = self._handover_ns(other, device)
+            cost += received_ns[:, None]
+        if self._is_serial:
+            return cost
         for other in receiver:
-            if not self._is_serial and (link := self.problem.links[device][other]) and not link.overlap:
-                cost += self._handover_ns(device, other)
-        return np.maximum(cost, link_ns[:, None])
+            cost += self._handover_ns(device, other)[0]
+        return np.maximum(cost, route_ns[:, None])
 
     def _handover_ns(self, sender: int, receiver: int) -> Floats:
-        if self.problem.links[sender][receiver] is None:
-            return np.array([np.inf if sizes else 0 for sizes in self._handed])
-        transfer_ns = self._rule.transfer_ns
-        return np.array([sum(transfer_ns(sender, receiver, size) for size in sizes) for sizes in self._handed], float)
+        """[0, 1 or 2, unit]: what a cut before the unit costs the sender, the receiver, and the busiest link or gate."""
+        if (sender, receiver) not in self._handovers:
+            costs = {sizes: self._cut_ns(sender, receiver, sizes) for sizes in set(map(tuple, self._handed))}
+            self._handovers[sender, receiver] = np.array([costs[tuple(sizes)] for sizes in self._handed], float).T
+        return self._handovers[sender, receiver]
+
+    def _cut_ns(self, sender: int, receiver: int, sizes: Sequence[int]) -> tuple[float, float, float]:
+        ids = self.problem.device_ids
+        if (link := self.problem.hardware.link_between(ids[sender], ids[receiver])) is None:
+            return 0, np.inf if sizes else 0, 0
+        staged_ns = sum(map(link.transfer_ns, sizes)) if self._is_serial or not link.overlap else 0
+        loads = Counter[Resource]()
+        for resource, load_ns in (load for size in sizes for load in self._rule.passing_ns(sender, receiver, size)):
+            loads[resource] += load_ns
+        return staged_ns + loads.pop((sender, sender), 0), staged_ns, max(loads.values(), default=0)
 
     def _sums(self, device: int) -> Floats:
         """[op]: the durations and gaps of the ops before it."""
-        durations = np.array([0, *self.problem.duration_ns[device]], float)
-        return np.cumsum(durations + self._gap_ns * (durations > 0))
+        return np.cumsum([0, *self.problem.duration_ns[device]], dtype=float)
 
     def _work_ns(self, device: int) -> Floats:
         """[first unit, end]: the time of the stage's ops. Infinite if it is empty, or may not go on the device."""
@@ -147,9 +156,13 @@ class Chain:
             else:
                 each = np.diff(sums)
                 begun = ended = np.cumsum([0, *(each[list(ops)].sum() for ops in self.problem.units)])
+            work_ns = np.maximum(0, ended - begun[:, None])
+            if not self._is_serial:
+                launched = np.cumsum([0, *_launches_ns(self.problem)])
+                work_ns = np.maximum(work_ns, launched - launched[:, None])
             barred = np.cumsum([0, *(device not in allowed for allowed in self.problem.allowed)])
             is_open = np.triu(barred[:, None] == barred, 1)
-            self._work[device] = np.where(is_open, np.maximum(0, ended - begun[:, None]), np.inf)
+            self._work[device] = np.where(is_open, work_ns, np.inf)
         return self._work[device]
 
 
@@ -172,6 +185,13 @@ def _spans(problem: MappingProblem) -> list[Span] | None:
         spans.append(Span(first, last + 1, received))
         first, received = -reader, size
     return [*spans, Span(first, problem.size, received)]
+
+
+def _launches_ns(problem: MappingProblem) -> list[int]:
+    """[unit]: what the host takes to launch its ops. No stage goes faster than its host."""
+    hardware = problem.hardware
+    each = [hardware.launch_ns * bool(op.duration_ns) if op.launch_ns is None else op.launch_ns for op in problem.ops]
+    return [0 if hardware.captured else sum(each[op] for op in unit) for unit in problem.units]
 
 
 def _stage_bytes(problem: MappingProblem) -> Floats:

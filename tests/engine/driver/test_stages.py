@@ -32,11 +32,18 @@ def random_case(rng):
     hardware = Hardware(
         "chip",
         {},
-        link=Link(1, rng.choice([0, 20]), overlap=rng.random() < 0.5, exclusive=rng.random() < 0.5),
+        link=Link(
+            1,
+            rng.choice([0, 20]),
+            overlap=rng.random() < 0.5,
+            exclusive=rng.random() < 0.5,
+            launch_ns=rng.choice([0, 7]),
+        ),
         memory_bytes=rng.choice([None, 40, 50, 80]),
         device_count=3,
         devices={rng.randrange(3): Device(speed=2)} if rng.random() < 0.5 else {},
         kernel_gap_ns=rng.choice([0, 3]),
+        launch_ns=rng.choice([0, 0, 30]),
     )
     return Graph(ops, edges, meta=NOTES), hardware
 

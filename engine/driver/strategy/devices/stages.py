@@ -45,6 +45,8 @@ class _StageSearch(Search):
             self._claim(count, within)
             if request.method != EVEN_LAYERS and within:
                 self._offer_fitting(min(within, key=_rank), count)
+                if not board.is_settled(Cell(count, 1)):  # What the costs leave out, such as a host, may favour more.
+                    self._offer_fitting(min(within, key=lambda split: (-len(split.devices), _rank(split))), count)
             if request.method in (AUTO, EVEN_LAYERS) and count > 1:
                 self._offer_even(sites, budget)
             if request.min_devices and board.best(Cell(count, 1)):
