@@ -126,7 +126,7 @@ class Chain:
         return np.maximum(cost, route_ns[:, None])
 
     def _handover_ns(self, sender: int, receiver: int) -> Floats:
-        """[0, 1 or 2, unit]: what a cut before the unit costs the sender, the receiver, and the busiest link or gate."""
+        """[0, 1 or 2, unit]: what a cut before it costs the sender, the receiver, and the busiest link or gate."""
         if (sender, receiver) not in self._handovers:
             costs = {sizes: self._cut_ns(sender, receiver, sizes) for sizes in set(map(tuple, self._handed))}
             self._handovers[sender, receiver] = np.array([costs[tuple(sizes)] for sizes in self._handed], float).T

@@ -37,7 +37,7 @@ def units_of(graph: Graph, target: str) -> list[Unit]:
             f"{target} places a PyTorch model's modules, and {quote(graph.name)} has none; "
             "give a Hugging Face config.json, a .pt2 file or the graph of streamplan.from_torch"
         )
-    return _runs(ops, _split_points(ops)) if stages == "split-points" else _module_sets(graph, ops, notes)
+    return _runs(ops, _split_points(ops, notes)) if stages == "split-points" else _module_sets(graph, ops, notes)
 
 
 def grouped(graph: Graph, units: Sequence[Unit]) -> Graph:
@@ -124,7 +124,7 @@ def _layer_starts(ops: Sequence[Op], name: str, target: str) -> list[tuple[int, 
     return [(at, layer) for at, _, layer in starts]
 
 
-def _split_points(ops: Sequence[Op]) -> list[tuple[int, str]]:
+def _split_points(ops: Sequence[Op], notes: ModuleNotes) -> list[tuple[int, str]]:
     """Find where each outer module begins, and name a module whose one call begins there.
 
     A module that is called twice would split the model twice. It shows by reading each weight twice in the same way.
@@ -135,9 +135,9 @@ def _split_points(ops: Sequence[Op]) -> list[tuple[int, str]]:
         if module:
             members.setdefault(module, []).append(at)
     points = []
-    for own in members.values():
-        # A list of modules is never called, and a module that has an op of its own is.
-        called = {scopes[at] for at in own}
+    for module, own in members.items():
+        # A list of modules is never called, and one that has an op of its own, or is a marked block, is.
+        called = {scopes[at] for at in own} | (notes.no_split & {module})
         name = next(path for path in paths_to(scopes[own[0]]) if path in called)
         inside = [at for at in own if name in paths_to(scopes[at])]
         counts = [reads[weight, ops[at].type] for at in inside for weight in ops[at].weights]
