@@ -191,7 +191,7 @@ def adapted(request: Request, op_count: int) -> Request:
     require_known(request.method)
     if request.solver is not None and request.method != "milp":
         raise InputError("--solver names a solver for --method milp; add that, or leave it out")
-    if stages_for(request.target) and request.method not in (AUTO, "dp", EVEN_LAYERS):
+    if stages_for(request.target) and request.method not in (AUTO, "dp", EVEN_LAYERS, "single"):
         raise MethodUnavailableError(
             f"{request.method} does not keep to the stages of --for {request.target}; use auto, dp or {EVEN_LAYERS}"
         )

@@ -27,7 +27,16 @@ if TYPE_CHECKING:
 
 OWN = "own"
 """The name of the trial that `--baseline` runs."""
-_NAMES = {"launch-list": "launches.json", "torch": "planned.py", "torchair": "planned.py", "onnx": "model.onnx"}
+_NAMES = {
+    "launch-list": "launches.json",
+    "torch": "planned.py",
+    "torchair": "planned.py",
+    "onnx": "model.onnx",
+    "ort-streams": "partition.json",
+    "vllm": "serve.sh",
+    "pipelining": "stages.json",
+    "device-map": "device_map.json",
+}
 """The file name of each export that is one file. A folder is named `export`."""
 OPTIMISED = "optimised.onnx"
 PLACEHOLDERS = "export", "plan", "streams", "devices"

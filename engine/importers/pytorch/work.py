@@ -22,7 +22,7 @@ def is_collective(call: Call) -> bool:
 
 def is_custom(call: Call) -> bool:
     """Whether it calls an operator from outside PyTorch, which may launch anything."""
-    return is_operator(call.operator) and not call.operator.startswith(("aten.", "_c10d", "profiler."))
+    return is_operator(call.operator) and not call.operator.startswith(("aten.", "prims.", "_c10d", "profiler."))
 
 
 def work_of(call: Call, program: TorchProgram) -> Work:
