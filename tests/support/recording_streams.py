@@ -7,8 +7,9 @@ that is left running.
 
 import weakref
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from unittest import mock
 
 import torch
@@ -171,6 +172,50 @@ class Npu(Cuda):
     def set_stream_limit(self, stream, cube_num=-1, vector_num=-1):
         assert 0 < cube_num <= 24 and 0 < vector_num <= 48
         stream.limit = {"cube_core_num": cube_num, "vector_core_num": vector_num}
+
+
+class Timed(Cuda):
+    """Its clock charges 2 us for a kernel and 3 us for an event."""
+
+    def __init__(self):
+        super().__init__()
+        self.name, self.now_us, self.synchronised = "NVIDIA H100 80GB HBM3", 0, 0
+
+    def device(self, device):
+        return nullcontext()
+
+    def get_device_name(self, device):
+        return self.name
+
+    def synchronize(self, device):
+        self.synchronised += 1
+        for stream in self.streams:
+            for other in self.streams:
+                stream.wait_stream(other)
+
+    def CUDAGraph(self):
+        graph, first = Cuda.CUDAGraph(), len(self.kernels)
+        run = graph.replay
+
+        def replay():
+            self.now_us += 5 + longest_us(self.kernels[first : first + len(graph.calls)])
+            run()
+
+        graph.replay = replay
+        return graph
+
+    def Event(self, enable_timing):
+        event = SimpleNamespace(elapsed_time=lambda end: (end.at_us - event.at_us) / 1000)
+        event.record = lambda: setattr(event, "at_us", self.now_us)
+        return event
+
+
+def longest_us(kernels):
+    ends = []
+    for at, kernel in enumerate(kernels):
+        earlier = ((kernels[one], ends[one]) for one in range(max(0, at - 4), at) if kernel.follows(kernels[one]))
+        ends.append(2 + max((end + 3 * (one.stream is not kernel.stream) for one, end in earlier), default=0))
+    return max(ends, default=0)
 
 
 class _Watcher(TorchDispatchMode):

@@ -134,7 +134,7 @@ def _split_points(ops: Sequence[Op], notes: ModuleNotes) -> list[tuple[int, str]
     for at, module in enumerate(outer_modules(ops)):
         if module:
             members.setdefault(module, []).append(at)
-    points = []
+    points: list[tuple[int, str]] = []
     for module, own in members.items():
         # A list of modules is never called, and one that has an op of its own, or is a marked block, is.
         called = {scopes[at] for at in own} | (notes.no_split & {module})

@@ -1,11 +1,8 @@
 """The accelerator's path, on a stand-in whose clock charges 2 us for a kernel and 3 us for an event."""
 
-from contextlib import nullcontext
-from types import SimpleNamespace
-
 import pytest
 import torch
-from recording_streams import Cuda
+from recording_streams import Timed
 from torch_models import Branches, scattered, seeded
 
 from streamplan.models.errors import StreamplanWarning
@@ -13,48 +10,6 @@ from streamplan.running.backend import SEQUENTIAL
 from streamplan.running.planned import planned
 from streamplan.running.pytorch import device as torch_device
 from streamplan.running.pytorch.backend import TorchModel
-
-
-class Timed(Cuda):
-    def __init__(self):
-        super().__init__()
-        self.name, self.now_us, self.synchronised = "NVIDIA H100 80GB HBM3", 0, 0
-
-    def device(self, device):
-        return nullcontext()
-
-    def get_device_name(self, device):
-        return self.name
-
-    def synchronize(self, device):
-        self.synchronised += 1
-        for stream in self.streams:
-            for other in self.streams:
-                stream.wait_stream(other)
-
-    def CUDAGraph(self):
-        graph, first = Cuda.CUDAGraph(), len(self.kernels)
-        run = graph.replay
-
-        def replay():
-            self.now_us += 5 + longest_us(self.kernels[first : first + len(graph.calls)])
-            run()
-
-        graph.replay = replay
-        return graph
-
-    def Event(self, enable_timing):
-        event = SimpleNamespace(elapsed_time=lambda end: (end.at_us - event.at_us) / 1000)
-        event.record = lambda: setattr(event, "at_us", self.now_us)
-        return event
-
-
-def longest_us(kernels):
-    ends = []
-    for at, kernel in enumerate(kernels):
-        earlier = ((kernels[one], ends[one]) for one in range(max(0, at - 4), at) if kernel.follows(kernels[one]))
-        ends.append(2 + max((end + 3 * (one.stream is not kernel.stream) for one, end in earlier), default=0))
-    return max(ends, default=0)
 
 
 class Counting(torch.nn.Module):
