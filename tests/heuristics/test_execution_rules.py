@@ -1,13 +1,18 @@
 """The planners, solvers and bounds under the gap, the host and overlap, against the simulator and brute force."""
 
 import random
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
 
 import pytest
-from brute_force import best_makespan_ns
-from random_graphs import chain, fork_join, random_case, some_rules, with_rules
+from brute_force import best_makespan_ns, best_scores
+from random_graphs import chain, fork_join, random_case, random_graph, some_rules, with_rules
 
 import streamplan
-from streamplan import Hardware, Request
+from streamplan import Edge, Graph, Hardware, Op, Request
+from streamplan.driver.scoreboard import Scoreboard
+from streamplan.driver.strategy.fusion.trials import Trials
 from streamplan.heuristics.bounds.energetic.piece_bounds import prove
 from streamplan.heuristics.bounds.plain import StreamBounds
 from streamplan.heuristics.budget import Budget
@@ -18,8 +23,12 @@ from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import one_stream, one_stream_ns
 from streamplan.models.checker import check_plan
+from streamplan.solvers.cpsat.events import placer as cpsat_placer
 from streamplan.solvers.cpsat.streams import planner as cpsat
+from streamplan.solvers.cpsat.streams.pieces import plan_pieces
+from streamplan.solvers.milp.events import placer as milp_placer
 from streamplan.solvers.milp.streams import planner as milp
+from streamplan.transforms.fusion.build import fused_graph, relaxed_graph
 
 REQUESTS = [Request(), Request(capacity="strict"), Request(capacity="queue"), Request(order="fixed")]
 
@@ -99,3 +108,49 @@ def test_a_second_stream_hides_the_gaps_of_ops_that_fill_the_cores():
     graph, hardware = fork_join(4, 5000, {"aic": 4}), Hardware(resources={"aic": 4}, kernel_gap_ns=1000)
     result = streamplan.solve(graph, hardware, capacity="queue", work_limit=200).result
     assert (result.single_stream_ns, result.makespan_ns, result.status) == (27_000, 24_000, "optimal")
+
+
+def in_series(seed):
+    """Two random blocks of three ops, joined by a cut op. Some ops take no time, at the ends too."""
+    rng, (_, hardware) = random.Random(seed), random_case(seed, 1)
+    first, second = (random_graph(rng, 3, zeros=0.25) for _ in range(2))
+    later = [replace(op, name=f"later {op.name}") for op in second.ops]
+    edges = [*first.edges, *(Edge(f"later {edge.source}", f"later {edge.target}") for edge in second.edges)]
+    edges += [*(Edge(op.name, "cut") for op in first.ops), *(Edge("cut", op.name) for op in later)]
+    graph = Graph([*first.ops, Op("cut", rng.choice([0, 700])), *later], edges)
+    return with_rules(graph, hardware, ("gap", "slowdown")[: 1 + seed % 2], seed)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_bounds_of_pieces_add_up_to_no_more_than_the_optimum(seed):
+    problem = Problem.of(*in_series(seed), Request())
+    whole = cpsat.plan(problem, 3, None, Budget(work=20_000))
+    assert times_of(problem, whole.schedule).makespan_ns == whole.bound_ns
+    prove(problem, 3, None, Budget(work=50))
+    by_pieces = plan_pieces(problem, 3, whole.schedule, Budget(work=20_000))
+    assert max(StreamBounds(problem).within(3), 0.9 * whole.bound_ns) <= by_pieces.bound_ns <= whole.bound_ns
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_event_placers_prove_the_optimum_for_kept_streams(seed):
+    request = REQUESTS[seed % 3]
+    graph, hardware, problem = case(seed + 100, 4, request)
+    given = with_data_events(problem, range(4), [0, 1, seed // 3 % 2, 1 - seed // 6])
+    keep = {stream.ops for stream in given.to_plan(problem).streams}
+    best_ns, _ = min(best_scores(graph, hardware, 2, request.capacity, core_limits=False, keep=keep))
+    for placer in (cpsat_placer, milp_placer):
+        proposal = placer.place_events(problem, given, Budget(work=5000))
+        assert checked(graph, hardware, problem, proposal.schedule, request).makespan_ns == proposal.bound_ns == best_ns
+
+
+@pytest.mark.parametrize("gap_ns", [1, 1500, 9000, 30_000])
+def test_no_choice_of_merges_beats_the_relaxed_graph(gap_ns):
+    graph = streamplan.load_graph(Path(__file__).parents[2] / "docs/examples/fusing.json")
+    hardware = replace(graph.hardware, kernel_gap_ns=gap_ns, overlap_slowdown=0.2)
+    trials = Trials(Scoreboard(graph, hardware, Request(fuse=True, fuse_launch_us=2, fuse_gb_s=100)))
+    relaxed = relaxed_graph(trials.prices, trials.chains.runs(trials.all))
+    bound_ns = StreamBounds(Problem.of(relaxed, hardware, Request())).within(2)
+    for count in range(len(trials.all) + 1):
+        for merges in combinations(trials.all, count):
+            fused = fused_graph(trials.prices, trials.chains.runs(frozenset(merges)))
+            assert 0 < bound_ns <= streamplan.solve(fused, hardware, streams=2, work_limit=30).result.makespan_ns

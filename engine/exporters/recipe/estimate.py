@@ -1,6 +1,6 @@
 """Times a stretch of an edited source on its own, so that thousands of changes can be screened.
 
-It follows the execution rules of a captured graph, and over the whole source it agrees with the simulator.
+It leaves out the host and the overlap rules. Without those, over the whole source it agrees with the simulator.
 No figure of it reaches the page.
 """
 
