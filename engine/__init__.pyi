@@ -1,11 +1,13 @@
 # The public API. Type checkers read this file, and `__init__.py` imports each of its names on first use.
 
+from .analysis.calibration import Calibration as Calibration
 from .analysis.drift import Drift as Drift
 from .analysis.explanation import Explanation as Explanation
 from .analysis.explanation.finding import Finding as Finding
 from .analysis.inspection import Inspection as Inspection
 from .analysis.replay import Replay as Replay
 from .analysis.replay import ReplayedStep as ReplayedStep
+from .api.calibrate import calibrate as calibrate
 from .api.check import check as check
 from .api.compare import compare as compare
 from .api.drawn import drawn as drawn

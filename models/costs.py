@@ -16,7 +16,8 @@ BANDWIDTH_POOL = "hbm"
 MEMORY_BOUND = 0.25
 """An op that takes less of the bandwidth than this is taken to disturb no other."""
 
-FAMILY_RANGES = dict.fromkeys(("fixed", "compute", "memory", "cached", "link"), (1e-4, 1e4)) | {
+FAMILY_RANGES = dict.fromkeys(("fixed", "compute", "memory", "unaligned", "link", "step"), (1e-4, 1e4)) | {
+    "cached": (0, 1),
     "tiling": (0, 2),
     "sharpness": (0.5, 16),
     "passes": (0, 100),
@@ -97,23 +98,27 @@ class FamilyRates:
     """Times `compute_efficiency`."""
     memory: float = 1.0
     """Times `memory_efficiency`."""
-    cached: float = 1.0
-    """How many times as fast it moves tensors that fit in the cache."""
+    cached: float = 0.0
+    """The share of its bytes that it finds in the cache, if they fit."""
+    unaligned: float = 1.0
+    """How many times as slow it is on rows that are no multiple of 16 bytes."""
     tiling: float = 1.0
     """The power to which the padding of tiles and waves slows its arithmetic."""
     sharpness: float = 2.0
     """The order of the smooth maximum of its limits: 1 is their sum, and a large one their maximum."""
+    spread_ns: int = 0
+    """What it costs to start on every core. A kernel pays by the square of its share of them."""
     depth_ns: int = 0
     """The least time of a kernel that sums 4,096 terms into each result. It grows with their square root."""
     tile_ns: int = 0
-    """What a core spends on each row, or on each tile of a product's result, whatever it holds."""
+    """What a core spends on each tile of results, apart from the arithmetic: 16 rows, or 128 by 128 of a product."""
     core_elements: int = 1024
     """It takes one more core for each so many elements of its result."""
 
     def __post_init__(self) -> None:
-        for name in ("fixed", "compute", "memory", "cached", "tiling", "sharpness"):
+        for name in ("fixed", "compute", "memory", "cached", "unaligned", "tiling", "sharpness"):
             _within(getattr(self, name), f"a family's {name}", *FAMILY_RANGES[name])
-        for name in ("depth_ns", "tile_ns"):
+        for name in ("spread_ns", "depth_ns", "tile_ns"):
             count(getattr(self, name), f"a family's {name}", most=MAX_DURATION_NS)
         count(self.core_elements, "a family's core_elements", least=1)
 
@@ -128,15 +133,14 @@ class CollectiveRates:
     """The share of the links' bandwidth that it reaches."""
     sharpness: float = 1.0
     """How its latency and its bytes combine: 1 is their sum, and less is dearer at middling sizes."""
-    step_ns: int = 0
-    """The latency of each step round the ring, beyond the link's own."""
+    step: float = 1.0
+    """What each step round the ring costs, as a multiple of the link's latency."""
     passes: float = 0.0
     """How many times a rank's whole buffer goes through memory, apart from the sending."""
 
     def __post_init__(self) -> None:
-        for name in ("fixed", "link", "sharpness", "passes"):
+        for name in ("fixed", "link", "sharpness", "step", "passes"):
             _within(getattr(self, name), f"a collective's {name}", *FAMILY_RANGES[name])
-        count(self.step_ns, "a collective's step_ns", most=MAX_DURATION_NS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,9 +187,8 @@ class Roofline:
     """The peak rate of each element type that differs, as a multiple of `matrix_tflops`."""
     vector_types: Mapping[str, float] = EMPTY
     cache_bytes: int | None = None
-    """The last-level cache."""
-    links_at_once: int | None = None
-    """In a mesh, the most peers to which a device sends at once, each at its link's full rate. By default one."""
+    cache_gb_s: float | None = None
+    """The size and the peak rate of the last-level cache, which counts only if it has both."""
     families: Mapping[str, FamilyRates] = EMPTY
     """By family. `matrix` and `vector` serve the families that have no entry. Without any, the plain roofline holds."""
     collectives: Mapping[str, CollectiveRates] = EMPTY
@@ -197,9 +200,11 @@ class Roofline:
             positive(getattr(self, name), f"roofline {name}")
         for name in ("matrix_fixed_ns", "vector_fixed_ns", "communication_fixed_ns"):
             count(getattr(self, name), f"roofline {name}", most=MAX_DURATION_NS)
-        for name in ("max_cores_per_op", "cache_bytes", "links_at_once"):
+        for name in ("max_cores_per_op", "cache_bytes"):
             if getattr(self, name) is not None:
                 count(getattr(self, name), f"roofline {name}", least=1)
+        if self.cache_gb_s is not None:
+            positive(self.cache_gb_s, "roofline cache_gb_s")
         for dtype, multiple in (*self.matrix_types.items(), *self.vector_types.items()):
             positive(multiple, f"the roofline's rate for {quote(dtype)}")
         tables = ("matrix_types", "vector_types", "families", "collectives")

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from streamplan.catalog import ascend_families as families
 from streamplan.catalog.ascend_families import MODEL, PLATFORM, Figures
+from streamplan.catalog.fitted import fitted_figures
 from streamplan.catalog.sheet import Figure, assumed, hardware_from_figures, published
 from streamplan.models.hardware import Hardware
 
@@ -41,7 +42,8 @@ CHIPS = {
     "ascend-950pr-9579": Chip("950PR_9579", families.FAMILY_950, 28, 56, 1650, 128, 47, 512),
     "ascend-950pr-9589": Chip("950PR_9589", families.FAMILY_950_LARGER, 32, 64, 1650, 128, None, 512),
     "ascend-950pr-9599": Chip("950PR_9599", families.FAMILY_950_LARGER, 36, 72, 1800, 128, None, 512),
-    "ascend-950dt-9591": Chip("950DT_9591", families.FAMILY_950_LARGER, 36, 72, 1800, 144, None, 512),
+    "ascend-950dt": Chip("950DT of public profiles", families.FAMILY_950DT, 32, 64, 1650, None, None, 512),
+    "ascend-950dt-9591": Chip("950DT_9591", families.FAMILY_950DT, 36, 72, 1800, 144, None, 512),
 }
 
 
@@ -65,6 +67,9 @@ def ascend(name: str) -> Hardware:
         f"inferred: {chip.aic} cube cores x {chip.mhz} MHz x 8192 fp16 operations a cycle",
     )
     figures["roofline.vector_tflops"] = _vector_tflops(chip)
+    figures["roofline.cache_gb_s"] = assumed(round(chip.aic * chip.mhz * 0.128), "128 bytes a cycle for each AI core")
+    relative = "ascend-950dt" if name.startswith("ascend-950") else "ascend-910b2" if chip.aiv else "ascend-910b-gen1"
+    figures |= fitted_figures(name, relative)
     cores = f"{chip.aic} AIC and {chip.aiv} AIV" if chip.aiv else f"{chip.aic} AI cores"
     return hardware_from_figures(name, f"Ascend {chip.title}: {cores} at {chip.mhz} MHz", figures)
 

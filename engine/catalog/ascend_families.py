@@ -40,11 +40,12 @@ def _link(bandwidth: Figure, latency: Figure, port: Figure | None = None) -> Fig
     }
 
 
-def _efficiency(compute: float, memory: float) -> Figures:
-    return {
-        "roofline.compute_efficiency": assumed(compute, _UNCONFIRMED),
-        "roofline.memory_efficiency": assumed(memory, _UNCONFIRMED),
-    }
+def _cache(mib: int) -> Figures:
+    return {"roofline.cache_bytes": assumed(mib * 2**20, "second-hand: the L2 cache of the family's usual part")}
+
+
+def _matrix_types(**multiples: float) -> Figures:
+    return {"roofline.matrix_types": assumed(multiples, "second-hand: the cube's rates for each type")}
 
 
 def _ai_cpus(count: int) -> Figures:
@@ -66,8 +67,6 @@ _SLOW_SYNC = {
 }
 _LIKE_A2 = _borrowed(_FAST_SYNC, "the 910B2")
 _LIKE_910A = _borrowed(_SLOW_SYNC, "the 910A")
-_A2_EFFICIENCY = _efficiency(0.7, 0.6)
-_OTHER_EFFICIENCY = _borrowed(_A2_EFFICIENCY, "the 910B2")
 _PCIE = _link(assumed(16, "through the host over PCIe"), assumed(10, "through the host over PCIe"))
 _MESH = _link(
     achieved(28, "196 GB/s a device in a mesh of 8, or 28 a pair"),
@@ -81,6 +80,10 @@ COMMON: Figures = {
     "roofline.matrix_pool": published("aic", f"{PLATFORM}: matrix work runs on the cube cores"),
     "roofline.vector_pool": published("aiv", f"{PLATFORM}: the chip has vector cores"),
     "roofline.precision": published("fp16", "ATC's manual: its default precision mode"),
+    "roofline.compute_efficiency": assumed(0.7, _UNCONFIRMED),
+    "roofline.memory_efficiency": assumed(0.6, _UNCONFIRMED),
+    "roofline.vector_types": assumed({"fp32": 0.5}, "a vector instruction takes a fixed number of bytes"),
+    **_matrix_types(int8=2),
     "roofline.matrix_fixed_us": assumed(5, _UNCONFIRMED),
     "roofline.vector_fixed_us": assumed(2, _UNCONFIRMED),
     "roofline.communication_fixed_us": assumed(10, _UNCONFIRMED),
@@ -91,7 +94,7 @@ FAMILY_310 = {
     **_LIKE_910A,
     **_PCIE,
     **_ONE_POOL,
-    **_OTHER_EFFICIENCY,
+    **_cache(8),
     "memory_bytes": assumed(8 * 10**9, _SECOND_HAND),
     "roofline.memory_gb_s": assumed(51.2, _SECOND_HAND),
 }
@@ -99,14 +102,14 @@ FAMILY_310B = {
     **_LIKE_A2,
     **_limits(512, 65536),
     **_PCIE,
-    **_OTHER_EFFICIENCY,
+    **_cache(4),
     "roofline.memory_gb_s": assumed(51.2, "no public figure; taken from the 310"),
 }
 FAMILY_310P = {
     **_LIKE_A2,
     **_limits(1024, 1023),
     **_PCIE,
-    **_OTHER_EFFICIENCY,
+    **_cache(16),
     "memory_bytes": published(24 * 10**9, f"{PLATFORM}: 24 GB"),
     "roofline.memory_gb_s": assumed(204.8, _SECOND_HAND),
 }
@@ -117,7 +120,7 @@ FAMILY_910A = {
     **_limits(2048, 65535),
     **_borrowed(_MESH, "the 910B2"),
     **_ONE_POOL,
-    **_OTHER_EFFICIENCY,
+    **_cache(32),
     "memory_bytes": assumed(32 * 10**9, _SECOND_HAND),
     "roofline.memory_gb_s": assumed(1000, "no public figure; typical of HBM2"),
 }
@@ -126,11 +129,12 @@ _SPLIT_CORE = {
     **_ai_cpus(6),
     **_FAST_SYNC,
     **_limits(1984, 65536),
-    **_A2_EFFICIENCY,
+    **_cache(192),
+    **_matrix_types(fp32=0.25, tf32=0.5, int8=2, int4=4),
     "roofline.memory_gb_s": published(1759, f"{MODEL}: 1.6 TiB/s with 64 GB"),
 }
 FAMILY_A2 = _SPLIT_CORE | _MESH
-FAMILY_A2_32GB = FAMILY_A2 | {"roofline.memory_gb_s": published(880, f"{MODEL}: 0.8 TiB/s with 32 GB")}
+FAMILY_A2_32GB = FAMILY_A2 | _cache(96) | {"roofline.memory_gb_s": published(880, f"{MODEL}: 0.8 TiB/s with 32 GB")}
 FAMILY_A3 = _SPLIT_CORE | _link(achieved(196, "196 GB/s through the switch"), assumed(0.5, _UNCONFIRMED))
 FAMILY_950 = {
     **_LIKE_A2,
@@ -140,9 +144,13 @@ FAMILY_950 = {
         assumed(1.5, _UNCONFIRMED),
         published(159, f"inferred: {MODEL} gives an Atlas 350 three links of 53 GB/s"),
     ),
-    **_efficiency(0.9, 0.8),
+    **_cache(128),
+    **_matrix_types(fp32=0.0625, tf32=0.5, int8=2, fp8=2, fp4=4),
     "roofline.memory_gb_s": published(1539, f"inferred: {MODEL} gives 1.4 TiB/s for the Atlas 350, a 28-core 950PR"),
 }
 FAMILY_950_LARGER = FAMILY_950 | _borrowed(
     {path: figure for path, figure in FAMILY_950.items() if path.endswith("_gb_s")}, "the 950PR_9579"
 )
+FAMILY_950DT = FAMILY_950_LARGER | {
+    "roofline.memory_gb_s": assumed(4000, "second-hand: as announced; public profiles reach 3.4 TB/s")
+}

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from streamplan.formats.bandwidth_table import Pairs
 from streamplan.models.channels import Channel
+from streamplan.models.costs import Roofline
 from streamplan.models.hardware import Hardware, Link, Source
 
 
@@ -62,6 +63,17 @@ def with_memory(base: Hardware, memory_bytes: int) -> Hardware:
     """Give every device the same memory."""
     devices = {at: replace(device, memory_bytes=None) for at, device in base.devices.items()}
     return _edited(replace(base, memory_bytes=memory_bytes, devices=devices), "memory_bytes")
+
+
+def with_measured_rates(base: Hardware, rates: Roofline, origin: str) -> Hardware:
+    """Give the hardware a calibrated roofline, and mark the tables that changed as measured."""
+    changed = (name for name in ("families", "collectives") if getattr(rates, name) != getattr(base.roofline, name))
+    sources = {f"roofline.{name}": Source("measured", f"inferred: fitted to {origin}") for name in changed}
+    sources["roofline.error"] = Source(
+        "measured", "inferred: on shapes that the fit left out; for totals, no less than before"
+    )
+    edited = _edited(replace(base, roofline=rates), "roofline.error")
+    return replace(edited, sources={**edited.sources, **sources})
 
 
 def _edited(hardware: Hardware, path: str) -> Hardware:

@@ -90,7 +90,7 @@ class _Rates:
         self._gpu_name = next((gpu for gpu in GPUS if name.startswith(gpu)), "cuda-a100")
         box = preset("cuda-a100-pcie-x8" if wiring.is_nvidia else "ascend-910b-pcie-x8").link
         assert box is not None and box.bandwidth_gb_s is not None
-        generation, lanes = wiring.pcie or (5 if self._gpu_name == "cuda-h100" else 4, 16)
+        generation, lanes = wiring.pcie or (5 if GPUS[self._gpu_name].relative == "cuda-h100" else 4, 16)
         self._pcie, self.pcie_gb_s = box, box.bandwidth_gb_s * 2 ** (generation - 4) * lanes / 16
 
     def link(self, kind: str) -> Link:
@@ -118,7 +118,7 @@ class _Rates:
         gpu, rate = GPUS[self._gpu_name], self.wiring.nvlink_gb_s or _NVLINK_GB_S
         if rate % _NVLINK_GB_S < 0.07 * rate:
             rate -= rate % _NVLINK_GB_S
-        return round(count * rate * gpu.sending[0] / gpu.link_gb_s, 2)
+        return round(count * rate * gpu.achieved_share, 2)
 
 
 def _groups(wiring: Wiring, joins: Callable[[str], bool]) -> list[list[int]]:

@@ -40,7 +40,7 @@ def hardware(
     from streamplan.cli import console
     from streamplan.formats.hardware_json import hardware_to_json
     from streamplan.loading.input_files import input_files
-    from streamplan.reporting.hardware_tables import figures_table, links_table
+    from streamplan.reporting.hardware_tables import constants_tables, figures_table, links_table
     from streamplan.reporting.sections import untitled
     from streamplan.system.outputs import Outputs
 
@@ -61,7 +61,7 @@ def hardware(
     if as_json:
         console.print_json(hardware_to_json(chosen))
         return
-    tables = [] if output else [figures_table(chosen)]
+    tables = [] if output else [figures_table(chosen), *constants_tables(chosen)]
     was_read = detect or matrix is not None
     if (chosen.links or (was_read and chosen.link)) and (not output or (was_read and Path(output).is_file())):
         tables.append(links_table(chosen))

@@ -63,9 +63,11 @@ class FamilyJson(TypedDict, total=False):
     fixed: Rate
     compute: Rate
     memory: Rate
-    cached: Rate
+    cached: float
+    unaligned: Rate
     tiling: float
     sharpness: Rate
+    spread_us: Microseconds
     depth_us: Microseconds
     tile_us: Microseconds
     core_elements: Natural
@@ -78,7 +80,7 @@ class CollectiveJson(TypedDict, total=False):
     fixed: Rate
     link: Rate
     sharpness: Rate
-    step_us: Microseconds
+    step: Rate
     passes: float
 
 
@@ -111,7 +113,7 @@ class RooflineJson(TypedDict, total=False):
     matrix_types: dict[str, Rate]
     vector_types: dict[str, Rate]
     cache_bytes: Natural | None
-    links_at_once: Natural | None
+    cache_gb_s: Rate | None
     families: dict[str, FamilyJson]
     collectives: dict[str, CollectiveJson]
     error: ErrorJson | None

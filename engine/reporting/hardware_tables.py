@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from streamplan.formats.hardware_json import figures
+from streamplan.formats.hardware_json import figures, roofline_to_json
 from streamplan.models.hardware import Hardware
 from streamplan.models.limits import MAX_DEVICES
 from streamplan.models.values import show_us
@@ -25,6 +25,17 @@ def figures_table(hardware: Hardware) -> Table:
         shown = value if isinstance(value, str) else json.dumps(value)
         rows.append([path, shown, *((source.kind, source.note) if source else ("given", ""))])
     return Table(rows, caption=f"{hardware.name}: {hardware.description}" if hardware.description else hardware.name)
+
+
+def constants_tables(hardware: Hardware) -> list[Table]:
+    """Tabulate the fitted constants of kernels and of collectives, if the hardware has any."""
+    rates, tables = roofline_to_json(hardware.roofline) if hardware.roofline else {}, []
+    for field in ("families", "collectives"):
+        if rows := rates.get(field):
+            titles = list(next(iter(rows.values())))
+            cells = [[name, *(f"{value:g}" for value in row.values())] for name, row in rows.items()]
+            tables.append(Table([[f"roofline.{field}", *titles], *cells], numeric=titles))
+    return tables
 
 
 def links_table(hardware: Hardware) -> Table:

@@ -27,7 +27,8 @@ def test_the_seed_decides_the_graph(name):
 def test_demands_vary_in_pool_and_size(name):
     demands = {item for op in load_graph(f"zoo:{name}").ops for item in op.demand.items()}
     for pool in ("aic", "aiv"):
-        assert sum(used == pool for used, _ in demands) >= 5
+        sizes = {size for used, size in demands if used == pool}
+        assert len(sizes) >= 3 and min(sizes) <= max(sizes) / 2
 
 
 @pytest.mark.parametrize("name", ["random-series-parallel", "random-deep", "random-wide"])
