@@ -179,8 +179,10 @@ CACHE = "3238x128x4x128"
     ("op_type", "inputs", "outputs", "measured_us"),
     [
         ("ScatterPaKvCache", f"12x4x128 {CACHE} 12:int32 12x4x128 {CACHE}", f"{CACHE} {CACHE}", 4.4),
+        ("ScatterNdUpdate", "4597x128x1x512 1x2:int32 1x512", "4597x128x1x512", 10.3),
         ("FusedInferAttentionScore", f"12x32x128 {CACHE} {CACHE} 12:int64 12x256:int32", "12x32x128", 44),
         ("GroupedMatmul", "48x2048:int8 32x2048x4096:int8:FRACTAL_NZ 32x4096 32:int64 48:fp32", "48x4096", 33),
+        ("MoeDistributeDispatchV2", "1x4096 1x6:int32", "48x4096:int8 48:fp32 6144:int32 32:int64", 37),
     ],
 )
 def test_decoding_kernels_are_within_a_factor_of_two_of_their_measured_times(op_type, inputs, outputs, measured_us):
