@@ -97,7 +97,7 @@ def _keys(query: Operand, key: Operand, batch: int, heads: int) -> tuple[int, in
 def _paged_keys(cache: Operand, pages: Operand, queries: int) -> tuple[int, int]:
     """Return the expected keys of a sequence in a paged cache, and the elements of one key over all heads.
 
-    Its past is between a short prompt and all that it has room for. The geometric mean of those has the least worst ratio.
+    Its past is between a short prompt and all that it has room for. Their geometric mean has the least worst ratio.
     """
     blocks, (batch, most) = cache.shape[0], pages.shape
     page = (
