@@ -30,8 +30,8 @@ def slowed(times: Times, slowdown: int) -> Times:
         if running > 1:
             extra += (following - tick) * (running - 1) * slowdown
         real[following] = following + extra // SLOWDOWN_SCALE
-    ready, start, finish = (list(map(real.__getitem__, own)) for own in (times.ready, times.start, times.finish))
-    return Times(ready, start, finish)
+    ready, starts, ends = (list(map(real.__getitem__, own)) for own in (times.ready, times.start, times.finish))
+    return Times(ready, starts, ends)
 
 
 @dataclass(slots=True)

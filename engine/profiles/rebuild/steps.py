@@ -125,7 +125,7 @@ class _Run:
     def _left_over(self, rows: Sequence[int], begin_ns: int) -> dict[int, Op]:
         """Make an op for each stretch of other steps' work that this step waits for, and that outlasts its start."""
         awaited = {other for at in rows for other in (self.previous[at], *self.awaits[at]) if other is not None}
-        ops, free_ns = {}, dict[str, int]()
+        ops, free_ns = dict[int, Op](), dict[str, int]()
         for at in sorted(other for other in awaited.difference(rows) if other < rows[0]):
             stream = self.commands[at].stream
             if (duration_ns := self.finish_ns[at] - free_ns.get(stream, begin_ns)) > 0:
