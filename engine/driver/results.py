@@ -14,7 +14,8 @@ WORTHWHILE = 1.05
 
 
 def result_of(board: Scoreboard, best: Entry | None, interrupted: bool, streams_kept: bool) -> Result:
-    rows = [board.row(cell) for cell in board.cells]
+    preferred = board.preferred()
+    rows = [board.row(cell, preferred.get(cell)) for cell in board.cells]
     top, request = board.row(board.cells[-1], best), board.request
     score = {field.name: getattr(top, field.name) for field in fields(Score)}
     if request.devices[-1] > 1:

@@ -8,6 +8,8 @@ from functools import cached_property
 
 from streamplan.driver.bound_table import BoundTable
 from streamplan.driver.bound_table import Cell as Cell
+from streamplan.driver.methods import is_anytime
+from streamplan.driver.simple_plans import MIN_OPS, SimplePlans, simplest
 from streamplan.heuristics.structure.direct_events import with_direct_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import one_stream_ns
@@ -80,6 +82,8 @@ class Scoreboard:
         self.baselines: dict[str, dict[Cell, int]] = {}
         """By method: its values, by the devices that it was given and the streams that it used."""
         self._contenders: list[Entry] = []
+        has_choice = request.devices[-1] > 1 and len(graph.ops) >= MIN_OPS and is_anytime(request.method)
+        self._simple = SimplePlans() if has_choice else None
         self._parent = parent
         self._merges: frozenset[int] = merges or (parent._merges if parent else merges)
         self._turns: Iterator[int] = parent._turns if parent else itertools.count()
@@ -185,6 +189,8 @@ class Scoreboard:
             self._entries[used] = min(entry, self._entries.get(used, entry), key=lambda kept: kept.rank)
             if self.request.robust:
                 self._contenders.append(entry)
+            if self._simple:
+                self._simple.add(entry)
         if self._parent:
             self._parent.keep(entry)
 
@@ -211,6 +217,22 @@ class Scoreboard:
         with self._lock:
             within = [entry for used, entry in self._entries.items() if cell.covers(used)]
         return min(within, key=lambda entry: entry.rank, default=None)
+
+    def preferred(self) -> dict[Cell, Entry]:
+        """The plan to return for each cell that has one: its best, or a simpler one that is nearly as good.
+
+        That is never behind the even split, or behind the plan of a smaller cell.
+        """
+        chosen: dict[Cell, Entry] = {}
+        for cell in self.cells:
+            if (best := self.best(cell)) and self._simple:
+                limits = [one.value_ns for smaller, one in chosen.items() if cell.covers(smaller)]
+                limits += [ns for at, ns in self.baselines.get("even-layers", {}).items() if cell.covers(at)]
+                sized = ((one, one.entry.verdict) for one in self._simple.candidates)
+                best = simplest((one for one, of in sized if cell.covers(Cell(of.devices, of.streams))), best, limits)
+            if best:
+                chosen[cell] = best
+        return chosen
 
     def contenders(self) -> list[Entry]:
         """Under `robust`: the distinct plans within the sweep that noise could make the best, the fastest first."""

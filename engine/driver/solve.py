@@ -116,7 +116,7 @@ class _Solve:
         return self.monitor.should_give_up()
 
     def best_plan(self, given: Graph, interrupted: bool) -> Plan:
-        board, best = self.board, self.most_robust or self.board.best()
+        board, best = self.board, self.most_robust or self.board.preferred().get(self.board.cells[-1])
         try:
             result = result_of(board, best, interrupted, streams_kept=self.kept is not None)
         except KeyboardInterrupt:  # Its figures can take seconds, and an interrupted result does without those.

@@ -25,7 +25,7 @@ class DeviceParts:
     """
 
     def __init__(self, graph: Graph, hardware: Hardware, request: Request, plan: Plan) -> None:
-        self.plan, self.hardware, self.one_way = plan, hardware, _flows_one_way(plan)
+        self.plan, self.hardware, self.one_way = plan, hardware, flows_one_way(plan)
         device_of = {name: stream.device for stream in plan.streams for name in stream.ops}
         edges: dict[int, list[Edge]] = defaultdict(list)
         for source, target, _, _ in graph.dependencies:
@@ -62,7 +62,8 @@ class DeviceParts:
         return plan if self.one_way or fixed else replace(plan, events=_not_implied(plan, self.hardware))
 
 
-def _flows_one_way(plan: Plan) -> bool:
+def flows_one_way(plan: Plan) -> bool:
+    """Whether no data comes back to a device, so that the devices are contiguous stages."""
     sorter: TopologicalSorter[int] = TopologicalSorter()
     for transfer in plan.transfers:
         sorter.add(transfer.target, transfer.source)

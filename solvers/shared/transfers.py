@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import cache
+from heapq import heappop, heappush
 from itertools import chain, pairwise
 
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.hardware import Link
+from streamplan.models.sends import SendQueue, Sends
 from streamplan.models.topology import invert, lowest_first_order
 from streamplan.solvers.shared.order import Pair
 
@@ -75,8 +77,41 @@ class Traffic:
             before[task].append(previous)
         if len(order := lowest_first_order(before, invert(before))) < len(before):
             return None
+        if problem.sends_can_wait and (sends := self._sends(device, batches)).can_wait:
+            return _spans_with_waits(before, duration_ns, sends)
         spans_ns = [(0, 0)] * len(before)
         for task in order:
             start_ns = max((spans_ns[other][1] for other in before[task]), default=0)
             spans_ns[task] = start_ns, start_ns + duration_ns[task]
         return spans_ns
+
+    def _sends(self, device: Sequence[int], batches: Batches) -> Sends:
+        ids, payloads = self.problem.device_ids, self.problem.payloads
+        sizes = (sum(payloads[at].size_bytes for at in self.carried(pairs)) for pairs in batches)
+        ends = ((ids[device[pairs[0][0]]], ids[device[pairs[0][1]]]) for pairs in batches)
+        return Sends(self.problem.hardware, [(*pair, size) for pair, size in zip(ends, sizes, strict=True)])
+
+
+def _spans_with_waits(before: Sequence[Sequence[int]], duration_ns: Sequence[int], sends: Sends) -> list[Pair]:
+    """Time the tasks in the order of their ends, since the last ones, the transfers, may wait for each other."""
+    first, after, pending = len(before) - len(sends.each), invert(before), list(map(len, before))
+    spans_ns, ends = [(0, 0)] * len(before), list[Pair]()
+    queue = SendQueue(sends, first, duration_ns, lambda at_ns: heappush(ends, (at_ns, -1)))
+
+    def begin(task: int, start_ns: int) -> None:
+        spans_ns[task] = start_ns, start_ns + duration_ns[task]
+        heappush(ends, (spans_ns[task][1], task))
+
+    for task in (task for task, count in enumerate(pending) if not count):
+        begin(task, 0)
+    while ends:
+        now, task = heappop(ends)
+        for later in after[task] if task >= 0 else ():
+            pending[later] -= 1
+            if not pending[later] and later >= first and duration_ns[later]:
+                queue.add(later)
+            elif not pending[later]:
+                begin(later, now)
+        for started in queue.advance(now) if not ends or ends[0][0] > now else ():
+            begin(*started)
+    return spans_ns

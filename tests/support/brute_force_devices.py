@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain, combinations, permutations, product
 
-from streamplan import Edge, Graph, Hardware, Op
+from streamplan import Channel, Edge, Graph, Hardware, Op
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.checker import check_plan
 from streamplan.models.hardware import Device, Link
@@ -28,6 +28,8 @@ def best_value(graph, hardware, devices, objective):
     values = []
     for places in product(range(devices), repeat=len(graph.ops)):
         plans = plans_with(graph, {op.name: device for op, device in zip(graph.ops, places, strict=True)})
+        if hardware.channels:  # The order between the transfers of different links then breaks ties.
+            plans = (replace(plan, transfers=order) for plan in plans for order in permutations(plan.transfers))
         # The first plan cannot deadlock, so only its devices can be at fault. A period depends on nothing else.
         if (first := value_of(graph, hardware, next(plans), objective)) is not None:
             values.append(first)
@@ -117,6 +119,18 @@ def tiny_case(seed):
             devices={rng.randrange(devices): odd} if rng.random() < 0.4 else {},
         )
     return Graph(ops, edges), hardware, devices
+
+
+def shared_case(seed):
+    """A tiny case on three devices, with a port, perhaps a switch, launches and a gap after each kernel."""
+    rng = random.Random(seed)
+    graph, hardware, _ = tiny_case(3 * seed + 1)
+    ops = graph.ops[:4]
+    names = {op.name for op in ops}
+    graph = Graph(ops, [edge for edge in graph.edges if {edge.source, edge.target} <= names])
+    channels = [Channel("port", rng.choice([1, 1.5, 2])), Channel("switch", 0.7, [[0, 1]])][: rng.choice([1, 2])]
+    link = replace(hardware.link, launch_ns=rng.choice([0, 200, 900]))
+    return graph, replace(hardware, link=link, channels=channels, kernel_gap_ns=rng.choice([0, 0, 100])), 3
 
 
 @cache

@@ -53,6 +53,7 @@ ONE_DEVICE_AT_LEAST = 0.15
 MAPPING = 0.7  # The rest is for the streams of each device.
 MAPPING_SEEDS, MAPPING_SEEDS_UNASKED, EACH_MINIMUM = 0.45, 0.1, 0.3
 SEED_DP, SEED_OTHER = 2 / 3, 1 / 9  # of the seeds' share
+SEED_PIECES = 0.8  # likewise; they mostly end early
 SEED_GREEDY_TIME, SEED_BASELINE_TIME = 1, 0.5
 SMALL_MAPPING_ROUNDS = (("search", 0.05), ("cpsat", 0.9), ("search", 0.9))
 MAPPING_SEARCH, MAPPING_PROOF, MAPPING_LAST = 0.3, 0.6, 0.95

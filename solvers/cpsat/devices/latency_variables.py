@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from enum import Enum
+from fractions import Fraction
 from typing import NamedTuple
 
 from ortools.sat.python.cp_model import IntervalVar, IntVar, LinearExpr
@@ -23,7 +24,7 @@ class LinkDetail(Enum):
     SHARED_BYTES = 2
     """The bytes of two payloads do not overlap on a link."""
     TRANSFERS = 3
-    """The transfers are decisions. This is exact."""
+    """The transfers are decisions. This is exact, unless sends wait for launches or at gates."""
 
 
 class TransferVariables(NamedTuple):
@@ -72,6 +73,8 @@ class LatencyVariables:
         """[payload, receiver]: when its bytes take the link."""
         self.byte_intervals: dict[Pair, list[IntervalVar]] = defaultdict(list)
         """[sender, receiver]: an optional interval for each payload."""
+        self.gate_intervals: dict[int, list[tuple[IntervalVar, Fraction]]] = defaultdict(list)
+        """[gate]: an optional interval for each payload and link, with its bytes a ns."""
 
         # Only with TRANSFERS.
         self.transfer = Indexed("transfer", self._new_transfer)
@@ -124,5 +127,6 @@ class LatencyVariables:
         times = {self.traffic.transfer_ns(link, [pair]) for link in kinds for pair in self.traffic.payloads}
         for link in kinds:
             if link.exclusive and self.detail is LinkDetail.SHARED_BYTES:
-                times |= {link.fixed_ns, *(size // bytes_per_ns(link) for _, size, _ in self.problem.payloads)}
+                times |= {link.fixed_ns, link.latency_ns}
+                times |= {size // bytes_per_ns(link) for _, size, _ in self.problem.payloads}
         return math.gcd(*times.union(*self.problem.duration_ns)) or 1

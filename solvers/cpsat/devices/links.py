@@ -1,8 +1,9 @@
 """The constraints for exclusive links: a light relaxation, and the exact ones in which transfers are decisions."""
 
 from collections import defaultdict
+from fractions import Fraction
 
-from ortools.sat.python.cp_model import IntVar
+from ortools.sat.python.cp_model import IntervalVar, IntVar
 
 from streamplan.solvers.cpsat.backend.model import TooLargeError
 from streamplan.solvers.cpsat.devices.latency_variables import LatencyVariables
@@ -10,6 +11,8 @@ from streamplan.solvers.cpsat.devices.model import Condition, Terms, negated, we
 from streamplan.solvers.shared.indexed import name_of
 from streamplan.solvers.shared.order import Pair
 from streamplan.solvers.shared.transfers import bytes_per_ns
+
+GATE_SHARES = 5040
 
 
 def add_shared_bytes(v: LatencyVariables) -> None:
@@ -23,6 +26,16 @@ def add_shared_bytes(v: LatencyVariables) -> None:
                 v.model.charge(3 + len(readers))
                 add_byte_interval(v, payload, sender, receiver, readers)
         v.model.add_no_overlap(v.byte_intervals[sender, receiver])
+    for gate, users in v.gate_intervals.items():
+        add_gate(v, gate, users)
+
+
+def add_gate(v: LatencyVariables, gate: int, users: list[tuple[IntervalVar, Fraction]]) -> None:
+    """The payloads whose bytes move at one time fit a shared channel's bandwidth. Their shares are rounded down."""
+    bandwidth = Fraction(str(v.problem.gates[gate].bandwidth_gb_s))
+    v.model.add_cumulative(
+        [interval for interval, _ in users], [rate * GATE_SHARES // bandwidth for _, rate in users], GATE_SHARES
+    )
 
 
 def add_transfers(v: LatencyVariables) -> None:
@@ -50,6 +63,11 @@ def add_byte_interval(v: LatencyVariables, payload: int, sender: int, receiver: 
         model.add(v.start[op] >= leaves + length).only_enforce_if([here, v.on_device[op][receiver]])
     name = name_of("bytes_hold_link", payload, sender, receiver)
     v.byte_intervals[sender, receiver].append(model.new_optional_fixed_size_interval_var(leaves, length, crosses, name))
+    if route := v.problem.routes[sender][receiver]:  # The bytes pass the gates a latency before they arrive.
+        name = name_of("bytes_hold_gates", payload, sender, receiver)
+        passing = model.new_optional_fixed_size_interval_var(leaves - v.units(link.latency_ns), length, crosses, name)
+        for gate in route:
+            v.gate_intervals[gate].append((passing, bytes_per_ns(link)))
 
 
 def add_transfer_choice(v: LatencyVariables, pair: Pair) -> None:

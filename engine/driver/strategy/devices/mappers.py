@@ -2,12 +2,13 @@
 
 from collections.abc import Generator, Sequence
 
-from streamplan.driver.execution.runner import Job, Round, Strategy, slots_of
+from streamplan.driver.execution.runner import Job, Round, Search, Strategy, slots_of
 from streamplan.driver.execution.start_up import load_mappers, load_planners
 from streamplan.driver.methods import AUTO, MAPPERS, TENSOR_PARALLEL, is_anytime
 from streamplan.driver.scoreboard import Cell
 from streamplan.driver.strategy import shares
 from streamplan.driver.strategy.devices import moves
+from streamplan.driver.strategy.devices.pieces import piece_jobs
 from streamplan.driver.strategy.devices.search import MappingSearch
 from streamplan.driver.strategy.devices.sites import Site, Sites
 from streamplan.driver.strategy.devices.streams import DeviceStreamSearch, add_streams
@@ -94,6 +95,9 @@ def _seed(search: MappingSearch, budget: Budget, sites: Sequence[Site], share: f
         return
     baselines = [name for name, mapper in MAPPERS.items() if mapper.baseline and method == AUTO]
     work = budget.left * (share if request.min_devices else 1)
+    pieces = piece_jobs(search, sites) if method in (AUTO, "cpsat") and search.sites.whole.size > SMALL_OPS else []
+    if pieces and not search.step_ms:  # As a search of their own, they leave `greedy` its right to run in any case.
+        yield Round(Search(search.board, search.checks), pieces, budget, share * shares.SEED_PIECES)
     # A baseline takes little more than its check, and `greedy` may take all the time. A large graph needs it first.
     first = [*baselines, "greedy"] if budget.is_timed and not search.step_ms else ["greedy", *baselines]
     for name in (*first, "dp"):
@@ -101,6 +105,8 @@ def _seed(search: MappingSearch, budget: Budget, sites: Sequence[Site], share: f
         of_time = {"dp": part, "greedy": shares.SEED_GREEDY_TIME}.get(name, shares.SEED_BASELINE_TIME)
         jobs = [search.job(name, site) for site in sites]
         yield Round(search, jobs, budget.lend(of_time, work, part), 1, deadline=budget)
+    if pieces and search.step_ms:
+        yield Round(search, pieces, budget, share * shares.SEED_PIECES)
 
 
 def _improve(search: MappingSearch, budget: Budget, sites: Sequence[Site]) -> Strategy:

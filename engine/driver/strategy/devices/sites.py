@@ -1,6 +1,7 @@
 """Lists the graphs and device sets to map for each number of devices, and claims its simple bounds."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from streamplan.driver.methods import TENSOR_PARALLEL
@@ -10,9 +11,12 @@ from streamplan.driver.strategy.devices.obstacles import label_obstacle, obstacl
 from streamplan.heuristics.mapping.bounds import MappingBounds
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
+from streamplan.heuristics.mapping.spine import Spine
 from streamplan.models.errors import MethodUnavailableError
 from streamplan.models.graph import Graph
 from streamplan.transforms.derived import Derived
+
+MAX_SPINE_OPS = 100_000
 
 
 class Site(NamedTuple):
@@ -50,6 +54,18 @@ class Sites:
         self._oversized = oversized_op(board, self.whole)
         self._bounds = [MappingBounds(self.whole)]
 
+    @cached_property
+    def spine(self) -> Spine | None:
+        """The graph's pieces, under the latency objective."""
+        is_wanted = self.board.request.objective == "latency" and 0 < self.whole.size <= MAX_SPINE_OPS
+        return Spine(self.whole) if is_wanted else None
+
+    @cached_property
+    def _spine_ns(self) -> int:
+        """The bound from the pieces' paths, memory and transfers. Splitting and compression would change those."""
+        request = self.board.request
+        return self.spine.bound_ns({}) if self.spine and not (request.split_tensors or request.compression) else 0
+
     def open(self, count: int) -> list[Site]:
         """Claim the count's obstacle or its plain bounds, and return its sites. Call it with ascending counts."""
         board, request = self.board, self.board.request
@@ -70,6 +86,8 @@ class Sites:
             if count > 1 and (reason := label_obstacle(self.whole, usable, most)):
                 board.claim_impossible(Cell(count, streams), reason)
             board.claim_bound(Cell(count, streams), min(bounds.within(usable, most) for bounds in self._bounds))
+        if count > 1:
+            board.claim_bound(Cell(count, request.streams[-1]), self._spine_ns)
         return sites
 
     def derive(self, derived: Derived, count: int, device_ids: tuple[int, ...]) -> Site:
