@@ -1,5 +1,6 @@
 """Defines the presets of NVIDIA GPUs, on which a kernel holds streaming multiprocessors, the pool `sm`."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamplan.catalog.fitted import fitted_figures
@@ -17,7 +18,7 @@ class Gpu(NamedTuple):
     link_gb_s: float
     """NVLink's peak in one direction."""
     cache_mib: int
-    matrix_types: dict[str, float]
+    matrix_types: Mapping[str, float]
     """The peak TFLOPS of the types that differ from fp16."""
     relative: str = "cuda-h100"
     """Whose measurements stand in for those that it lacks."""

@@ -22,6 +22,12 @@ def assumed(value: Value, note: str) -> Figure:
     return value, Source("assumed", note)
 
 
+def number(figure: Figure) -> float:
+    value, _ = figure
+    assert isinstance(value, int | float)
+    return value
+
+
 def hardware_from_figures(name: str, description: str, figures: Mapping[str, Figure]) -> Hardware:
     """Build hardware from figures that are keyed by dotted paths in the hardware file."""
     sources = {path: {"kind": source.kind, "note": source.note} for path, (_, source) in figures.items()}

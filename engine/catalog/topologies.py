@@ -8,7 +8,7 @@ from typing import NamedTuple
 from streamplan.catalog.ascend import ascend
 from streamplan.catalog.ascend_families import MODEL, achieved
 from streamplan.catalog.cuda import GPUS, cuda
-from streamplan.catalog.sheet import Figure, assumed, measured_by_others, published
+from streamplan.catalog.sheet import Figure, assumed, measured_by_others, number, published
 from streamplan.models.channels import GROUP_FIELDS, Channel
 from streamplan.models.hardware import Hardware, Link, Source
 from streamplan.models.values import to_ns
@@ -76,7 +76,7 @@ def _servers(chip: str, prefix: str, node: Figure, inside: str) -> dict[str, Top
 
 def _pcie_box(cards: str, chip: str, rate: Figure) -> Topology:
     """Describe eight cards behind two PCIe switches, one on each CPU socket."""
-    across = assumed(float(rate[0]) / 2, "no public figure; half as much between the sockets")
+    across = assumed(number(rate) / 2, "no public figure; half as much between the sockets")
     channels = Shared("port", rate), Shared("PCIe switch", across, groups=4)
     title = f"A PCIe box of eight {cards}, four on each CPU socket"
     return Topology(title, chip, assumed(8, "a two-socket box"), 1, channels, (rate, _HOST), (across, _HOST), close=4)
@@ -103,7 +103,7 @@ TOPOLOGIES = {
 def topology(name: str) -> Hardware:
     machine = TOPOLOGIES[name]
     chip = (cuda if machine.chip in GPUS else ascend)(machine.chip)
-    per_node = int(machine.node[0])
+    per_node = int(number(machine.node))
     count = per_node * machine.nodes
     sources = {**chip.sources, "devices_per_node": machine.node[1]}
     sources["device_count"] = machine.node[1] if machine.nodes == 1 else Source("assumed", f"{machine.nodes} nodes")
@@ -131,16 +131,18 @@ def _link(chip: Hardware, wire: Wire | None, field: str, sources: dict[str, Sour
     sources |= {f"{field}{path[4:]}": source for path, source in chip.sources.items() if path.startswith("link.")}
     if wire is None:
         return chip.link
-    (rate, sources[f"{field}.bandwidth_gb_s"]), (delay, sources[f"{field}.latency_us"]) = wire
-    return replace(chip.link, bandwidth_gb_s=float(rate), latency_ns=to_ns(float(delay)))
+    rate, delay = wire
+    sources[f"{field}.bandwidth_gb_s"], sources[f"{field}.latency_us"] = rate[1], delay[1]
+    return replace(chip.link, bandwidth_gb_s=float(number(rate)), latency_ns=to_ns(number(delay)))
 
 
 def _channel(chip: Hardware, shared: Shared, count: int, sources: dict[str, Source]) -> Channel:
     """Build a channel, and note its sources."""
     path = f"channels.{shared.name}"
     port = chip.channels[0].bandwidth_gb_s, chip.sources["channels.port.bandwidth_gb_s"]
-    rate, sources[f"{path}.bandwidth_gb_s"] = shared.rate or port
+    rate = shared.rate or port
+    sources[f"{path}.bandwidth_gb_s"] = rate[1]
     sizes = {field: size for field in GROUP_FIELDS if (size := getattr(shared, field))}
     sources |= {f"{path}.{field}": Source("assumed", "the usual wiring of such a machine") for field in sizes}
     lists = {field: [range(first, first + size) for first in range(0, count, size)] for field, size in sizes.items()}
-    return Channel(shared.name, float(rate), **lists)
+    return Channel(shared.name, float(number(rate)), **lists)

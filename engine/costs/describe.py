@@ -71,7 +71,7 @@ def describe_unknown_ops(graph: Graph) -> str | None:
 
 def _describe_compilation(graph: Graph) -> str:
     """Return `, in fp16 for the model's fp32, with the usual fusions`, or nothing for a model priced as it is."""
-    rates, how = graph.hardware and graph.hardware.roofline, graph.compilation
+    rates, how = graph.hardware.roofline if graph.hardware else None, graph.compilation
     if rates is None:
         return ""
     written = {op.work.dtype for op in graph.ops if op.work and op.work.dtype and is_priced(op)}
