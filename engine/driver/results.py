@@ -7,6 +7,7 @@ from streamplan.driver.reasons import why_one_stream
 from streamplan.driver.robust import reported_spread
 from streamplan.driver.scoreboard import Cell, Entry, Scoreboard
 from streamplan.driver.uncertainty import uncertainty_of
+from streamplan.models.channels import Gate
 from streamplan.models.result import Replicas, Result, Score, SweepRow
 
 WORTHWHILE = 1.05
@@ -71,7 +72,7 @@ def _best_replicas(board: Scoreboard, row: SweepRow) -> Replicas | None:
 
 
 def _copies(board: Scoreboard, entry: Entry, devices: int) -> int:
-    """How many times the plan fits, shifted along the device numbers onto devices and links just like its own."""
+    """How many times the plan fits, shifted along the device numbers onto like devices and links, sharing no channel."""
     hardware, used = board.hardware, sorted({stream.device for stream in entry.plan.streams})
     if not used or any(op.device is not None for op in board.graph.ops):
         return 1
@@ -82,9 +83,15 @@ def _copies(board: Scoreboard, entry: Entry, devices: int) -> int:
         ]
         return [*links, *(hardware.devices.get(device + shift) for device in used)]
 
+    def gates(shift: int) -> set[Gate]:
+        return {gate for a in used for b in used for gate in hardware.gates_between(a + shift, b + shift)}
+
     taken: set[int] = set()
+    busy: set[Gate] = set()
     known = max(used[-1], *hardware.distinct_devices(devices)) + 1
     for shift in range(-used[0], known - used[-1]):
-        if taken.isdisjoint(shifted := {device + shift for device in used}) and shape(shift) == shape(0):
+        shifted = {device + shift for device in used}
+        if taken.isdisjoint(shifted) and shape(shift) == shape(0) and busy.isdisjoint(gates(shift)):
             taken |= shifted
+            busy |= gates(shift)
     return min(len(taken), devices) // len(used)

@@ -17,6 +17,8 @@ from streamplan.solvers.cpsat.devices.model import MAX_OBJECTIVE
 from streamplan.solvers.shared.indexed import name_of
 
 MAX_PIECE_OPS = 150
+MAX_QUICK_OPS = 12
+"""Such a piece is proved at once, so it goes first and leaves nearly all of its budget."""
 TRANSFER_PRICE = 8
 """A layout pays one part in this of each transfer's time, for the ports and launches that the model leaves out."""
 _STREAM = ""
@@ -34,10 +36,11 @@ def solve_pieces(
     }
     bounds, layouts, left = {}, {}, sum(stakes.values())
     pools = _pools(spine, streams)
-    for shape in sorted(stakes, key=lambda shape: (len(shape) > 12, -stakes[shape])):
+    for shape in sorted(stakes, key=lambda shape: (len(shape) > MAX_QUICK_OPS, -stakes[shape])):
         if budget.exhausted:
             break
-        part = budget.part(min(0.8, max(0.05, stakes[shape] / max(1, left))))
+        is_quick = len(shape) <= MAX_QUICK_OPS
+        part = budget.part(0.8 if is_quick else min(0.8, max(0.05, stakes[shape] / max(1, left))))
         bounds[shape], layout = _solve(spine, shape, devices, pools, part)
         if layout:
             layouts[shape] = layout

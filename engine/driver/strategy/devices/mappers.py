@@ -97,7 +97,7 @@ def _seed(search: MappingSearch, budget: Budget, sites: Sequence[Site], share: f
     work = budget.left * (share if request.min_devices else 1)
     pieces = piece_jobs(search, sites) if method in (AUTO, "cpsat") and search.sites.whole.size > SMALL_OPS else []
     if pieces and not search.step_ms:  # As a search of their own, they leave `greedy` its right to run in any case.
-        yield Round(Search(search.board, search.checks), pieces, budget, share * shares.SEED_PIECES)
+        yield Round(Search(search.board, search.checks), pieces, budget, shares.SEED_PIECES)
     # A baseline takes little more than its check, and `greedy` may take all the time. A large graph needs it first.
     first = [*baselines, "greedy"] if budget.is_timed and not search.step_ms else ["greedy", *baselines]
     for name in (*first, "dp"):
@@ -106,7 +106,7 @@ def _seed(search: MappingSearch, budget: Budget, sites: Sequence[Site], share: f
         jobs = [search.job(name, site) for site in sites]
         yield Round(search, jobs, budget.lend(of_time, work, part), 1, deadline=budget)
     if pieces and search.step_ms:
-        yield Round(search, pieces, budget, share * shares.SEED_PIECES)
+        yield Round(search, pieces, budget, shares.SEED_PIECES)
 
 
 def _improve(search: MappingSearch, budget: Budget, sites: Sequence[Site]) -> Strategy:

@@ -26,7 +26,8 @@ def piece_jobs(search: MappingSearch, sites: Sequence[Site]) -> list[Job]:
 
 
 def _solve(search: MappingSearch, spine: Spine, site: Site, budget: Budget, turn: int | None) -> None:
-    from streamplan.solvers.cpsat.devices.pieces import solve_pieces
+    with Budget.paused():
+        from streamplan.solvers.cpsat.devices.pieces import solve_pieces
 
     board, request = search.board, search.board.request
     if not search.has_time(MAPPING_STEPS):
