@@ -1,9 +1,12 @@
 """Reads a Hugging Face `config.json`. The model is built on the meta device, so it needs no memory or weights."""
 
+import copy
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from streamplan.formats.json_text import parse_json
@@ -11,8 +14,9 @@ from streamplan.importers.pytorch.library import cause, require
 from streamplan.importers.pytorch.ops import ProgramSource
 from streamplan.importers.pytorch.program import TorchProgram
 from streamplan.importers.pytorch.quantised import quantise, scheme_of
+from streamplan.importers.pytorch.steps import NotServedError
 from streamplan.importers.source import WholeSource
-from streamplan.models.errors import InputError, StreamplanWarning, quote, suggestion
+from streamplan.models.errors import InputError, quote, suggestion, warn
 from streamplan.models.graph import Graph
 from streamplan.models.limits import check_nesting
 from streamplan.models.values import count
@@ -20,8 +24,11 @@ from streamplan.models.values import count
 if TYPE_CHECKING:
     import torch
 
+    from streamplan.importers.pytorch.decoder import Decoder
+
+MAX_SIZE = 2**31
 DIMS = {"batch": 1, "sequence": 128}
-_ALIASES = {"batch_size": "batch", "seq": "sequence", "sequence_length": "sequence"}
+_ALIASES = {"batch_size": "batch", "seq": "sequence", "sequence_length": "sequence", "past_sequence_length": "past"}
 _MAX_COUNTS = {r"(^|_)(layers?|experts|depths?|blocks)$": 1024, r"^num_labels$": 10**6}
 """transformers makes an object for each of these."""
 _NAMES_CODE = re.compile(r"^_|auto_map|implementation|quantization|custom_pipelines|kernel(s|_config)$")
@@ -50,17 +57,30 @@ def _plain(document: dict[str, Any], depth: int = 0) -> dict[str, Any]:
 
 
 class ConfigSource(WholeSource):
+    """Builds a decoder as a serving runtime runs it, and any other model as torch.export traces it."""
+
     def __init__(self, document: dict[str, Any], quantisation: object = None) -> None:
         self.document, self.name, self.quantisation = document, document["model_type"], quantisation
+        self.is_eager = False
+        """Whether even a decoder keeps each ATen call as an op, to match a profile of transformers' own code."""
 
     def build(self, dims: Mapping[str, int]) -> Graph:
-        sizes = DIMS | {_ALIASES.get(name, name): size for name, size in dims.items()}
-        if unknown := next((name for name in sizes if name not in DIMS), None):
-            raise InputError(
-                f"it has no dimension {quote(unknown)}; {suggestion(unknown, DIMS, 'set batch or sequence')}"
-            )
+        sizes = _sizes(dims)
+        if self.quantisation and not scheme_of(self.quantisation):
+            warn(f"{self.name}: its quantization_config is of a kind that is not known here, so no weight is narrowed")
+        if self.is_eager and "past" in sizes:
+            raise InputError("a profile cannot be joined to a step with a cache; leave out --dim past, or the profile")
+        if not self.is_eager:
+            try:
+                return self._decoder.graph(sizes["batch"], sizes["sequence"], sizes.get("past"))
+            except NotServedError as error:
+                if "past" in sizes:
+                    raise InputError(f"--dim past cannot apply, because {error}; leave it out") from None
+        return self._exported(sizes["batch"], sizes["sequence"])
+
+    def _exported(self, batch: int, sequence: int) -> Graph:
         with warnings.catch_warnings(action="ignore"):
-            model, inputs = self.example(sizes["batch"], sizes["sequence"])
+            model, inputs = self.example(batch, sequence)
             from streamplan.importers.pytorch.exported import export, program_of
 
             exported = export(model, (), inputs)
@@ -68,34 +88,76 @@ class ConfigSource(WholeSource):
         _mark_causal(program, model)
         if scheme := scheme_of(self.quantisation):
             quantise(program, scheme)
-        elif self.quantisation:
-            doubt = "its quantization_config is of a kind that is not known here, so weights count in fp16"
-            warnings.warn(f"{self.name}: {doubt}", StreamplanWarning, stacklevel=2)
         return ProgramSource(program, self.name).build({})
 
     def example(self, batch: int, sequence: int) -> tuple["torch.nn.Module", dict[str, "torch.Tensor"]]:
         """Build the model, and its example inputs by name."""
-        require("torch")
-        import torch
+        model = self._model()
+        with _building():
+            return model, _inputs(model, batch, sequence)
 
+    @cached_property
+    def _decoder(self) -> "Decoder":
+        if self._head_class is None:
+            raise NotServedError(f"{quote(self.name)} is no decoder-only language model, and so has no cache here")
+        from streamplan.importers.pytorch.decoder import Decoder
+
+        return Decoder(self._model(), self.name, scheme_of(self.quantisation))
+
+    @cached_property
+    def _config(self) -> Any:
+        require("torch")
         transformers = require("transformers")
         if self.name not in transformers.CONFIG_MAPPING:
             raise InputError(f"transformers has no model type {quote(self.name)}; load it yourself, and use from_torch")
-        try:
-            config = transformers.CONFIG_MAPPING[self.name].from_dict(self.document | {"use_cache": False})
+        with _building():
+            config = transformers.CONFIG_MAPPING[self.name].from_dict(copy.deepcopy(self.document))
+            config.use_cache = config.get_text_config().use_cache = False
+        return config
+
+    @cached_property
+    def _head_class(self) -> Any:
+        """The class that generates text with this config, if it is a decoder's."""
+        config, transformers = self._config, require("transformers")
+        if config.is_encoder_decoder or type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+            return None
+        kinds = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        with _building():
+            return next((classes[type(config)] for classes in kinds if type(config) in classes), None)
+
+    def _model(self) -> "torch.nn.Module":
+        config, transformers = copy.deepcopy(self._config), require("transformers")
+        import torch
+
+        with _building(), torch.device("meta"):
             own = getattr(transformers, str((config.architectures or [""])[0]), None)
-            with torch.device("meta"):
-                is_model = isinstance(own, type) and issubclass(own, transformers.PreTrainedModel)
-                model = (
-                    own(config)
-                    if own and is_model
-                    else transformers.AutoModel.from_config(config, trust_remote_code=False)
-                )
-            return model.to(torch.float16).eval(), _inputs(model, batch, sequence)
-        except InputError:
-            raise
-        except Exception as error:  # noqa: BLE001 (transformers and torch raise any type of error at a bad value)
-            raise InputError(f"transformers cannot build this model ({cause(error)}); check the file") from None
+            if not (isinstance(own, type) and issubclass(own, transformers.PreTrainedModel)):
+                own = self._head_class or partial(transformers.AutoModel.from_config, trust_remote_code=False)
+            stated = (config.dtype or config.get_text_config().dtype) if self._head_class else None
+            dtype = stated if stated in (torch.bfloat16, torch.float32) else torch.float16
+            model: torch.nn.Module = own(config).to(dtype).eval()
+        return model
+
+
+@contextmanager
+def _building() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
+    except Exception as error:  # noqa: BLE001 (transformers and torch raise any type of error at a bad value)
+        raise InputError(f"transformers cannot build this model ({cause(error)}); check the file") from None
+
+
+def _sizes(dims: Mapping[str, int]) -> dict[str, int]:
+    given, known = {_ALIASES.get(name, name): size for name, size in dims.items()}, [*DIMS, "past"]
+    for name, size in given.items():
+        if name not in known:
+            advice = suggestion(name, known, "set batch, sequence or past")
+            raise InputError(f"it has no dimension {quote(name)}; {advice}")
+        count(size, f"the dimension {name}", least=0 if name == "past" else 1, most=MAX_SIZE)
+    return DIMS | ({"sequence": 1} if "past" in given else {}) | given
 
 
 def _mark_causal(program: TorchProgram, model: "torch.nn.Module") -> None:

@@ -1,13 +1,14 @@
 """Applies a Hugging Face `quantization_config` to the weights of a program that was traced without it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from streamplan.costs.ops.tensors import BITS
+from streamplan.costs.ops.tensors import BITS, Shape
 from streamplan.importers.pytorch.program import TorchProgram
 
-_SCALE_BYTES = 2
+_TOWERS = ("visual", "vision_tower", "vision_model", "multi_modal_projector")
 _BY_METHOD = {"fp8": "fp8", "fbgemm_fp8": "fp8", "mxfp4": "fp4", "eetq": "int8"}
 _TURNS = ("t", "transpose", "permute")
 _PRODUCTS = ("linear", "addmm", "mm", "matmul", "bmm", "_grouped_mm", "grouped_mm_fallback")
@@ -19,21 +20,46 @@ class Scheme(NamedTuple):
     group: int | None
     """How many weights share a scale. By default a row does."""
     skipped: tuple[str, ...]
+    scale_bytes: int = 2
+    rate: str | None = None
+    """The type in which products run, if the activations are narrowed for them too."""
+
+    def narrows(self, name: str) -> bool:
+        """Whether a matrix of that name is quantised."""
+        is_skipped = any(part and f".{part}." in f".{name}." for part in self.skipped)
+        return not is_skipped and not any(part in name for part in _KEPT_WIDE)
+
+    def scales_of(self, shape: Shape) -> int:
+        """Return the size of the scales of a matrix, in bytes."""
+        return math.prod(shape) // (self.group or shape[-1] or 1) * self.scale_bytes
 
 
 def scheme_of(config: Any) -> Scheme | None:
     """Read the weights' type, as AWQ, GPTQ, bitsandbytes, compressed-tensors and the fp8 methods state it."""
     if not isinstance(config, Mapping):
         return None
-    match config.get("config_groups"):
-        case {"group_0": {"weights": {"num_bits": bits, **own}}}:
+    method, groups = str(config.get("quant_method")), config.get("config_groups")
+    match next(iter(groups.values()), None) if isinstance(groups, Mapping) else None:
+        case {"weights": {"num_bits": bits, **own}, **rest}:
+            inputs = rest.get("input_activations")
+            has_rate = isinstance(inputs, Mapping) and inputs.get("num_bits") == bits
             dtype, group = f"{'fp' if own.get('type') == 'float' else 'int'}{bits}", own.get("group_size")
         case _:
             bits = config.get("bits") or (4 if config.get("load_in_4bit") else 8 if config.get("load_in_8bit") else 0)
-            dtype, group = _BY_METHOD.get(str(config.get("quant_method")), f"int{bits}"), config.get("group_size")
+            dtype, group = _BY_METHOD.get(method, f"int{bits}"), config.get("group_size")
+            group, has_rate = 32 if method == "mxfp4" else group, dtype == "fp8"
     lists = [config.get(key) for key in ("modules_to_not_convert", "llm_int8_skip_modules", "ignore")]
-    skipped = tuple(str(name).rpartition("*")[2] for names in lists if isinstance(names, list) for name in names)
-    return Scheme(dtype, group if isinstance(group, int) and group > 0 else None, skipped) if dtype in BITS else None
+    skipped = tuple(_plain_part(str(name)) for names in lists if isinstance(names, list) for name in names)
+    skipped += _TOWERS if method in ("awq", "gptq") else ()
+    group = group if isinstance(group, int) and group > 0 else None
+    scheme = Scheme(dtype, group, skipped, 1 if dtype == "fp4" else 2, dtype if has_rate else None)
+    return scheme if dtype in BITS else None
+
+
+def _plain_part(pattern: str) -> str:
+    """Return the last stretch without wildcards of a pattern such as `re:.*mlp.gate$` or `model.layers.*.self_attn`."""
+    parts = (part.strip(".^$") for part in pattern.removeprefix("re:").replace("\\", "").split("*")[::-1])
+    return next(filter(None, parts), "")
 
 
 def quantise(program: TorchProgram, scheme: Scheme) -> None:
@@ -48,7 +74,7 @@ def quantise(program: TorchProgram, scheme: Scheme) -> None:
     looked_up = {program.weights.get(call.inputs[0]) for call in program.calls if call.kind == "embedding"}
     for value, weight in stored.items():
         name, info = program.weights[weight], program.tensors.get(value)
-        is_kept = name in looked_up or any(part and part in name for part in (*_KEPT_WIDE, *scheme.skipped))
+        is_kept = name in looked_up or not scheme.narrows(name)
         if weight in multiplied and info and len(info.shape) > 1 and not is_kept:
-            scales = info.elements // (scheme.group or program.tensors[weight].shape[-1] or 1)
-            program.tensors[value] = replace(info, dtype=scheme.dtype, scale_bytes=scales * _SCALE_BYTES)
+            scales = scheme.scales_of(program.tensors[weight].shape)
+            program.tensors[value] = replace(info, dtype=scheme.dtype, scale_bytes=scales)
