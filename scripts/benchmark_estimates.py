@@ -15,6 +15,7 @@ from recordings import gen1_kernels, read_folders, vidur_layers
 import streamplan
 from streamplan.costs.calibration import estimates_ns, with_constants
 from streamplan.costs.roofline import estimate, pool_of
+from streamplan.models.values import counted
 
 SMALL_NS = 20_000
 TITLES = {
@@ -22,7 +23,9 @@ TITLES = {
     "cuda-a100": "A100",
     "cuda-v100": "V100",
     "cuda-b200": "B200",
-    "ascend-910b2": "Ascend A2 and A3",
+    "ascend-910b2": "Ascend A2",
+    "ascend-910b4": "Ascend A2",
+    "ascend-910-9362": "Ascend A3",
     "ascend-950dt": "Ascend 950",
     "ascend-910b-gen1": "first-generation 910B",
 }
@@ -60,19 +63,19 @@ def row(title, left_out, samples, estimated, totals="", priced=""):
 
 
 def model_rows(recordings, each):
+    groups = defaultdict(list)
     for chip in STARTS_FROM:
-        tried = held_out(chip, recordings)
-        groups = [[one] for one in tried] if each else [tried]
-        for group in groups:
-            names = {model.name for model, _ in group}
-            row(
-                f"{TITLES[chip]}, " + (min(names) if each else f"{len(names)} model{'s' * (len(names) > 1)}"),
-                "the model",
-                [one for model, _ in group for one in model.samples],
-                [ns for _, estimated in group for ns in estimated],
-                span([total(model.samples, estimated) for model, estimated in group], ".2f"),
-                span([model.priced_share for model, _ in group], ".0%"),
-            )
+        for model, estimated in held_out(chip, recordings):
+            groups[TITLES[model.chip], each and model.name].append((model, estimated))
+    for (title, name), group in groups.items():
+        row(
+            f"{title}, {name or counted(len({model.name for model, _ in group}), 'model')}",
+            "the model",
+            [one for model, _ in group for one in model.samples],
+            [ns for _, estimated in group for ns in estimated],
+            span([total(model.samples, estimated) for model, estimated in group], ".2f"),
+            span([model.priced_share for model, _ in group], ".0%"),
+        )
 
 
 def is_left_out(work, sizes):
@@ -130,7 +133,7 @@ def print_cores(recordings):
             estimate(one.work, plain(one.hardware)).demand[pool_of(one.work, one.hardware)] / real
             for one, _, real, _ in small
         ]
-        print(f"{TITLES[chip]}: plain {shares(before)}, fitted {shares([guess / real for _, guess, real, _ in small])}")
+        print(f"{chip}: plain {shares(before)}, fitted {shares([guess / real for _, guess, real, _ in small])}")
 
 
 def print_plan(path, folders, recordings, work_limit):
@@ -146,8 +149,18 @@ def print_plan(path, folders, recordings, work_limit):
     one_stream = sum(op.duration_ns for op in measured.ops)
     possible = one_stream / streamplan.solve(measured, hardware, **options).result.makespan_ns
     fitted = with_constants(preset, fit_chip(chip, recordings, lambda one: one.name == name))
-    for title, priced in (("plain", plain(preset)), ("fitted without it", fitted)):
-        costs = [op.duration_ns and estimate(works[op.type, op.duration_ns], priced) for op in measured.ops]
+    for title, priced, is_compiled in (
+        ("plain", plain(preset), False),
+        ("fitted without it", fitted, False),
+        ("the same with the compiler's block counts", fitted, True),
+    ):
+        costs = [
+            op.duration_ns
+            and estimate(
+                replace(works[op.type, op.duration_ns], cores=op.demand["aic"] if is_compiled else None), priced
+            )
+            for op in measured.ops
+        ]
         ops = [
             replace(op, duration_ns=cost.duration_ns, demand=cost.demand) if cost else op
             for op, cost in zip(measured.ops, costs, strict=True)
@@ -166,7 +179,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", metavar="FOLDER")
     parser.add_argument("--graph", help="a first-generation step as a graph, with measured durations and blocks")
-    parser.add_argument("--work-limit", type=int, default=200)
+    parser.add_argument("--work-limit", type=int, default=2000)
     parser.add_argument("--models", action="store_true", help="give each model a row")
     arguments = parser.parse_args()
     recordings = read_folders(arguments.folders)

@@ -38,7 +38,7 @@ class Calibration:
     started_from: str
     improved: bool
     priced_share: float
-    """The share of the profiles' time that the fit could use."""
+    """The share of the profiles' time, without collectives, whose kernels can be priced."""
     overall: Change
     by_family: Mapping[str, Change]
     """The family with the most measured time comes first."""

@@ -44,12 +44,13 @@ def calibrate(profiles: FilePath | Sequence[FilePath], hardware: Hardware | File
     overall, by_family = changes(samples, before, after)
     improved = rates != priced.roofline
     origin = f"{counted(len(samples), 'shape')} of {listing([Path(p).absolute().name for p in paths])}"
+    computing = [one for one in kernels if not one.is_collective]
+    computing_ns = max(1, sum(one.duration_ns for one in computing))
     return Calibration(
         hardware=with_measured_rates(priced, rates, origin) if improved else start,
         started_from=start.name,
         improved=improved,
-        priced_share=sum(one.duration_ns for one in kernels if _is_usable(one))
-        / sum(one.duration_ns for one in kernels),
+        priced_share=sum(one.duration_ns for one in computing if one.work) / computing_ns,
         overall=overall,
         by_family=by_family,
     )

@@ -73,7 +73,10 @@ def peak_tflops(work: Work, rates: Roofline) -> float:
 
 
 def terms_of(work: Work, rates: Roofline, pool_size: int, cores: int) -> Terms:
+    """Measure a kernel of that many cores. Under `max_cores_per_op` it has only that share of the rates."""
     shape, is_matrix = shape_of(work), work.kind == "matrix"
+    share = min(1, (rates.max_cores_per_op or pool_size) / pool_size)
+    pool_size = round(share * pool_size)
     if is_matrix:
         results = work.flops / 4 / shape.columns if work.family == "attention" and shape.columns else shape.results
         padding, tiles = _padding(*shape, pool_size), results / 128**2
@@ -82,11 +85,11 @@ def terms_of(work: Work, rates: Roofline, pool_size: int, cores: int) -> Terms:
         padding = math.ceil(shape.rows / pool_size) * pool_size / shape.rows if tiles else 1
     lengths = (shape.columns, shape.depth) if is_matrix else (shape.depth,)
     bits = 128 if work.family == "attention" else BITS.get(work.dtype or "", 16)
-    memory_ns = work.moved_bytes / (rates.memory_gb_s * rates.memory_efficiency)
+    memory_ns = work.moved_bytes / (share * rates.memory_gb_s * rates.memory_efficiency)
     return Terms(
         fixed_ns=rates.matrix_fixed_ns if is_matrix else rates.vector_fixed_ns,
         spread=(min(cores, pool_size) / pool_size) ** 2,
-        compute_ns=work.flops / (peak_tflops(work, rates) * 1000 * rates.compute_efficiency),
+        compute_ns=work.flops / (share * peak_tflops(work, rates) * 1000 * rates.compute_efficiency),
         padding=padding,
         tiles=tiles / pool_size,
         memory_ns=memory_ns,

@@ -79,12 +79,13 @@ def _fitted(work: Work, rates: Roofline, size: int) -> tuple[int, int]:
     own = kernel_time.family_rates(work, rates)
     blocks = work.cores or kernel_time.cores_by_size(work, own.core_elements)
     terms = kernel_time.terms_of(work, rates, size, blocks)
+    size = min(size, rates.max_cores_per_op or size)
     total_ns, fixed_ns = kernel_time.duration_ns(terms, own), terms.fixed_ns * own.fixed
     memory_ns = terms.memory_ns * (1 - terms.saving)
     at_peak_ns = max(terms.compute_ns * rates.compute_efficiency, memory_ns * rates.memory_efficiency)
     busy = size * min(1, at_peak_ns / total_ns) if total_ns else 0
     wanted = work.cores or max(blocks, math.ceil(busy))
-    cores = min(wanted, size, rates.max_cores_per_op or size)
+    cores = min(wanted, size)
     return math.ceil(max(total_ns, fixed_ns + at_peak_ns * size / cores if cores < busy else 0)), cores
 
 

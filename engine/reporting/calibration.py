@@ -22,8 +22,8 @@ def sections(calibration: Calibration) -> list[Section]:
         )
     method = (
         f"The profiles have {counted(change.shapes, 'distinct shape')} that can be priced, with "
-        f"{calibration.priced_share:.0%} of the time. Each of {FOLDS} parts was estimated by a fit to the rest. "
-        "A total is estimated over measured time."
+        f"{calibration.priced_share:.0%} of the time outside collectives. Each of {FOLDS} parts was estimated by "
+        "a fit to the rest. A total is estimated over measured time."
     )
     header = ["family", "shapes", "time", "error before", "error after", "total before", "total after"]
     rows = [_row(name, one, change.measured_ns) for name, one in (("all", change), *calibration.by_family.items())]

@@ -89,6 +89,12 @@ def test_a_kernel_compiled_for_few_cores_gets_only_their_share():
     assert ns(replace(work, cores=2), hardware) == 50 + 5 * 10**6
 
 
+def test_an_op_that_may_take_one_core_has_that_share_of_the_fitted_rate():
+    hardware = chip(replace(RATES, max_cores_per_op=1), matrix=FamilyRates(compute=4))
+    cost = estimate(Work("matrix", 10**9), hardware)
+    assert (cost.duration_ns, cost.demand) == (pytest.approx(50 + 2.5 * 10**6, abs=1), {"aic": 1})
+
+
 def machine(**fields):
     rates = replace(RATES, communication_fixed_ns=7, collectives={"communication": CollectiveRates()})
     return Hardware(**{"link": Link(2, 100), "roofline": rates, **fields})
