@@ -16,7 +16,7 @@ BANDWIDTH_POOL = "hbm"
 MEMORY_BOUND = 0.25
 """An op that takes less of the bandwidth than this is taken to disturb no other."""
 
-FAMILY_RANGES = dict.fromkeys(("fixed", "compute", "memory", "unaligned", "link", "step"), (1e-4, 1e4)) | {
+FAMILY_RANGES = dict.fromkeys(("fixed", "compute", "memory", "room", "unaligned", "link", "step"), (1e-4, 1e4)) | {
     "cached": (0, 1),
     "tiling": (0, 2),
     "sharpness": (0.5, 16),
@@ -100,6 +100,8 @@ class FamilyRates:
     """Times `memory_efficiency`."""
     cached: float = 0.0
     """The share of its bytes that it finds in the cache, if they fit."""
+    room: float = 1.0
+    """The share of the cache that they must fit in."""
     unaligned: float = 1.0
     """How many times as slow it is on rows that are no multiple of 16 bytes."""
     tiling: float = 1.0
@@ -116,7 +118,7 @@ class FamilyRates:
     """It takes one more core for each so many elements of its result."""
 
     def __post_init__(self) -> None:
-        for name in ("fixed", "compute", "memory", "cached", "unaligned", "tiling", "sharpness"):
+        for name in ("fixed", "compute", "memory", "cached", "room", "unaligned", "tiling", "sharpness"):
             _within(getattr(self, name), f"a family's {name}", *FAMILY_RANGES[name])
         for name in ("spread_ns", "depth_ns", "tile_ns"):
             count(getattr(self, name), f"a family's {name}", most=MAX_DURATION_NS)

@@ -66,7 +66,8 @@ def model_rows(recordings, each):
     groups = defaultdict(list)
     for chip in STARTS_FROM:
         for model, estimated in held_out(chip, recordings):
-            groups[TITLES[model.chip], each and model.name].append((model, estimated))
+            if model.fit == chip:
+                groups[TITLES[model.chip], each and model.name].append((model, estimated))
     for (title, name), group in groups.items():
         row(
             f"{title}, {name or counted(len({model.name for model, _ in group}), 'model')}",

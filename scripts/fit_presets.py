@@ -24,13 +24,23 @@ STARTS_FROM = {
     "cuda-a100": "cuda-h100",
     "cuda-v100": "cuda-a100",
     "cuda-b200": "cuda-h100",
+    "ascend-910-9362": None,
     "ascend-910b2": None,
-    "ascend-950dt": "ascend-910b2",
+    "ascend-950dt": "ascend-910-9362",
     "ascend-910b-gen1": None,
 }
 LEAST_MODELS = 3
 """Fewer say too little of a chip's error."""
 _fits = {}
+
+
+def feeds(recording, chip):
+    """Whether a recording goes into a fit. A2 and A3 have the same cores, and pool theirs.
+
+    The 910B2's GEMM table stays with that chip. Its weights are still in the cache, as a model's are not.
+    """
+    is_pooled = {recording.fit, chip} == {"ascend-910b2", "ascend-910-9362"} and recording.kind != "GEMM"
+    return recording.fit == chip or is_pooled
 
 
 def fit_chip(chip, recordings, without=lambda recording: False):
@@ -39,7 +49,7 @@ def fit_chip(chip, recordings, without=lambda recording: False):
     if STARTS_FROM[chip]:
         relative = fit_chip(STARTS_FROM[chip], recordings, without)
         start = replace(start, families=relative.families, collectives=relative.collectives)
-    samples = [one for own in recordings if own.fit == chip and not without(own) for one in own.samples]
+    samples = [one for own in recordings if feeds(own, chip) and not without(own) for one in own.samples]
     key = start, tuple((one.work, one.measured_ns) for one in samples)
     if key not in _fits:
         _fits[key] = fit(samples, start)
@@ -48,7 +58,7 @@ def fit_chip(chip, recordings, without=lambda recording: False):
 
 def held_out(chip, recordings):
     """Estimate each of the chip's models with constants that were fitted without it."""
-    models = [one for one in recordings if one.fit == chip and one.kind == "model"]
+    models = [one for one in recordings if feeds(one, chip) and one.kind == "model"]
     fits = {
         name: fit_chip(chip, recordings, lambda one, name=name: one.name == name) for name in {m.name for m in models}
     }
@@ -57,7 +67,7 @@ def held_out(chip, recordings):
 
 def core_pairs(chip, recordings):
     """Yield each sample that has a block count, its cores when its model is left out, its real ones, and its pool's."""
-    for model in (one for one in recordings if one.fit == chip and one.kind == "model"):
+    for model in (one for one in recordings if feeds(one, chip) and one.kind == "model"):
         fitted = fit_chip(chip, recordings, lambda one, model=model: one.name == model.name)
         hardware = with_constants(streamplan.load_hardware(model.chip), fitted)
         for one in (one for one in model.samples if one.blocks):
@@ -79,7 +89,7 @@ def describe(recordings, sends):
 
 
 def entry(chip, recordings, entries):
-    own = [one for one in recordings if one.fit == chip]
+    own = [one for one in recordings if feeds(one, chip)]
     tried = held_out(chip, recordings)
     if not tried:
         sys.exit(f"the folders have no model that ran on {chip}; give all the recordings")

@@ -68,8 +68,8 @@ def ascend(name: str) -> Hardware:
     )
     figures["roofline.vector_tflops"] = _vector_tflops(chip)
     figures["roofline.cache_gb_s"] = assumed(round(chip.aic * chip.mhz * 0.128), "128 bytes a cycle for each AI core")
-    relative = "ascend-950dt" if name.startswith("ascend-950") else "ascend-910b2" if chip.aiv else "ascend-910b-gen1"
-    figures |= fitted_figures(name, relative)
+    relative = "ascend-910-9362" if chip.aiv else "ascend-910b-gen1"
+    figures |= fitted_figures(name, "ascend-950dt" if name.startswith("ascend-950") else relative)
     cores = f"{chip.aic} AIC and {chip.aiv} AIV" if chip.aiv else f"{chip.aic} AI cores"
     return hardware_from_figures(name, f"Ascend {chip.title}: {cores} at {chip.mhz} MHz", figures)
 

@@ -9,8 +9,9 @@ from streamplan.catalog.sheet import Figure, assumed, measured_by_others
 
 CONSTANTS = Path(__file__).with_name("fitted.json")
 FIT_OF = {
-    **{name: name for name in ("cuda-h100", "cuda-a100", "cuda-v100", "cuda-b200", "ascend-950dt", "ascend-910b-gen1")},
-    **dict.fromkeys(("ascend-910b2", "ascend-910b4", "ascend-910-9362"), "ascend-910b2"),
+    **{f"cuda-{name}": f"cuda-{name}" for name in ("h100", "a100", "v100", "b200")},
+    **{f"ascend-{name}": f"ascend-{name}" for name in ("910-9362", "910b2", "950dt", "910b-gen1")},
+    "ascend-910b4": "ascend-910-9362",
 }
 """The chips that were recorded, and the fit that their recordings go into."""
 BORROWED_ERROR = 1.5

@@ -24,6 +24,7 @@ KERNEL_CONSTANTS = (
     Constant("compute", 1e-3, 1e3, shared=0.7, own=0.8),
     Constant("memory", 1e-3, 1e3, shared=0.7, own=0.6),
     Constant("cached", 0.01, 1, shared=0.4, own=0.8),
+    Constant("room", 0.1, 1.5, shared=0.2, own=0.6),
     Constant("unaligned", 1, 20, shared=0.1, own=0.8),
     Constant("tiling", 0.05, 1.2, shared=0.3, own=0.5),
     Constant("sharpness", 1, 6, shared=0.2, own=0.3),

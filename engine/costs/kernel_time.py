@@ -34,6 +34,8 @@ class Terms(NamedTuple):
     """For each core."""
     memory_ns: float
     saving: float
+    fill: float
+    """Its bytes over the cache's."""
     depth: float
     unaligned: float
     """1 if its rows are no multiple of 16 bytes, and else 0."""
@@ -48,13 +50,18 @@ def family_rates(work: Work, rates: Roofline) -> FamilyRates:
     return rates.families.get(row_of(work)) or rates.families.get(work.kind) or FamilyRates()
 
 
+def fitting(terms: Terms, room: float) -> float:
+    """Return how far the kernel's tensors fit in that share of the cache, from 1 down to 0."""
+    return 1 / (1 + (terms.fill / room) ** 4)
+
+
 def duration_ns(terms: Terms, rates: FamilyRates) -> float:
     """Add the fixed cost to a smooth maximum of three limits: arithmetic, memory traffic, and the longest sum.
 
     It uses only operators, so the fit can pass arrays for all the numbers.
     """
     compute = terms.compute_ns * terms.padding**rates.tiling / rates.compute + terms.tiles * rates.tile_ns
-    memory = terms.memory_ns / rates.memory * (1 - terms.saving * rates.cached)
+    memory = terms.memory_ns / rates.memory * (1 - terms.saving * rates.cached * fitting(terms, rates.room))
     serial = terms.depth * rates.depth_ns
     order = rates.sharpness
     body: float = (compute**order + memory**order + serial**order) ** (1 / order)
@@ -94,6 +101,7 @@ def terms_of(work: Work, rates: Roofline, pool_size: int, cores: int) -> Terms:
         tiles=tiles / pool_size,
         memory_ns=memory_ns,
         saving=_cache_saving(work, rates),
+        fill=min(1e6, work.moved_bytes / (rates.cache_bytes or 1)),
         depth=math.sqrt(shape.depth / _DEPTH) * (work.dims[0] if work.family == "recurrent" and work.dims else 1),
         unaligned=any(length > 1 and length * bits % 128 for length in lengths),
     )
@@ -103,8 +111,7 @@ def _cache_saving(work: Work, rates: Roofline) -> float:
     """Return the share of the memory's time that the cache could save. A flat tensor is a parameter, and is cold."""
     if not (rates.cache_bytes and rates.cache_gb_s) or (work.kind == "vector" and work.dims[:1] == (1,)):
         return 0
-    fits = 1 / (1 + min(1e6, work.moved_bytes / rates.cache_bytes) ** 4)
-    return fits * max(0, 1 - rates.memory_gb_s / rates.cache_gb_s)
+    return max(0, 1 - rates.memory_gb_s / rates.cache_gb_s)
 
 
 class Shape(NamedTuple):

@@ -81,7 +81,7 @@ def _fitted(work: Work, rates: Roofline, size: int) -> tuple[int, int]:
     terms = kernel_time.terms_of(work, rates, size, blocks)
     size = min(size, rates.max_cores_per_op or size)
     total_ns, fixed_ns = kernel_time.duration_ns(terms, own), terms.fixed_ns * own.fixed
-    memory_ns = terms.memory_ns * (1 - terms.saving)
+    memory_ns = terms.memory_ns * (1 - terms.saving * kernel_time.fitting(terms, own.room))
     at_peak_ns = max(terms.compute_ns * rates.compute_efficiency, memory_ns * rates.memory_efficiency)
     busy = size * min(1, at_peak_ns / total_ns) if total_ns else 0
     wanted = work.cores or max(blocks, math.ceil(busy))

@@ -64,6 +64,7 @@ class FamilyJson(TypedDict, total=False):
     compute: Rate
     memory: Rate
     cached: float
+    room: Rate
     unaligned: Rate
     tiling: float
     sharpness: Rate

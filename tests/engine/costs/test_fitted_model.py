@@ -157,7 +157,7 @@ def test_any_family_of_any_sizes_has_a_price_that_fits_each_preset(name, family,
 
 
 def test_borrowed_constants_are_assumed_and_less_sure():
-    own, borrowed = preset("ascend-910b2"), preset("ascend-310p")
+    own, borrowed = preset("ascend-910-9362"), preset("ascend-310p")
     assert own.roofline.families == borrowed.roofline.families
     assert [one.sources["roofline.families"].kind for one in (own, borrowed)] == ["measured by others", "assumed"]
     assert borrowed.roofline.error.kernel > own.roofline.error.kernel
