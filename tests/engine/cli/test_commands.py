@@ -81,7 +81,9 @@ def test_convert_keeps_the_graph_and_records_the_hardware(cli, demo):
 
 def test_hardware_lists_presets_and_marks_each_figure(cli):
     assert all(name in cli("hardware").stdout for name in streamplan.preset_names())
-    rows = cli("hardware", "ascend-910b").stdout.splitlines()[3:]
+    figures, families, _ = cli("hardware", "ascend-910b").stdout.split("\n\n")
+    assert "core_elements" in families and "matmul" in families
+    rows = figures.splitlines()[3:]
     assert all(any(kind in row for kind in ("published", "measured by others", "assumed")) for row in rows)
     assert rows[0].split()[:3] == ["resources.aic", "24", "published"]
     cli("hardware", "cpu", "-o", "mine.json")
