@@ -14,6 +14,7 @@ from .api.drawn import drawn as drawn
 from .api.explain import explain as explain
 from .api.export import Export as Export
 from .api.export import export as export
+from .api.formulate import formulate as formulate
 from .api.inspect import inspect as inspect
 from .api.rebalance import rebalance as rebalance
 from .api.replay import replay as replay
@@ -30,6 +31,7 @@ from .driver.comparison import Comparison as Comparison
 from .driver.comparison import MethodRow as MethodRow
 from .driver.errors import Interrupted as Interrupted
 from .driver.errors import NoPlanError as NoPlanError
+from .driver.formulation import Formulation as Formulation
 from .driver.methods import register_method as register_method
 from .driver.rebalancing.rebalance import Move as Move
 from .driver.rebalancing.rebalance import Rebalancing as Rebalancing

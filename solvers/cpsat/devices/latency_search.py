@@ -29,14 +29,14 @@ def shorten_makespan(problem: MappingProblem, start: Mapping, budget: Budget) ->
     if incumbent.found is None:
         incumbent.offer(Mapping(start.order, start.device))  # Sends that follow the order cannot deadlock.
     bound_ns = MappingBounds(problem).within(len(problem.devices), 1)
-    for detail, share in _stages(incumbent.traffic):
+    for detail, share in link_details(incumbent.traffic):
         if incumbent.best.value_ns > max(bound_ns, budget.target_ns):
             with suppress(TooLargeError):
                 bound_ns = max(bound_ns, _solve(incumbent, detail, bound_ns, budget, share))
     return MappingProposal(incumbent.best.mapping, bound_ns)
 
 
-def _stages(traffic: Traffic) -> list[tuple[LinkDetail, float]]:
+def link_details(traffic: Traffic) -> list[tuple[LinkDetail, float]]:
     """List the models to solve, each with its share of what is then left of the budget."""
     pairs = len(traffic.payloads)
     intervals = pairs * sum(link.exclusive for row in traffic.problem.links for link in row if link)
@@ -60,7 +60,7 @@ def _solve(incumbent: MappingIncumbent, detail: LinkDetail, bound_ns: int, budge
         complete_hint(v.model, budget)
 
     def offer(solution: Solution) -> None:
-        for mapping in _read_mappings(v, solution):
+        for mapping in read_mappings(v, solution):
             budget.spend((problem.size + len(traffic.payloads)) / 100)
             incumbent.offer(mapping)
         if incumbent.best.value_ns <= budget.target_ns:
@@ -71,7 +71,7 @@ def _solve(incumbent: MappingIncumbent, detail: LinkDetail, bound_ns: int, budge
     return best_ns if result.infeasible else min(result.bound * v.unit_ns, best_ns)
 
 
-def _read_mappings(v: LatencyVariables, solution: Solution) -> Iterator[Mapping]:
+def read_mappings(v: LatencyVariables, solution: Solution) -> Iterator[Mapping]:
     """Yield a solution's devices and order with its transfers or, if it has none, with each likely set of them."""
     times = [(solution.value(v.start[op]), solution.value(v.end[op])) for op in v.ops]
     order, device = sorted(v.ops, key=times.__getitem__), v.assignment.read(solution)

@@ -27,12 +27,15 @@ class ThroughputModel:
         budget: Budget,
         bound_ns: int,
         max_steps: int,
+        horizon_ns: int = 0,
     ) -> None:
         """The model holds all mappings among the `choices` that are no worse than `place`. None is the whole problem.
 
-        The period is rounded up to at most `max_steps` steps, which stops gains of a nanosecond at a time.
+        The period is rounded up to at most `max_steps` steps, which stops gains of a nanosecond at a time. With
+        `horizon_ns`, it also holds the worse mappings up to that period.
         """
         self.rule, self.place, self._bound_ns, self._max_steps = rule, place, bound_ns, max_steps
+        self._horizon_ns = horizon_ns
         self._present_ns = rule.loads_ns(place)
         self.assignment = Assignment(rule.problem, budget, choices)
         self.model, self.on_device = self.assignment.model, self.assignment.on_device
@@ -133,7 +136,7 @@ class ThroughputModel:
         loads = {key: terms for key, terms in self.load_ns.items() if any(not isinstance(c, bool) for _, c in terms)}
         self._fixed_ns = max((load for key, load in self._present_ns.items() if key not in loads), default=0)
         self.unit_ns = unit_ns = math.gcd(*(weight for terms in loads.values() for weight, _ in terms)) or 1
-        self._peak = peak = max((self._present_ns[key] for key in loads), default=0) // unit_ns
+        self._peak = peak = max([self._horizon_ns, *(self._present_ns[key] for key in loads)]) // unit_ns
         if peak >= MAX_OBJECTIVE:
             raise TooLargeError
         self._step = peak // self._max_steps + 1

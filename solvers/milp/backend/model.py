@@ -50,7 +50,7 @@ class _Problem(pulp.LpProblem):  # type: ignore[misc]
 
     def variables(self) -> list[Term]:
         columns: list[Term] = super().variables()
-        columns.sort(key=lambda variable: self.column_of[variable.name])
+        columns.sort(key=lambda variable: self.column_of.get(variable.name, len(self.column_of)))  # Users add some.
         return columns
 
 

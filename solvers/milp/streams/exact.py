@@ -139,10 +139,14 @@ def forbid_idling(v: StreamVariables) -> None:
 
 
 def exclude_solution(v: StreamVariables, values: Values) -> None:
-    """A no-good cut on the streams, the modes and the order, which are all that a plan consists of."""
+    """A no-good cut: some decision differs."""
+    v.model.add(total(1 - binary if value(binary, values) > 0.5 else binary for binary in decisions_of(v)) >= 1)
+
+
+def decisions_of(v: StreamVariables) -> list[Term]:
+    """List the binaries of the streams, the modes and the order, which are all that a plan consists of."""
     binaries = [binary for row in (*v.on_stream, *v.in_mode) for binary in row.values()]
-    binaries += v.ordered.values() if v.problem.order == "free" else ()
-    v.model.add(total(1 - binary if value(binary, values) > 0.5 else binary for binary in binaries) >= 1)
+    return [*binaries, *(v.ordered.values() if v.problem.order == "free" else ())]
 
 
 def _is_before(v: StreamVariables, first: int, second: int) -> Term:
