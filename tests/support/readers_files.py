@@ -84,6 +84,16 @@ def _device_profile(path):
     ascend_files.write_profile(path, [ascend_files.task(*one, step=step) for step in (1, 2) for one in times.items()])
 
 
+def _profile_with_shapes(path):
+    header = ["Name", "Type", "Accelerator Core", "Start Time(us)", "Duration(us)", "Block Dim"]
+    header += [f"{side} {title}" for side in ("Input", "Output") for title in ("Shapes", "Data Types")]
+    rows = [
+        [f"k{at}", "Gelu", "AI_VECTOR_CORE", 100 * at, 20 + 8 * at, 40, *[f'"{512 * at},1024"', "FLOAT16"] * 2]
+        for at in range(1, 9)
+    ]
+    path.write_text(ascend_files.table([header, *rows]))
+
+
 def _graph(path):
     streamplan.save(streamplan.Graph([streamplan.Op(name, 10_000, weight_bytes=1024) for name in "abcd"]), path)
 
@@ -125,6 +135,7 @@ FILES = {
     "ge_proto_00002_Build.txt": _text(ascend_files.ge_proto(main=_ge_nodes(side_stream=1))),
     "model.om.json": _text(ascend_files.atc_json(_ge_nodes())),
     "PROF_DIR/op_summary_1.csv": _device_profile,
+    "kernel_details.csv": _profile_with_shapes,
     "build-and-bench.sh": _benchmark(50),
     "bench-without-pass.sh": _benchmark(75),
     "bandwidth.csv": _text("GB/s,NPU0,NPU1\nNPU0,,25\nNPU1,24,\n"),
