@@ -5,6 +5,7 @@ stream and by a plan, and checks the outputs. On a CPU, streams are threads and 
 """
 
 import argparse
+import gc
 import statistics
 import sys
 import time
@@ -46,6 +47,19 @@ def launch_ns(device: torch.device) -> float:
     return statistics.median(samples)
 
 
+def graph_launch_ns(device: torch.device) -> int:
+    """Time the launch of a graph of one tiny kernel, and the wait for it. Each measured run includes that much."""
+    module, cell, samples = torch_device.backend(device), torch.zeros(1, device=device), []
+    with module.device(device):
+        graph = torch_device.graph_of(device, lambda: cell.add_(1))
+        for _ in range(LAUNCHES):
+            began = time.perf_counter_ns()
+            graph.replay()
+            module.synchronize(device)
+            samples.append(time.perf_counter_ns() - began)
+    return round(statistics.median(samples))
+
+
 def opened(example: Example, device: torch.device) -> Model:
     module, inputs = example
     return open_model(module.eval().to(device), inputs=tuple(one.to(device) for one in inputs), device=str(device))
@@ -53,7 +67,11 @@ def opened(example: Example, device: torch.device) -> Model:
 
 def benchmark(model: Model, streams: int, work_limit: int, repeats: int) -> tuple[streamplan.Hardware, list[Row]]:
     """Return the measured hardware, and a row for one stream and one for the plan."""
-    graph = measure_costs(model, cores=usable_cores(), repeats=min(repeats, 30))
+    gc.freeze()  # Some releases of PyTorch collect all garbage before each capture, and each op takes two.
+    try:
+        graph = measure_costs(model, cores=usable_cores(), repeats=min(repeats, 30))
+    finally:
+        gc.unfreeze()
     assert graph.hardware is not None
     hardware = replace(graph.hardware, captured=True)
     single, best = (
@@ -63,7 +81,9 @@ def benchmark(model: Model, streams: int, work_limit: int, repeats: int) -> tupl
     expected, mismatches = ExpectedOutputs(model), dict[str, str]()
 
     def observe(name: str, outputs: Tensors) -> None:
-        if mismatch := expected.compare(outputs).mismatch:
+        if expected.skipped:
+            mismatches[name] = "not checked: two plain runs differ"
+        elif mismatch := expected.compare(outputs).mismatch:
             mismatches[name] = mismatch
 
     ways = {SEQUENTIAL: model.baselines(1)[SEQUENTIAL], "plan": planned(model, best)}
@@ -108,12 +128,15 @@ def main(words: list[str] | None = None) -> int:
     if device.type == "cpu" and not given.device:
         parser.error("this machine has no GPU or NPU; to try the script on threads, add --device cpu")
     print(f"A launch from Python takes {launch_ns(device) / 1000:.1f} us on {device}; a captured graph has none.")
+    if device.type != "cpu":
+        launch_us = graph_launch_ns(device) / 1000
+        print(f"Launching a whole graph and waiting for it takes {launch_us:.1f} us, which predictions leave out.")
     failed = False
     for name in given.models:
         torch.manual_seed(0)
         try:
             hardware, rows = benchmark(opened(MODELS[name](), device), given.streams, given.work_limit, given.repeats)
-        except streamplan.StreamplanError as error:
+        except (streamplan.StreamplanError, RuntimeError) as error:
             print(f"\n{name} failed: {error}")
             failed = True
             continue

@@ -51,9 +51,10 @@ def _replay_ns(device: torch.device, work: Callable[[], object], replays: int = 
 
 
 def measured_hardware(device: torch.device) -> Hardware:
-    """Time a chain of tiny kernels on one stream, alternating between two, and with forks and joins.
+    """Time a chain of tiny kernels on one stream, and one that forks to another stream and joins at each pair.
 
-    A captured wait has no cost apart from its event's, so all of that is put down as latency.
+    Without a kernel beside it, a chain that changes streams would be the same CUDA graph as the plain one, since such a
+    graph keeps only dependencies. A captured wait has no cost apart from its event's, so all is put down as latency.
     """
     module, hardware = torch_device.backend(device), chip(device)
     side, cells = module.Stream(device=device), [torch.zeros(1, device=device) for _ in range(2)]
@@ -62,40 +63,42 @@ def measured_hardware(device: torch.device) -> Hardware:
         for _ in range(2 * HOPS):
             cells[0].add_(1)
 
-    def hop(beside: bool) -> None:
+    def forked() -> None:
         origin = module.current_stream(device)
         for _ in range(HOPS):
             side.wait_stream(origin)
             with module.stream(side):
                 cells[1].add_(1)
-            if beside:
-                cells[0].add_(1)
+            cells[0].add_(1)
             origin.wait_stream(side)
             cells[0].add_(1)
 
     try:
-        line_ns, turns_ns, forks_ns = (
-            _replay_ns(device, work) for work in (in_line, partial(hop, False), partial(hop, True))
-        )
+        line_ns, forks_ns = _replay_ns(device, in_line), _replay_ns(device, forked)
     except RuntimeError as error:
         raise RunError(f"events could not be timed on {device} ({cause(error)})") from error
     sources = {
-        "event_latency_us": Source("measured", "a captured chain of kernels that changes stream at each"),
+        "event_latency_us": Source("measured", "a captured chain of forks and joins, against one stream"),
         "event_wait_us": Source("assumed", "in a captured graph it is part of the latency"),
-        "stream_overhead_us": Source("measured", "a captured fork and join, beyond their two events"),
+        "stream_overhead_us": Source("assumed", "a stream's fork and join are taken to add one more event"),
     }
+    event_ns = max(0, round((forks_ns - line_ns) / (2 * HOPS)))
     return replace(
         hardware,
-        event_latency_ns=max(0, round((turns_ns - line_ns) / (2 * HOPS))),
+        event_latency_ns=event_ns,
         event_wait_ns=0,
-        stream_overhead_ns=max(0, round((forks_ns - turns_ns) / HOPS)),
+        stream_overhead_ns=event_ns,
         sources={**hardware.sources, **sources},
     )
 
 
 def profile(runnable: RunnableProgram, graph: Graph, device: torch.device, repeats: int) -> Graph:
-    """Time each op by capturing it several times in a row, on its real inputs. Demands stay as estimated."""
+    """Time each op by capturing it several times in a row, on its real inputs. Demands stay as estimated.
+
+    Each repeat includes a gap between kernels, which is taken out, since the hardware charges it.
+    """
     durations_ns: dict[str, int] = {}
+    gap_ns = graph.hardware.kernel_gap_ns if graph.hardware else 0
     has_work = {op.name for op in graph.ops if not op.work or op.work.kind != "none"}
 
     class TimingInterpreter(fx.Interpreter):
@@ -104,9 +107,10 @@ def profile(runnable: RunnableProgram, graph: Graph, device: torch.device, repea
             if op and op in has_work and runnable.calls[op] is node:
                 given = pytree.tree_map_only(torch.Tensor, torch.clone, self.fetch_args_kwargs_from_env(node))
                 try:
-                    durations_ns[op] = _each_ns(device, partial(kernel_of(node), *given[0], **given[1]), repeats)
+                    each_ns = _each_ns(device, partial(kernel_of(node), *given[0], **given[1]), repeats)
                 except RuntimeError as error:
                     raise RunError(f"op {quote(op)} failed ({cause(error)})") from error
+                durations_ns[op] = max(1, each_ns - gap_ns) if 2 * each_ns > gap_ns else 0  # else it ran no kernel
             return kernel_of(node, super().run_node)(node)
 
     interpreter = TimingInterpreter(runnable.flat)

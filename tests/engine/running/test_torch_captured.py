@@ -1,6 +1,9 @@
 """The accelerator's path, on a stand-in whose clock charges 2 us for a kernel and 3 us for an event."""
 
+from itertools import pairwise
+
 import pytest
+import recording_streams
 import torch
 from recording_streams import Timed
 from torch_models import Branches, scattered, seeded
@@ -64,12 +67,25 @@ def test_the_costs_of_events_are_read_off_the_device(cuda):
     with cuda.recording():
         hardware = model.device_hardware()
     # Ten kernels in a chain have nine events between them.
-    assert (hardware.name, hardware.event_latency_ns, hardware.stream_overhead_ns) == ("cuda-h100", 2700, 0)
+    assert (hardware.name, hardware.event_latency_ns, hardware.stream_overhead_ns) == ("cuda-h100", 2700, 2700)
 
 
-def test_an_ops_duration_leaves_out_the_launch_of_the_graph(cuda):
+def test_events_are_timed_where_a_graph_keeps_no_streams(cuda, monkeypatch):
+    def longest_us(kernels):
+        """As in a CUDA graph, only a branch costs: a plain chain is the same on any streams."""
+        is_chain = all(second.follows(first) for first, second in pairwise(kernels))
+        return 2 * len(kernels) if is_chain else with_events(kernels)
+
+    with_events = recording_streams.longest_us
+    monkeypatch.setattr(recording_streams, "longest_us", longest_us)
+    model = on_device(*seeded(Branches))
+    with cuda.recording():
+        assert model.device_hardware().event_latency_ns == 2700
+
+
+def test_an_ops_duration_leaves_out_the_launch_of_the_graph_and_the_gap(cuda):
     model = on_device(Counting(), {"x": torch.ones(3), "b": torch.ones(3), "a": torch.ones(3)})
     cuda.name = "Some other GPU"
     with cuda.recording(), pytest.warns(StreamplanWarning, match='"Some other GPU" has no preset'):
         graph = model.profile(1)
-    assert [op.duration_ns for op in graph.ops] == [2000] * 4
+    assert [op.duration_ns + graph.hardware.kernel_gap_ns for op in graph.ops] == [2000] * 4
