@@ -51,6 +51,8 @@ class ReplayedStep:
     guessed_waits: int
     unrecorded_ns: int
     """The pauses within captured graphs, where the trace most likely lacks kernels."""
+    longer_waits_ns: int
+    """How much longer the host waited for the device than in the simulation, most likely for unrecorded work."""
     difference_ns: Mapping[str, int]
     """Measured minus simulated, by the cause of each slip along the simulation's critical path."""
     slips: Sequence[Slip]
@@ -65,9 +67,13 @@ class ReplayedStep:
 
     @property
     def host_bound(self) -> bool:
-        """Whether the host holds the step up. Where no launch is recorded, the device's pauses have to tell."""
+        """Whether the host holds the step up. Where no launch is recorded, the device's pauses have to tell.
+
+        Work that the trace lacks can hide the host: from before the recording, or in what the host waited for.
+        """
         if self.launches:
-            return self.simulated_ns > HOST_BOUND * self.device_only_ns
+            added_ns = min(self.simulated_ns, self.measured_ns) - self.device_only_ns
+            return added_ns > (HOST_BOUND - 1) * (self.device_only_ns + self.longer_waits_ns)
         return self.measured_ns > HOST_BOUND * max(self.device_only_ns, self.measured_ns - self.paused_ns)
 
 
@@ -112,6 +118,7 @@ def replay_step(rank: str, step: RebuiltStep) -> ReplayedStep:
         device_only_ns=replay(captured).makespan_ns,
         guessed_waits=step.guessed_waits,
         unrecorded_ns=_unrecorded_ns(tasks),
+        longer_waits_ns=step.longer_waits_ns,
         difference_ns={cause: ns for cause, ns in difference.items() if ns},
         slips=sorted((slip for slip in slips if slip.later_ns), key=lambda slip: -abs(slip.later_ns))[:MAX_SLIPS],
         graph=step.graph,

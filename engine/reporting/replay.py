@@ -44,6 +44,7 @@ def _step_to_json(step: ReplayedStep) -> dict[str, Any]:
         "launches": step.launches,
         "guessed_waits": step.guessed_waits,
         "unrecorded_us": to_us(step.unrecorded_ns),
+        "longer_waits_us": to_us(step.longer_waits_ns),
         "difference_us": {cause: ns / 1000 for cause, ns in step.difference_ns.items()},
     }
 
@@ -104,8 +105,15 @@ def _findings(step: ReplayedStep) -> Iterator[str]:
             f"{show_us(step.device_only_ns)} (simulated), a gain of {gain}. "
             "Capture it before you plan its streams."
         )
+    elif step.error > NOTABLE > step.device_only_ns / max(1, step.measured_ns) - 1:
+        yield (
+            "The device is the limit, and the host was further ahead than the trace shows. The device may have been "
+            "busy with work from before the recording; compare the time without the host, or record more steps."
+        )
     else:
         yield f"The device is the limit: capturing would gain {gain} (simulated)."
+    if step.longer_waits_ns > NOTABLE * step.measured_ns:
+        yield f"The host waited {show_us(step.longer_waits_ns)} longer for the device than the recorded tasks explain."
     if 0 < step.launches < step.tasks:
         yield f"The trace lacks the launch of {counted(step.tasks - step.launches, 'task')}."
     if step.guessed_waits:

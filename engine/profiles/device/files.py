@@ -104,6 +104,11 @@ def _read_file(file: Path, tasks: Tasks, ranks: _Ranks, progress: ReadProgress) 
         if is_trace(stream.head):
             trace = read_trace(stream, file, tick=lambda: progress(0.9 * stream.share_read))
             add_trace(trace, tasks, ranks.of_trace(file, trace))
+        elif re.match(r'\s*(\{\s*["}]|\[\s*\])', stream.head):
+            raise InputError(
+                f"{file}: this JSON has no traceEvents, so it is no profile; give the profiler's trace, "
+                "such as the file of export_chrome_trace or trace_view.json"
+            )
         elif not any(read(stream, file, tasks, ranks.of_file(file), progress) for read in (nsight.read, table.read)):
             raise InputError(
                 f"{file}: it is not a profile, or no row names its Name and Duration(us) columns; "

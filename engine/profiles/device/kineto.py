@@ -43,6 +43,7 @@ _NO_ARGS: Args = MappingProxyType({})
 _MOVES = {"gpu_memcpy": COPY, "memcpy": COPY, "gpu_memset": FILL, "memset": FILL}
 _OTHER_DEVICES = {"mtia_ccp_events": "MTIA", "hpu_op": "HPU"}
 _NO_WORK = {"python_function", "trace", "overhead", "session", "api", "cuda_profiler_range", "cuda_event"}
+_WHOLE = re.compile(r"([0-9]{1,20})(\.0*)?")
 _STEP = re.compile(r"ProfilerStep#([0-9]+)|model_run")
 
 
@@ -368,8 +369,11 @@ def _sync_record(event: _Event) -> SyncRecord:
 
 
 def _number(value: object) -> int | None:
-    """Return an id or a count. Kineto writes -1 for one that it does not know."""
-    return value if isinstance(value, int) and value >= 0 else None
+    """Return an id or a count, which another tool may have saved as `"7"` or `7.0`. Kineto writes -1 for none."""
+    if isinstance(value, int):
+        return value if value >= 0 else None
+    digits = None if value is None else _WHOLE.fullmatch(str(value))
+    return int(digits[1]) if digits else None
 
 
 def _span_us(start: Any, duration: Any) -> tuple[Decimal, Decimal]:

@@ -30,7 +30,7 @@ def with_syncs(trace: Trace, launched: Sequence[Command]) -> list[Command]:
 
     for command in launched:
         if command.call and _is_blocking_copy(command, command.call) and is_alone(command.call):
-            command.issued_ns, command.resumed_ns = command.called_ns + CALL_NS, command.call.end_ns
+            command.issued_ns, command.resumed_ns = command.called_ns + _own_ns(command), command.call.end_ns
     syncs = []
     for call in trace.runtime_calls.values():
         at = bisect_left(times_ns, call.start_ns)
@@ -43,6 +43,13 @@ def with_syncs(trace: Trace, launched: Sequence[Command]) -> list[Command]:
             sync.awaits = {other: False for other in awaited if other.stream != stream}
             syncs.append(sync)
     return sorted([*syncs, *launched], key=lambda command: command.called_ns)
+
+
+def _own_ns(copy: Command) -> int:
+    """Return the host's own time in a blocking copy. A short call waited for nothing but the copy itself."""
+    assert copy.call is not None and copy.task is not None
+    rest_ns = copy.call.duration_ns - copy.task.duration_ns
+    return max(0, rest_ns) if rest_ns <= MAX_UNBLOCKED_NS else CALL_NS
 
 
 def _is_blocking_copy(command: Command, call: HostCall) -> bool:

@@ -41,6 +41,8 @@ class RebuiltStep:
     """How many of the waits between streams were guessed from the timing."""
     launches: int
     """How many of the tasks have a recorded launch."""
+    longer_waits_ns: int
+    """How much longer the host waited for the device within the step than it does in the simulation."""
 
 
 def as_recorded(hardware: Hardware) -> Hardware:
@@ -120,7 +122,14 @@ class _Run:
         plan = replace(plan, hardware=self.hardware, request=Request(capacity="queue"), graph_digest=graph.digest)
         tasks = [commands[at].task if at in own else None for at in ops]
         launches = sum(commands[at].call is not None for at in working)
-        return RebuiltStep(name, graph, plan, tasks, guessed, launches)
+        longer_ns = sum(map(self._longer_wait_ns, range(working[0] + 1, working[-1] + 1)))
+        return RebuiltStep(name, graph, plan, tasks, guessed, launches, max(0, longer_ns))
+
+    def _longer_wait_ns(self, at: int) -> int:
+        command = self.commands[at]
+        if command.resumed_ns is None:
+            return 0
+        return command.resumed_ns - command.issued_ns - (self.finish_ns[at] - self.issued_ns[at])
 
     def _left_over(self, rows: Sequence[int], begin_ns: int) -> dict[int, Op]:
         """Make an op for each stretch of other steps' work that this step waits for, and that outlasts its start."""

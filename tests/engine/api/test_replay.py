@@ -158,6 +158,38 @@ def test_a_pause_within_a_captured_graph_is_named_and_not_simulated(trace, tmp_p
     assert "lack some of their kernels" in run("replay", tmp_path / "trace.json").stdout
 
 
+def test_a_short_blocking_copy_is_the_hosts_own_time(trace, figures):
+    for at in range(3):
+        trace.kernel(100 * at, 100 * at + 28, 2, took=30, name="Memcpy DtoH (Device -> Pageable)", **COPY)
+    assert figures() == [(202, 202, 10)]
+
+
+def test_a_host_that_waits_for_unrecorded_work_is_not_the_limit(trace, tmp_path):
+    trace.kernel(0, 5, 10)
+    trace.call("cudaDeviceSynchronize", 10, 9000)
+    trace.kernel(9050, 9055, 10)
+    [step] = streamplan.replay(trace.write(tmp_path / "trace.json"), CHIP).steps
+    assert (step.simulated_ns, step.longer_waits_ns, step.host_bound) == (72_000, 8_988_000, False)
+    assert "longer for the device" in run("replay", tmp_path / "trace.json").stdout
+
+
+def test_a_host_that_was_ahead_before_the_recording_is_not_the_limit(trace, tmp_path):
+    trace.kernel(0, 5000, 10)
+    trace.kernel(500, 5012, 1000)
+    [step] = streamplan.replay(trace.write(tmp_path / "trace.json"), CHIP).steps
+    assert (step.simulated_ns, step.device_only_ns, step.host_bound) == (1_500_000, 1_012_000, False)
+    assert "further ahead" in run("replay", tmp_path / "trace.json").stdout
+
+
+@pytest.mark.parametrize("spelt", [str, float])
+def test_correlations_that_another_tool_rewrote_still_name_the_launches(trace, figures, spelt):
+    two_steps(trace)
+    before = figures()
+    for args in (event["args"] for event in trace.events if event["args"]):
+        args["correlation"] = spelt(args["correlation"])
+    assert figures() == before
+
+
 def test_a_table_has_no_host(tmp_path):
     rows = [f"1,op{at},Add,AI_VECTOR_CORE,{start},10,1" for at, start in enumerate([100.5, 112.5, 400.5])]
     path = tmp_path / "kernel_details.csv"
@@ -196,6 +228,8 @@ def test_bad_input_gets_one_line_and_loses_nothing(trace, tmp_path):
     trace.span("cpu_op", "aten::add", 0, 5)
     path = trace.write(tmp_path / "trace.json")
     assert "no kernel of a GPU" in run("replay", path).stderr
+    (tmp_path / "graph.json").write_text(json.dumps({"ops": [{"name": "a", "duration_us": 1}]}, indent=1))
+    assert "no traceEvents" in run("replay", tmp_path / "graph.json").stderr
     two_steps(trace)
     kept = trace.write(path).read_bytes()
     for words, clue in ((["--row", 3], "the last is 2"), (["-o", path], "trace.json")):
