@@ -87,6 +87,12 @@ _NAMES = {
         random randomnormal randomnormallike randomuniform randomuniformlike randperm uniform
     """,
 }
+# Readers count these from their attributes. Where only an op's type is known, the first that it contains counts.
+_PARTS = {"attention": "attention", "groupedm": "experts", "matmul": "matmul", "gemm": "matmul", "einsum": "matmul"}
+_PARTS |= {"convert": "cast", "conv": "conv", "lstm": "recurrent", "gru": "recurrent", "rnn": "recurrent"}
+_UNCOUNTED = dict.fromkeys(("linear", "dense", "fullyconnected", "mm", "addmm", "bmm", "baddbmm"), "matmul")
+_UNCOUNTED |= dict.fromkeys(("identity", "reshape", "view", "flatten", "squeeze", "unsqueeze", "t"), "view")
+_UNCOUNTED |= dict.fromkeys(("shape", "size"), "shape")
 _FAMILY = {name: family for family, names in _NAMES.items() for name in names.split()}
 # Where an op's FLOPs for each element are not its family's. The first match counts.
 _FLOPS_EACH = (("batchnorm", 2), ("bninfer", 2), ("gelu", 8), ("silu", 5), ("swi", 5))
@@ -114,3 +120,20 @@ def row_named(name: str) -> Row:
     family = _FAMILY[word]
     each = next((flops for part, flops in _FLOPS_EACH if part in word), FAMILIES[family].flops_each)
     return Row(family, each * (2 if is_backward else 1), is_backward)
+
+
+@lru_cache(maxsize=4096)
+def word_of(op_type: str) -> str:
+    """Reduce a type such as `aten.add_.Tensor`, `aten::add` or `AddV2` to its word, `add`."""
+    scopes = op_type.lower().rpartition("::")[2].split(".")
+    word = scopes[1] if scopes[0] in ("aten", "prims") and scopes[1:] else scopes[-1]
+    return re.sub(r"[^a-z0-9]|v[0-9]$", "", word)
+
+
+@lru_cache(maxsize=4096)
+def family_named(op_type: str) -> str:
+    """Return the family of an op of which only the type is known."""
+    word = word_of(op_type)
+    if (family := _UNCOUNTED.get(word) or row_named(word).family) != UNKNOWN:
+        return family
+    return next((family for part, family in _PARTS.items() if part in word), UNKNOWN)

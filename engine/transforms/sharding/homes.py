@@ -17,8 +17,8 @@ def homes(graph: Graph, layout: ShardLayout, hardware: Hardware, device_ids: Seq
             group = graph.ops[at].group
             units.setdefault(at if group is None else (group,), []).append(at)
     roles = list(zip(graph.ops, layout.role, strict=True))
-    copied = resident_bytes(op for op, role in roles if role is Role.COPIED)
-    split = resident_bytes(op for op, role in roles if role not in (Role.WHOLE, Role.COPIED))
+    copied = resident_bytes(op for op, role in roles if role in (Role.COPIED, Role.TERMS))
+    split = resident_bytes(op for op, role in roles if role not in (Role.WHOLE, Role.COPIED, Role.TERMS))
     spread = copied + math.ceil(split / len(device_ids))
     room = [math.inf if (size := hardware.memory_on(device)) is None else size - spread for device in device_ids]
 

@@ -1,8 +1,9 @@
-"""Classifies ops for sharding by their type and work. Ops carry no shapes, so this is all that is known."""
+"""Classifies ops for sharding by their family in the table of ops. An op with no family is looked up by its type."""
 
-import re
 from enum import Enum, auto
 
+from streamplan.costs.ops.families import FAMILIES, Split, split_of
+from streamplan.costs.ops.names import family_named, word_of
 from streamplan.models.op import Op
 
 
@@ -10,13 +11,14 @@ class ShardingKind(Enum):
     LINEAR = auto()
     """An activation times a weight matrix."""
     PRODUCT = auto()
-    """A product of activations, or a whole attention kernel: its heads are independent."""
-    PROJECTING_ATTENTION = auto()
-    """An attention kernel with its own input projections."""
+    """A product of activations: its heads are independent."""
+    ATTENTION = auto()
+    EXPERTS = auto()
     LOOKUP = auto()
     LOCAL = auto()
     """Each slice of its result needs only that slice of its inputs."""
-    SOFTMAX = auto()
+    ROW_WISE = auto()
+    """Each row of its result needs a whole row of its input."""
     SHAPE = auto()
     """It reads no values, so any slice of its input will do."""
     SINGLE = auto()
@@ -24,33 +26,62 @@ class ShardingKind(Enum):
     OTHER = auto()
 
 
-_MATRIX = re.compile(r"matmul|gemm|einsum|^(linear|dense|fullyconnected|(add|b|badd|baddb)?mm)$")
-_LOCAL = re.compile(
-    r"gelu|relu|silu|swish|swiglu|sigmoid|rotary|dropout|^(rope|add|biasadd|sum|sub|mul|muls|adds|div|realdiv|neg|pow"
-    r"|sqrt|exp|erf|tanh|elu|mish|softplus|clip|where|maskedfill|cast|identity|clone|contiguous|reshape|view|flatten"
-    r"|squeeze|unsqueeze|expand|transpose|permute|split|slice|concat|cat)$"
-)
-_SINGLE = re.compile(r"conv(?!ert)|lstm|gru|rnn|rand|multinomial|bernoulli")
+MOVES = frozenset({"view", "cast", "copy", "transpose"})
+"""The families that only rearrange or convert values."""
+_KINDS = {
+    Split.HEADS: ShardingKind.ATTENTION,
+    Split.EXPERTS: ShardingKind.EXPERTS,
+    Split.ELEMENTS: ShardingKind.LOCAL,
+    Split.ROWS: ShardingKind.ROW_WISE,
+    Split.NO_VALUES: ShardingKind.SHAPE,
+    Split.BATCH: ShardingKind.SINGLE,
+    Split.ONCE: ShardingKind.SINGLE,
+}
+# These pick or update positions, which is the same for each head, or work within rows, which may be one head each.
+_FINER = dict.fromkeys(("slice", "scatter", "cache_update"), ShardingKind.LOCAL)
+_FINER |= dict.fromkeys(("norm", "reduce"), ShardingKind.ROW_WISE)
 
 
-def kind_of(op: Op, inputs: int) -> ShardingKind:
-    """Classify an op that reads `inputs` payloads."""
-    name = re.sub(r"[^a-z0-9]", "", (op.type or "").casefold().rpartition("::")[2])
-    name = re.sub(r"v[0-9]$", "", name)
-    work = op.work.kind if op.work else None
-    has_weights = bool(op.weight_bytes or op.weights)
-    if op.collective or work == "communication" or _SINGLE.search(name):
+def family_of(op: Op) -> str:
+    if op.work and op.work.family in FAMILIES:
+        return op.work.family
+    family = family_named(op.type or "")
+    if op.work and op.work.kind == "matrix" and FAMILIES[family].kind != "matrix":
+        return "fused_matmul" if op.type else "matmul"
+    return family
+
+
+def dims_of(op: Op) -> tuple[int, ...]:
+    """Return the sizes that the op's family names, or none if they are not all known."""
+    dims = op.work.dims if op.work else ()
+    return dims if all(dims) and len(dims) == len(FAMILIES[family_of(op)].dims) else ()
+
+
+def kind_of(op: Op, inputs: int, has_weights: bool) -> ShardingKind:
+    """Classify an op that reads `inputs` activations."""
+    family = family_of(op)
+    split = (op.work and split_of(op.work)) or FAMILIES[family].split
+    if op.collective or split is Split.ONCE:
         return ShardingKind.SINGLE
-    if "attention" in name:
-        return ShardingKind.PROJECTING_ATTENTION if has_weights and inputs < 3 else ShardingKind.PRODUCT
-    if _MATRIX.search(name) or (work == "matrix" and not name):
-        return ShardingKind.LINEAR if has_weights or (inputs < 2 and not op.state_bytes) else ShardingKind.PRODUCT
-    if work == "matrix":
-        return ShardingKind.SINGLE
-    if name in ("gather", "embedding") and has_weights:
-        return ShardingKind.LOOKUP
-    if name in ("shape", "size"):
+    if op.work and op.work.kind == "none" and op.work.family is None and split is Split.WHOLE:
         return ShardingKind.SHAPE
-    if "softmax" in name:
-        return ShardingKind.SOFTMAX
-    return ShardingKind.LOCAL if _LOCAL.search(name) else ShardingKind.OTHER
+    if split is Split.PRODUCT:
+        return ShardingKind.LINEAR if has_weights or (inputs < 2 and not op.state_bytes) else ShardingKind.PRODUCT
+    if split is Split.TABLE:
+        return ShardingKind.LOOKUP if has_weights else ShardingKind.LOCAL
+    return _FINER.get(family) or _KINDS.get(split, ShardingKind.OTHER)
+
+
+def is_latent(op: Op) -> bool:
+    """Whether it is an attention whose heads all read one compressed cache."""
+    return "latent" in word_of(op.type or "")
+
+
+def adds(op: Op) -> bool:
+    return word_of(op.type or "") == "add"
+
+
+def is_linear(op: Op) -> bool:
+    """Whether applying the op to each term of a sum gives the terms of its result, if its other inputs are whole."""
+    is_move = family_of(op) in MOVES | {"gather", "scatter"}
+    return is_move or word_of(op.type or "") in ("mul", "sum", "reducesum", "maskedfill", "combine")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import streamplan
-from streamplan.costs.roofline import price
+from streamplan.costs.roofline import price, sending_ns
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.checker import check_plan
@@ -14,7 +14,7 @@ from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware, Link
 from streamplan.models.op import Op, resident_bytes
 from streamplan.models.request import Request
-from streamplan.transforms.sharding.build import shard
+from streamplan.transforms.sharding.build import UnsplittableError, shard
 
 LINKED = Hardware(link=Link(1, 1000))
 
@@ -27,7 +27,7 @@ def chain(*types, size=8000):
 def verdict_of(derived, hardware, device_ids):
     problem = MappingProblem.of(derived.graph, hardware, Request(), device_ids)
     device = [device_ids.index(derived.device_of[op.name]) for op in problem.ops]
-    return check_plan(derived.graph, hardware, Mapping(range(problem.size), device).to_plan(problem))
+    return check_plan(derived.graph, hardware, Mapping(range(problem.size), device).to_plan(problem), with_usage=True)
 
 
 def exchanges(derived, op_type):
@@ -35,7 +35,7 @@ def exchanges(derived, op_type):
 
 
 @pytest.mark.parametrize("model", ["llama-7b", "llama-7b-decode", "gpt2"])
-@pytest.mark.parametrize("count", [3, 8])
+@pytest.mark.parametrize("count", [2, 4])
 def test_transformers_are_split_as_megatron_splits_them(model, count):
     """One all-reduce after the embedding and after each block, one gather of the logits, and nothing lost."""
     graph, ids = streamplan.load_graph(f"zoo:{model}", dims={"layers": 2}), tuple(range(count))
@@ -88,12 +88,46 @@ def test_a_scaled_duration_is_called_estimated_and_is_not_priced_again():
     assert (first.duration_ns, first.timing, first.work, first.origin) == (33_334, "estimated", None, "op0")
 
 
-def test_what_cannot_be_split_or_priced_is_left_alone():
-    assert shard(chain("Conv", "Relu"), LINKED, (0, 1)) is None
-    assert shard(chain("MatMul", "Relu", size=0), LINKED, (0, 1)) is None
-    assert shard(chain("MatMul", "Relu"), LINKED, (0,)) is None
-    assert shard(chain("MatMul", "Relu"), replace(LINKED, links={(1, 0): Link()}), (0, 1)) is None
-    assert shard(chain("MatMul", "Relu"), Hardware(link=Link(1, 50_000)), (0, 1)) is None
+@pytest.mark.parametrize(
+    ("graph", "hardware", "ids", "reason"),
+    [
+        (chain("Conv", "Relu"), LINKED, (0, 1), "no matrix product"),
+        (chain("MatMul", "Relu", size=0), LINKED, (0, 1), "give the edges their bytes"),
+        (chain("MatMul", "Relu"), LINKED, (0,), "only one device"),
+        (chain("MatMul", "Relu"), replace(LINKED, links={(1, 0): Link()}), (0, 1), "device 1 has no link to device 0"),
+        (Graph([Op("a", 9, type="Gemm", group="g")]), LINKED, (0, 1), "pinned or grouped"),
+    ],
+)
+def test_what_cannot_be_split_is_refused_with_the_reason(graph, hardware, ids, reason):
+    with pytest.raises(UnsplittableError, match=reason):
+        shard(graph, hardware, ids)
+
+
+@pytest.mark.parametrize("kind", ["aten.linear.default", "aten::addmm", "MatMulV2", "Gemm", "FullyConnected"])
+def test_an_op_with_only_a_type_is_split_under_any_spelling(kind):
+    graph = chain(kind, "aten.silu.default", kind, "LayerNorm")
+    assert exchanges(shard(graph, LINKED, (0, 1)), "AllReduce") == {"op2"}
+
+
+def test_only_as_many_devices_as_the_heads_divide_over_are_used():
+    graph = streamplan.load_graph("zoo:gpt2", dims={"layers": 1})
+    assert set(shard(graph, graph.hardware, tuple(range(8))).device_of.values()) == set(range(6))
+
+
+@pytest.mark.parametrize("count", [2, 4, 8, 16])
+@pytest.mark.parametrize("size", [2**13, 2**20, 2**26])
+def test_an_all_reduce_takes_its_fitted_time_and_no_device_outruns_its_port(count, size):
+    hardware, ids = streamplan.load_hardware("cuda-h100"), tuple(range(count))
+    graph = chain("MatMul", "MatMul", "LayerNorm", "MatMul", size=size)
+    derived = shard(replace(graph, ops=[replace(op, duration_ns=0) for op in graph.ops]), hardware, ids)
+    verdict = verdict_of(derived, hardware, ids)
+    ended_ns = max(
+        ns for op, ns in zip(derived.graph.ops, verdict.timeline.finish_ns, strict=False) if op.origin == "op1"
+    )
+    fitted_ns = sending_ns(Work("communication", moved_bytes=size, family="all_reduce", ranks=count), hardware)
+    # Each device launches a send to each other, which among 16 can take longer than the fitted time.
+    assert 0.95 * fitted_ns <= ended_ns <= (1.25 if count == 16 else 1.1) * fitted_ns
+    assert size <= max(use.sent_bytes for use in verdict.usage) <= 450 * verdict.makespan_ns
 
 
 def test_whole_ops_go_where_there_is_room():
@@ -122,7 +156,9 @@ def test_any_graph_gives_a_valid_plan_that_keeps_pins_groups_and_dependencies():
             if rng.random() < 0.2
         ]
         graph = Graph(rng.sample(ops, len(ops)), edges)
-        if (derived := shard(graph, LINKED, ids)) is None:
+        try:
+            derived = shard(graph, LINKED, ids)
+        except UnsplittableError:
             continue
         seen.update(op.type for op in derived.graph.ops)
         assert verdict_of(derived, LINKED, ids)

@@ -12,7 +12,7 @@ from streamplan.heuristics.mapping.bounds import MappingBounds
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.heuristics.mapping.spine import Spine
-from streamplan.models.errors import MethodUnavailableError
+from streamplan.models.errors import warn
 from streamplan.models.graph import Graph
 from streamplan.transforms.derived import Derived
 
@@ -97,14 +97,19 @@ class Sites:
         return Site(derived.graph, problem, count, Mapping(range(problem.size), device))
 
     def _split(self, count: int, device_ids: tuple[int, ...]) -> list[Site]:
-        from streamplan.transforms.sharding.build import shard
+        from streamplan.transforms.sharding.build import UnsplittableError, shard
 
-        if (sharded := shard(self.board.graph, self.board.hardware, device_ids)) is None:
-            if self.board.request.method == TENSOR_PARALLEL:
-                raise MethodUnavailableError(
-                    "tensor-parallel needs a large MatMul or attention op, and a link between every two devices"
-                )
+        request = self.board.request
+        try:
+            sharded = shard(self.board.graph, self.board.hardware, device_ids)
+        except UnsplittableError as error:
+            if len(self._bounds) == 1 and count == request.devices[-1]:
+                if request.method == TENSOR_PARALLEL:
+                    raise
+                warn(str(error))
             return []
+        if (used := len(set(sharded.device_of.values()))) < len(device_ids) and count == request.devices[-1]:
+            warn(f"the attention heads do not divide over {len(device_ids)} devices, so tensors are split over {used}")
         site = self.derive(sharded, count, device_ids)
         self._bounds.append(MappingBounds(site.problem.on(self.whole.device_ids)))
         return [site]
