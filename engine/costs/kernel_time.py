@@ -64,8 +64,9 @@ def duration_ns(terms: Terms, rates: FamilyRates) -> float:
     memory = terms.memory_ns / rates.memory * (1 - terms.saving * rates.cached * fitting(terms, rates.room))
     serial = terms.depth * rates.depth_ns
     order = rates.sharpness
-    body: float = (compute**order + memory**order + serial**order) ** (1 / order)
-    return terms.fixed_ns * rates.fixed + terms.spread * rates.spread_ns + body * rates.unaligned**terms.unaligned
+    body = (compute**order + memory**order + serial**order) ** (1 / order)
+    slowed: float = body * rates.unaligned**terms.unaligned
+    return terms.fixed_ns * rates.fixed + terms.spread * rates.spread_ns + slowed
 
 
 def peak_tflops(work: Work, rates: Roofline) -> float:

@@ -56,7 +56,8 @@ def fit_constants(
 
     def errors(logs: Array) -> Array:
         rates = SimpleNamespace(**dict(zip(names, np.exp(logs)[seen.family].T, strict=True)))
-        return np.log(np.maximum(formula(seen.terms, rates), 1) / seen.measured_ns)
+        ratios: Array = np.maximum(formula(seen.terms, rates), 1) / seen.measured_ns
+        return np.log(ratios)
 
     def loss(logs: Array) -> float:
         moved = (logs - origin).ravel()

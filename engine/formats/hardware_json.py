@@ -195,12 +195,12 @@ def build_hardware(checked: HardwareJson, name: str = "hardware") -> Hardware:
 
 
 def _build_roofline(checked: RooflineJson) -> Roofline:
-    fields = in_ns(checked) | {
+    tables: dict[str, Any] = {
         "families": {name: FamilyRates(**in_ns(one)) for name, one in checked.get("families", {}).items()},
         "collectives": {name: CollectiveRates(**in_ns(one)) for name, one in checked.get("collectives", {}).items()},
         "error": EstimateError(**error) if (error := checked.get("error")) else None,
     }
-    return Roofline(**fields)
+    return Roofline(**in_ns(checked) | tables)
 
 
 def roofline_to_json(rates: Roofline) -> dict[str, Any]:
