@@ -12,7 +12,7 @@ from streamplan.exporters.target_support import require_known_edges, require_obe
 from streamplan.formats.json_text import dump_json
 from streamplan.formats.plan_json import plan_to_json
 from streamplan.heuristics.structure.direct_events import with_direct_events
-from streamplan.loading.input_files import input_files
+from streamplan.loading.input_files import config_in, input_files
 from streamplan.loading.recall import as_plan, load_planned
 from streamplan.loading.sources import FilePath
 from streamplan.models.checker import Verdict
@@ -84,7 +84,7 @@ def export_plan(
     if max_changes is not None:
         max_changes = count(max_changes, "--max-changes", 1, MAX_CHANGES)
     source = graph if source is None and not isinstance(graph, Graph) else source
-    model = Path(source) if source is not None and os.path.isfile(source) else None
+    model = Path(source) if source is not None and os.path.isfile(source := config_in(source)) else None
     loaded, hardware = load_planned(plan.graph or graph, plan, hardware)
     plan, verdict = _checked_for(target, loaded, hardware, plan)
     if verdict.queued_ns and plan.request and plan.request.capacity != "queue":

@@ -103,6 +103,10 @@ class WholeSource(ABC):
     @abstractmethod
     def build(self, dims: Mapping[str, int]) -> Graph: ...
 
+    def as_profiled(self) -> "WholeSource":
+        """Return the source whose ops a profile is joined to."""
+        return self
+
     def graph(self, dims: Mapping[str, int], kernels: Mapping[int, Kernel] | None) -> Graph:
         return self.build(dims)
 

@@ -10,7 +10,7 @@ from streamplan.formats.content import read_bytes, read_head
 from streamplan.models.errors import InputError
 from streamplan.models.plan import Plan
 from streamplan.profiles.device.files import profile_files
-from streamplan.profiles.execution.finding import execution_traces, traces_beside
+from streamplan.profiles.execution.finding import execution_traces, is_recording, traces_beside
 
 
 def input_files(*arguments: object, hardware: object = None) -> Iterator[Path]:
@@ -30,8 +30,15 @@ def input_files(*arguments: object, hardware: object = None) -> Iterator[Path]:
         yield from input_files(hardware)
 
 
+def config_in(source: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """Return the `config.json` of a model's folder. Any other source, such as a folder of traces, stands for itself."""
+    config = Path(source, "config.json")
+    return config if os.path.isfile(config) and not is_recording(Path(source)) else source
+
+
 def _behind(path: Path) -> Iterator[Path]:
     if path.is_dir():
+        yield from filter(Path.is_file, [path / "config.json"])
         yield from execution_traces(path)
         yield from profile_files(path)
     elif path.is_file():  # A pipe can be read only once.

@@ -18,6 +18,7 @@ from streamplan.formats.pipeline_json import kind_of
 from streamplan.formats.text import head_text
 from streamplan.importers.registry import import_source
 from streamplan.importers.source import AttributeSource, GivenSource, GraphSource, ReadOptions, WholeSource
+from streamplan.loading.input_files import config_in
 from streamplan.loading.measured import chip_preset, is_runtime_profile, with_device_profiles, with_runtime_profile
 from streamplan.loading.pipelines import PipelineSource
 from streamplan.loading.traced import traced_graph
@@ -72,6 +73,7 @@ def load_graph(
     asked = Compilation(precision=precision, fusions=fusions)
     chosen = None if hardware is None else load_hardware(hardware)
     profiles = [os.fspath(one) for one in ([profile] if isinstance(profile, str | os.PathLike) else profile or ())]
+    source = source if isinstance(source, Graph) else config_in(source)
     where = f"the graph {quote(source.name)}" if isinstance(source, Graph) else os.fspath(source)
     with within_memory(where):
         if isinstance(source, str) and is_zoo(source):
@@ -85,7 +87,7 @@ def load_graph(
         else:
             read = GivenSource(source) if isinstance(source, Graph) else _read(source, where, chosen)
             if isinstance(read, WholeSource):
-                chosen = chosen or chip_preset(read.chip)
+                chosen, read = chosen or chip_preset(read.chip), read.as_profiled() if profiles else read
             if isinstance(read, AttributeSource):
                 read = replace(read, options=ReadOptions(duration_from, chosen.resources if chosen else (), preset))
             else:

@@ -4,20 +4,22 @@ import inspect
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import torch
 import transformers
 
 from streamplan.costs.ops.tensors import BITS, Tensor
 from streamplan.costs.ops.vectors import scatter
-from streamplan.importers.pytorch.kernels import Modules, Role, edges_of, kernels_of, ops_of
+from streamplan.importers.pytorch.kernels import Modules, Role, edges_of, kernels_of, ops_of, with_packed_products
 from streamplan.importers.pytorch.library import cause
 from streamplan.importers.pytorch.quantised import Scheme
 from streamplan.importers.pytorch.recorder import Recorder, tensors_in
-from streamplan.importers.pytorch.served import WINDOWS, ServedKernels, window_of
+from streamplan.importers.pytorch.served import WINDOWS, ServedKernels, recurrent_state, window_of
 from streamplan.importers.pytorch.steps import NotServedError, Step
 from streamplan.models.costs import Work
 from streamplan.models.errors import quote, warn
@@ -60,9 +62,11 @@ class Decoder:
 
     def _stand_in(self, module: Any) -> None:
         kind = type(module).__name__
-        if isinstance(module, transformers.PreTrainedModel) and module._supports_attention_backend:
+        if isinstance(module, transformers.PreTrainedModel) and module._can_set_attn_implementation():
             module.config._attn_implementation_internal = _ATTENTION
-        if "Attention" in kind or hasattr(module, "is_causal"):
+        if recurrent_state(module):
+            module.forward = partial(self.served.recurrence, module)
+        elif "Attention" in kind or hasattr(module, "is_causal"):
             module.served_attention = partial(self.served.attention, module, self.config)
         elif "Rotary" in kind:
             module.forward = partial(self._from_table, module.forward)
@@ -89,7 +93,7 @@ class Decoder:
     def _own_attention(self, query: Any, key: Any, value: Any, *_: object, **__: object) -> torch.Tensor:
         """Stand in where a model calls PyTorch's attention itself. It may have copied its KV heads by then."""
         module = self.by_path[self.recorder.scopes[-1]]
-        heads = getattr(module, "num_kv_heads", None) or getattr(module, "num_key_value_heads", None)
+        heads = getattr(module, "num_kv_heads", None) or query.shape[1] // getattr(module, "num_key_value_groups", 1)
         if getattr(module, "new_decoder_architecture", False):
             heads = self.config.num_kv_heads
         return self.served.attention(module, self.config, query, key[:, :heads], value[:, :heads]).transpose(1, 2)
@@ -110,7 +114,7 @@ class Decoder:
         """Build a step of `sequence` new tokens. With a `past` it holds a cache, and scores only the last token."""
         self.served.past = past
         try:
-            with warnings.catch_warnings(action="ignore"), self.recorder.recording():
+            with warnings.catch_warnings(action="ignore"), self.recorder.recording(), _as_traced():
                 doubt = self._see_image(batch) if not past else None
                 tokens = torch.empty(batch, sequence, dtype=torch.long, device="meta")
                 given = {self.recorder.use(tokens).source}
@@ -118,7 +122,8 @@ class Decoder:
                 results = {self.recorder.use(one).source for one in tensors_in(result[0])}
         except Exception as error:  # noqa: BLE001 (the model's code may raise anything)
             raise NotServedError(f"its step cannot be followed without weights ({cause(error)})") from None
-        kernels = [self._at_rate(step) for step in kernels_of(self.recorder.steps, results, self.modules)]
+        kernels = kernels_of(self.recorder.steps, results, self.modules)
+        kernels = [self._at_rate(step) for step in (kernels if past is None else with_packed_products(kernels))]
         if not any(self._is_cached(step) for step in kernels):
             raise NotServedError(f"{quote(self.name)} has no causal attention of a kind that is known here")
         if doubt:
@@ -133,7 +138,8 @@ class Decoder:
         return Graph((*idle, *ops), tuple(edges), name=self.name, meta=self._notes(readers), model_format="PyTorch")
 
     def _is_cached(self, step: Step) -> bool:
-        return step.work.family == "attention" and getattr(self.by_path[step.scope], "is_causal", False) is True
+        is_causal = getattr(self.by_path.get(step.scope), "is_causal", False) is True
+        return step.type == "linear_attention" or (step.work.family == "attention" and is_causal)
 
     def _last_only(self, past: int | None) -> dict[str, int]:
         takes_it = "logits_to_keep" in inspect.signature(self.model.forward).parameters
@@ -145,10 +151,11 @@ class Decoder:
         if (vision := getattr(self.model.config, "vision_config", None)) is None:
             return None
         try:
-            with self.recorder.muted():
-                inputs = _image_inputs(vision, batch, self.model.dtype)
             owner = self.model if hasattr(self.model, "get_image_features") else self.model.base_model
-            self._image = tensors_in(owner.get_image_features(**inputs).pooler_output)
+            with self.recorder.muted():
+                inputs = _image_inputs(self.model.config, vision, batch, self.model.dtype)
+            seen = owner.get_image_features(**inputs)
+            self._image = tensors_in([seen.pooler_output, seen.get("deepstack_features")])
         except Exception:  # noqa: BLE001 (the model's code may raise anything)
             self.recorder.scopes[1:] = []
             return "its vision tower cannot run without a real image, so its weights count but its time does not"
@@ -194,11 +201,17 @@ class Decoder:
         return {"modules": {"tensors": stored, "no_split": no_split, "input_readers": readers}}
 
 
+def _as_traced() -> AbstractContextManager[object]:
+    """Make transformers skip the checks that read a tensor's values, as it does under torch.export."""
+    return mock.patch.object(torch.compiler, "is_compiling", lambda: True)
+
+
 def _check_layers(model: Any, config: Any) -> None:
-    """Refuse layers that keep another state than keys and values."""
-    known = ("full_attention", *WINDOWS)
+    """Refuse layers whose state is of a kind that has no stand-in."""
+    is_recurrent = any(map(recurrent_state, model.modules()))
+    known = ["full_attention", "moe", "mlp", *WINDOWS, *["linear_attention"] * is_recurrent]
     other = next((kind for kind in getattr(config, "layer_types", None) or () if kind not in known), None)
-    if other or getattr(model, "_is_stateful", False) or getattr(config, "index_topk", None):
+    if other or (getattr(model, "_is_stateful", False) and not is_recurrent) or getattr(config, "index_topk", None):
         kind = f"{quote(other)} layers" if other else "recurrent or sparse layers"
         raise NotServedError(f"the state of its {kind} is not modelled")
 
@@ -221,7 +234,7 @@ def _narrowed(model: torch.nn.Module, scheme: Scheme) -> Iterator[tuple[str, Ten
             yield name, Tensor(shape, scheme.dtype, weight.numel() + scheme.scales_of(shape) * 8 // BITS[scheme.dtype])
 
 
-def _image_inputs(vision: Any, batch: int, dtype: torch.dtype) -> dict[str, torch.Tensor]:
+def _image_inputs(config: Any, vision: Any, batch: int, dtype: torch.dtype) -> dict[str, torch.Tensor]:
     if frames := getattr(vision, "temporal_patch_size", None):  # It takes a list of patches, and their grid.
         side = _IMAGE_SIDE // vision.patch_size
         shape: tuple[int, ...] = batch * side * side, 3 * frames * vision.patch_size**2
@@ -229,4 +242,10 @@ def _image_inputs(vision: Any, batch: int, dtype: torch.dtype) -> dict[str, torc
     else:
         side = getattr(vision, "image_size", _IMAGE_SIDE)
         shape, grid = (batch, getattr(vision, "num_channels", 3), side, side), {}
+        is_tiled = hasattr(config, "image_grid_pinpoints")
+        if is_tiled or vision.model_type == "pixtral":
+            grid = {"image_sizes": torch.tensor([[side, side]] * batch)}
+        if is_tiled:  # The whole image, and the tiles of the smallest grid.
+            tiles = min(height * width for height, width in config.image_grid_pinpoints) // side**2
+            shape = batch, 1 + tiles, *shape[1:]
     return {"pixel_values": torch.empty(shape, dtype=dtype, device="meta"), **grid}

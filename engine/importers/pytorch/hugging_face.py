@@ -1,14 +1,17 @@
 """Reads a Hugging Face `config.json`. The model is built on the meta device, so it needs no memory or weights."""
 
 import copy
+import os
 import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from streamplan.formats.content import read_bytes
 from streamplan.formats.json_text import parse_json
 from streamplan.importers.pytorch.library import cause, require
 from streamplan.importers.pytorch.ops import ProgramSource
@@ -38,7 +41,16 @@ def read(data: bytes, where: str) -> "ConfigSource":
     document = parse_json(data, where)
     if not isinstance(document, dict) or not isinstance(document.get("model_type"), str):
         raise InputError('it has no "model_type" at its top; give the model\'s own config.json')
-    return ConfigSource(_plain(document), document.get("quantization_config"))
+    return ConfigSource(_plain(document), _quantisation(document, Path(where).parent / "hf_quant_config.json"))
+
+
+def _quantisation(document: dict[str, Any], beside: Path) -> object:
+    """Find the quantisation in the config, in its text model's, or in the file that ModelOpt saves beside it."""
+    for part in (document, document.get("text_config")):
+        if isinstance(part, dict) and (stated := part.get("quantization_config")):
+            return stated
+    saved = parse_json(read_bytes(beside), str(beside)) if os.path.isfile(beside) else None
+    return saved.get("quantization") if isinstance(saved, dict) else None
 
 
 def _plain(document: dict[str, Any], depth: int = 0) -> dict[str, Any]:
@@ -59,10 +71,13 @@ def _plain(document: dict[str, Any], depth: int = 0) -> dict[str, Any]:
 class ConfigSource(WholeSource):
     """Builds a decoder as a serving runtime runs it, and any other model as torch.export traces it."""
 
-    def __init__(self, document: dict[str, Any], quantisation: object = None) -> None:
+    def __init__(self, document: dict[str, Any], quantisation: object = None, *, is_eager: bool = False) -> None:
         self.document, self.name, self.quantisation = document, document["model_type"], quantisation
-        self.is_eager = False
+        self.is_eager = is_eager
         """Whether even a decoder keeps each ATen call as an op, to match a profile of transformers' own code."""
+
+    def as_profiled(self) -> "ConfigSource":
+        return ConfigSource(self.document, self.quantisation, is_eager=True)
 
     def build(self, dims: Mapping[str, int]) -> Graph:
         sizes = _sizes(dims)
@@ -108,12 +123,22 @@ class ConfigSource(WholeSource):
     def _config(self) -> Any:
         require("torch")
         transformers = require("transformers")
-        if self.name not in transformers.CONFIG_MAPPING:
+        known = transformers.CONFIG_MAPPING
+        kind = known[self.name] if self.name in known else getattr(self._stated_class, "config_class", None)
+        if kind is None:
             raise InputError(f"transformers has no model type {quote(self.name)}; load it yourself, and use from_torch")
         with _building():
-            config = transformers.CONFIG_MAPPING[self.name].from_dict(copy.deepcopy(self.document))
+            config = kind.from_dict(copy.deepcopy(self.document) | {"model_type": kind.model_type})
             config.use_cache = config.get_text_config().use_cache = False
         return config
+
+    @cached_property
+    def _stated_class(self) -> Any:
+        """The class that `architectures` names, if transformers ships it."""
+        transformers = require("transformers")
+        with _building():
+            own = getattr(transformers, str((self.document.get("architectures") or [""])[0]), None)
+        return own if isinstance(own, type) and issubclass(own, transformers.PreTrainedModel) else None
 
     @cached_property
     def _head_class(self) -> Any:
@@ -130,9 +155,8 @@ class ConfigSource(WholeSource):
         import torch
 
         with _building(), torch.device("meta"):
-            own = getattr(transformers, str((config.architectures or [""])[0]), None)
-            if not (isinstance(own, type) and issubclass(own, transformers.PreTrainedModel)):
-                own = self._head_class or partial(transformers.AutoModel.from_config, trust_remote_code=False)
+            bare = partial(transformers.AutoModel.from_config, trust_remote_code=False)
+            own = self._stated_class or self._head_class or bare
             stated = (config.dtype or config.get_text_config().dtype) if self._head_class else None
             dtype = stated if stated in (torch.bfloat16, torch.float32) else torch.float16
             model: torch.nn.Module = own(config).to(dtype).eval()

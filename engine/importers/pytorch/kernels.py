@@ -5,12 +5,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from streamplan.costs.ops.products import product
+from streamplan.costs.ops.tensors import Tensor
 from streamplan.costs.ops.vectors import vector
 from streamplan.importers.pytorch.steps import Step, Use
 from streamplan.importers.source import checked_work
 from streamplan.models.graph import Edge
 from streamplan.models.op import Op
 
+_PACKED = {"q_proj": ("qkv_proj", ("k_proj", "v_proj")), "gate_proj": ("gate_up_proj", ("up_proj",))}
 Role = Literal["norm", "attention", "function", "other"]
 """What a module is. A `function`, such as an activation, has no weights, and its steps count as its parent's."""
 
@@ -52,7 +55,7 @@ def _groups(steps: Sequence[Step], modules: Modules) -> list[list[Step]]:
     for at, step in enumerate(steps):
         sources = {group_of[use.source] for use in step.inputs if use.source in group_of}
         members, owner = list[Step](), modules.owner(step)
-        if step.work.kind == "vector" and not step.is_whole:
+        if step.work.kind == "vector" and not step.is_whole and step.type != "aten.embedding.default":
             for earlier in sorted(one for one in sources | {at - 1} if still_open.get(one) == owner):
                 members += groups.pop(earlier)
                 del still_open[earlier]
@@ -69,7 +72,9 @@ def _outer_inputs(group: Sequence[Step]) -> list[Use]:
     made, found = {use.source for step in group for use in step.outputs}, dict[int | str, dict[int, Use]]()
     for step in group:
         for use in (use for use in step.inputs if use.source not in made):
-            tensor = use.tensor.part(step.outputs[0].tensor.elements) if step.work.family == "gather" else use.tensor
+            tensor, picked = use.tensor, step.outputs[0].tensor
+            if step.work.family == "gather" and picked.elements < tensor.elements:
+                tensor = Tensor(picked.shape, tensor.dtype)
             parts = found.setdefault(use.source, {})
             if use.offset not in parts or tensor.touched_bytes > parts[use.offset].tensor.touched_bytes:
                 parts[use.offset] = use._replace(tensor=tensor)
@@ -96,6 +101,32 @@ def _fused(group: Sequence[Step], read: Collection[int | str], modules: Modules)
     work = vector(family, [use.tensor for use in inputs], [use.tensor for use in outputs])
     overwrites = tuple(source for step in group for source in step.overwrites)
     return Step(owner, family, tuple(inputs), tuple(outputs), work, overwrites=overwrites)
+
+
+def with_packed_products(kernels: Sequence[Step]) -> list[Step]:
+    """Multiply by the matrices that a runtime loads side by side in one kernel, under the runtime's name for it."""
+    place = {step.scope: at for at, step in enumerate(kernels) if step.type == "aten.linear.default"}
+    packed = dict(enumerate(kernels))
+    for scope in place:
+        parent, _, own = scope.rpartition(".")
+        name, others = _PACKED.get(own, ("", ()))
+        places = sorted(place.get(f"{parent}.{one}", -1) for one in (own, *others))
+        parts = [kernels[at] for at in places]
+        if name and places[0] >= 0 and len({(one.inputs[0], one.inputs[1].tensor.dtype) for one in parts}) == 1:
+            for at in places[1:]:
+                del packed[at]
+            packed[places[0]] = _side_by_side(f"{parent}.{name}", parts)
+    return list(packed.values())
+
+
+def _side_by_side(scope: str, parts: Sequence[Step]) -> Step:
+    first, rows = parts[0], parts[0].inputs[0]
+    weights = [use for part in parts for use in part.inputs[1:]]
+    outputs = tuple(use for part in parts for use in part.outputs)
+    batch, m, _, k = first.work.dims
+    dims = batch, m, sum(part.work.dims[2] for part in parts), k
+    work = product(dims, rows.tensor, weights[0].tensor, [use.tensor for use in (*weights[1:], *outputs)])
+    return Step(scope, first.type, (rows, *weights), outputs, work)
 
 
 def ops_of(kernels: Sequence[Step], modules: Modules) -> list[Op]:

@@ -10,6 +10,7 @@ from streamplan.importers.pytorch.program import TorchProgram
 
 _TOWERS = ("visual", "vision_tower", "vision_model", "multi_modal_projector")
 _BY_METHOD = {"fp8": "fp8", "fbgemm_fp8": "fp8", "mxfp4": "fp4", "eetq": "int8"}
+_BY_ALGORITHM = {"FP8": ("fp8", None), "NVFP4": ("fp4", 16)}
 _TURNS = ("t", "transpose", "permute")
 _PRODUCTS = ("linear", "addmm", "mm", "matmul", "bmm", "_grouped_mm", "grouped_mm_fallback")
 _KEPT_WIDE = ("lm_head", "embed", "router", "gate.weight")
@@ -35,7 +36,7 @@ class Scheme(NamedTuple):
 
 
 def scheme_of(config: Any) -> Scheme | None:
-    """Read the weights' type, as AWQ, GPTQ, bitsandbytes, compressed-tensors and the fp8 methods state it."""
+    """Read the weights' type, as AWQ, GPTQ, bitsandbytes, compressed-tensors, ModelOpt and fp8 state it."""
     if not isinstance(config, Mapping):
         return None
     method, groups = str(config.get("quant_method")), config.get("config_groups")
@@ -44,11 +45,15 @@ def scheme_of(config: Any) -> Scheme | None:
             inputs = rest.get("input_activations")
             has_rate = isinstance(inputs, Mapping) and inputs.get("num_bits") == bits
             dtype, group = f"{'fp' if own.get('type') == 'float' else 'int'}{bits}", own.get("group_size")
+        case _ if (algorithm := str(config.get("quant_algo"))) in _BY_ALGORITHM:
+            (dtype, group), has_rate = _BY_ALGORITHM[algorithm], True
         case _:
             bits = config.get("bits") or (4 if config.get("load_in_4bit") else 8 if config.get("load_in_8bit") else 0)
             dtype, group = _BY_METHOD.get(method, f"int{bits}"), config.get("group_size")
             group, has_rate = 32 if method == "mxfp4" else group, dtype == "fp8"
-    lists = [config.get(key) for key in ("modules_to_not_convert", "llm_int8_skip_modules", "ignore")]
+    lists = [
+        config.get(key) for key in ("modules_to_not_convert", "llm_int8_skip_modules", "ignore", "exclude_modules")
+    ]
     skipped = tuple(_plain_part(str(name)) for names in lists if isinstance(names, list) for name in names)
     skipped += _TOWERS if method in ("awq", "gptq") else ()
     group = group if isinstance(group, int) and group > 0 else None

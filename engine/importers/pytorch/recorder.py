@@ -106,6 +106,8 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: object, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.overloadpacket.__name__, kwargs or {}
+        if len({one.is_meta for one in tensors_in((args, kwargs)) if one.dim()}) > 1:  # An image's grid has values.
+            args, kwargs = tree_map_only(torch.Tensor, lambda one: one.to("meta"), (args, kwargs))
         if self._is_muted:
             return False if name in _READS_A_VALUE and args[0].is_meta else func(*args, **kwargs)
         if name in self.replacements:

@@ -7,6 +7,7 @@ import torch
 
 from streamplan.costs.ops import products
 from streamplan.costs.ops.attention import Attention, attention
+from streamplan.costs.ops.families import counted
 from streamplan.costs.ops.tensors import Tensor
 from streamplan.costs.ops.vectors import vector
 from streamplan.importers.pytorch.recorder import Recorder
@@ -20,6 +21,15 @@ def window_of(config: Any, layer: int | None) -> int | None:
     types = getattr(config, "layer_types", None)
     setting = WINDOWS.get(types[layer], "") if types and layer is not None else "sliding_window"
     return getattr(config, setting, None) or None
+
+
+def recurrent_state(module: Any) -> tuple[int, int, int] | None:
+    """Return the (heads, keys, values) of the state of a gated delta network or a Mamba-2 mixer."""
+    for names in (("num_v_heads", "head_k_dim", "head_v_dim"), ("num_heads", "ssm_state_size", "head_dim")):
+        if all(hasattr(module, name) for name in (*names, "conv1d", "out_proj")):
+            heads, keys, values = (getattr(module, name) for name in names)
+            return heads, keys, values
+    return None
 
 
 @dataclass
@@ -50,6 +60,21 @@ class ServedKernels:
         inputs.append(self.recorder.kernel("cache_update", [key, value], (0,), vector("copy", new, new)))
         cache = Tensor((batch, min(sizes.keys, window or sizes.keys), each), dtype)
         return self.recorder.kernel(name, inputs, shape, work, cache.size_bytes)
+
+    def recurrence(self, module: Any, hidden_states: torch.Tensor, *_: object, **__: object) -> Any:
+        """Run a recurrent mixer as its projections, and one kernel that reads and writes a state of fixed size."""
+        (batch, tokens, _width), dtype = hidden_states.shape, self._tensor(hidden_states).dtype
+        heads, keys, values = recurrent_state(module) or (0, 0, 0)
+        projected = [one(hidden_states) for name, one in module.named_children() if name.startswith("in_proj")]
+        own = [one for name, one in module.named_parameters() if not name.startswith(("in_proj", "out_proj"))]
+        channels, _groups, taps = module.conv1d.weight.shape
+        state = Tensor((batch, heads * keys * values + channels * (taps - 1)), dtype)
+        result = Tensor((batch, tokens, heads * values), dtype)
+        moved = [*map(self._tensor, projected), state, state, result]
+        flops = 2 * batch * tokens * (3 * heads * keys * values + channels * taps)
+        work = counted("attention", flops, moved, dtype, (batch, heads, heads, tokens, keys, values))
+        held = 0 if self.past is None else state.size_bytes
+        return module.out_proj(self.recorder.kernel("linear_attention", [*projected, *own], result.shape, work, held))
 
     def experts(self, module: Any, hidden: torch.Tensor, chosen: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
         """Send each token to its chosen experts, and add up their results by their shares."""
