@@ -29,6 +29,8 @@ class HeadCounts:
         self.attentions: dict[int, Heads] = {}
         self.kv_heads: dict[int, int] = {}
         """For an op that makes or keeps keys or values: their heads."""
+        self.packed: dict[int, Heads] = {}
+        """The products that make queries, keys and values side by side."""
         for at in layout.graph.order:
             if (dims := dims_of(self._ops[at])) and layout.kind[at] is ShardingKind.ATTENTION:
                 self._note(at, dims[1], dims[2], dims[5])
@@ -61,6 +63,8 @@ class HeadCounts:
         few = {root: own for root, (own, rest) in counts.items() if 0 < own < heads and not (rest or heads % own)}
         kv_heads = min([kv_heads, *few.values()])
         self.attentions[at] = Heads(heads, 1 if is_latent(self._ops[at]) else kv_heads)
+        packs = (root for root, own in counts.items() if own == (heads + 2 * kv_heads, 0))
+        self.packed.update(dict.fromkeys(packs, Heads(heads, kv_heads)))
         layout, repeated = self._layout, set[int]()
         for op in sorted(self._sliced_before(at), key=layout.rank.__getitem__):
             sources = [source for source in layout.sources[op] if layout.role[source] in (Role.COLUMNS, Role.SLICED)]

@@ -51,7 +51,7 @@ class Shards:
 
     def of(self, at: int, part: int) -> Op:
         """Return one device's shard of the op, with the op's name and the names of its tied weights."""
-        op, ways = self.layout.graph.ops[at], self._weight_ways(at)
+        op, ways = self._with_copied_heads(at), self._weight_ways(at)
         heads = self.heads.attentions.get(at)
         if is_priced(op) and op.work:
             op = replace(op, work=self._work(at, op.work, part))
@@ -63,6 +63,19 @@ class Shards:
             weights={name: self._share(size, part, ways) for name, size in op.weights.items()},
             state_bytes=self._share(op.state_bytes, part, min(self.parts, heads.kv) if heads else self.ways(at)),
         )
+
+    def _with_copied_heads(self, at: int) -> Op:
+        """Return the op. A packed projection is widened until it has a KV head for each device."""
+        op, heads = self.layout.graph.ops[at], self.heads.packed.get(at)
+        if heads is None or heads.kv >= self.parts or op.work is None:
+            return op
+        old, new, (*rows, n, k) = heads.queries + 2 * heads.kv, heads.queries + 2 * self.parts, op.work.dims
+        added_bytes = max(0, op.work.moved_bytes - self.layout.input_bytes[at]) * (new - old) // old
+        work = resized(
+            op.work, op.work.flops * new // old, op.work.moved_bytes + added_bytes, [*rows, n * new // old, k]
+        )
+        weights = {name: size * new // old for name, size in op.weights.items()}
+        return replace(op, work=work, weights=weights, weight_bytes=op.weight_bytes * new // old)
 
     def _share(self, total: int, part: int, ways: int) -> int:
         return share(total, part * ways // self.parts, ways)
@@ -81,7 +94,7 @@ class Shards:
 
     def _work(self, at: int, work: Work, part: int) -> Work:
         layout, ways = self.layout, self.ways(at)
-        role, dims = layout.role[at], list(dims_of(layout.graph.ops[at]))
+        role, dims = layout.role[at], list(work.dims if dims_of(layout.graph.ops[at]) else ())
         if dims and self.spreads(at):
             return self._spread(work, layout.held_bytes[at])
         whole_bytes = {Role.COLUMNS: layout.input_bytes[at], Role.ROWS: layout.output_bytes[at]}.get(role, 0)

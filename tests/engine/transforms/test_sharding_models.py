@@ -96,6 +96,9 @@ def test_kv_heads_are_copied_where_devices_outnumber_them(tmp_path):
     graph = from_config(tmp_path, num_key_value_heads=2)
     for ops in on_devices(graph, 8):
         assert 2 * cache_bytes(ops) == cache_bytes(graph.ops) > 0
+        packed = {(op.work.dims[2], resident_bytes([op])) for op in ops if "qkv_proj" in op.name}
+        assert packed == {(3 * 64, 3 * 64 * 512 * 2)}
+    for ops in on_devices(streamplan.load_graph(tmp_path, hardware="cuda-h100"), 8):
         columns = {name: next(op.work.dims[2] for op in ops if f"{name}_proj" in op.name) for name in "qkv"}
         assert columns == {"q": 64, "k": 64, "v": 64}
         assert {resident_bytes([op]) for op in ops if "k_proj" in op.name} == {64 * 512 * 2}
