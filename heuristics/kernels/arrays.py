@@ -40,6 +40,8 @@ class Tables(NamedTuple):
     """[word]: a start for sums of `packed` such that an overfull pool carries into its bit of `guard`."""
     guard: Ints
     pool_size: Ints
+    enough: Ints
+    """[pool]: an op can start on this many units, whatever it demands: 1 of a shared pool, and all of another."""
     label: Ints
     awaited: Ints
     launch_lag: Ints
@@ -56,6 +58,7 @@ class Tables(NamedTuple):
     capacity: int
     max_events: int
     any_split: bool
+    shares: bool
 
 
 class Genome(NamedTuple):
@@ -130,7 +133,7 @@ def tables_of(problem: Problem) -> Tables:
         guard[-1] |= 1 << (shift + width)
         pool_bits |= (demand[:, pool] > 0).astype(np.int64) << (pool % 63)
         shift += width + 1
-    hardware, launches = problem.hardware, zeros(2, problem.size)
+    hardware, shared, launches = problem.hardware, problem.shared_pools, zeros(2, problem.size)
     launches.T[:] = problem.launches or Launch()
     return Tables(
         *flattened(problem.before),
@@ -142,6 +145,7 @@ def tables_of(problem: Problem) -> Tables:
         headroom=np.array(headroom, np.int64),
         guard=np.array(guard, np.int64),
         pool_size=np.array(problem.pool_sizes, np.int64),
+        enough=np.array([1 if at in shared else size for at, size in enumerate(problem.pool_sizes)], np.int64),
         label=np.array(problem.labels, np.int64),
         awaited=launches[0],
         launch_lag=launches[1],
@@ -155,6 +159,7 @@ def tables_of(problem: Problem) -> Tables:
         capacity={"windows": WINDOWS, "strict": STRICT, "queue": QUEUE}[problem.capacity],
         max_events=NEVER if hardware.max_events is None else min(hardware.max_events, NEVER),
         any_split=problem.any_split,
+        shares=bool(shared),
     )
 
 

@@ -9,6 +9,7 @@ from streamplan.heuristics.compiled import kernel, step
 from streamplan.heuristics.kernels.arrays import NEVER, Ints, Tables
 from streamplan.heuristics.kernels.moves import draw, draw_exponential, new_rng
 from streamplan.heuristics.kernels.queueing import QueueState, simulate
+from streamplan.heuristics.kernels.sharing import simulate_sharing
 
 
 class FixedAnnealerState(NamedTuple):
@@ -56,7 +57,8 @@ def _derive_events(t: Tables, q: QueueState, a: FixedAnnealerState) -> int:
 def _price(t: Tables, q: QueueState, a: FixedAnnealerState, excess_price: float) -> float:
     """The annealing energy of the present streams and modes. A new best is saved."""
     events = _derive_events(t, q, a)
-    score, finishes = (max(0, events - t.max_events), simulate(t, q), events), 0.0
+    makespan = simulate_sharing(t, q) if t.shares else simulate(t, q)
+    score, finishes = (max(0, events - t.max_events), makespan, events), 0.0
     is_best = score < (a.best_score[0], a.best_score[1], a.best_score[2])
     for op in range(len(q.order)):
         finishes += q.finish[op]

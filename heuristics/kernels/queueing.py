@@ -39,12 +39,24 @@ class QueueState(NamedTuple):
     held: Ints
     """[stream]: its op that holds cores, or -1."""
     load: Ints
+    free: Ints
+    """[pool]. This and the rest are only for shared pools."""
+    ends_at: Ints
+    """[stream]: when its running op ends, if it gets no more units."""
+    short: Ints
+    """The streams whose running ops lack units, in the order of their starts."""
+    granted: Ints
+    """[stream, pool]: what its running op holds."""
+    speed: Ints
+    """[stream]: that op's smallest share, as (held, demanded)."""
 
 
 def new_queue_state(tables: Tables, streams: int, most_events: int) -> QueueState:
     size = len(tables.label)
     lengths = size, size, size, size + 1, most_events, *[size] * 5, *[streams] * 6, len(tables.guard)
-    return QueueState(*(np.zeros(length, np.int64) for length in lengths))
+    pools = len(tables.pool_size)
+    for_sharing = pools, streams, streams, (streams, pools), (streams, 2)
+    return QueueState(*(np.zeros(shape, np.int64) for shape in (*lengths, *for_sharing)))
 
 
 @step
@@ -57,6 +69,18 @@ def _start(t: Tables, q: QueueState, stream: int, now: int) -> None:
 
 
 @step
+def ready_time(t: Tables, q: QueueState, stream: int) -> int:
+    """When the stream's head is ready, or `NEVER` if that is not known yet."""
+    op = q.head[stream]
+    resumed = q.finish[t.awaited[op]] if t.awaited[op] >= 0 else 0
+    released = max(q.free_at[stream], resumed + t.launch_lag[op]) if resumed >= 0 else NEVER
+    for at in range(q.waits_at[op], q.waits_at[op + 1]):
+        end = q.finish[q.waits[at]]
+        released = max(released, end + t.latency if end >= 0 else NEVER)
+    return int(min(NEVER, released + t.wait * (q.waits_at[op + 1] - q.waits_at[op])))
+
+
+@step
 def _advance(t: Tables, q: QueueState) -> None:
     """Find the ready times that have become known. An op that needs no cores starts at once."""
     moved = True
@@ -65,14 +89,9 @@ def _advance(t: Tables, q: QueueState) -> None:
         for stream in range(len(q.head)):
             while q.head[stream] >= 0 and q.due[stream] == NEVER:
                 op = q.head[stream]
-                resumed = q.finish[t.awaited[op]] if t.awaited[op] >= 0 else 0
-                released = max(q.free_at[stream], resumed + t.launch_lag[op]) if resumed >= 0 else NEVER
-                for at in range(q.waits_at[op], q.waits_at[op + 1]):
-                    end = q.finish[q.waits[at]]
-                    released = max(released, end + t.latency if end >= 0 else NEVER)
-                if released == NEVER:
+                q.ready[op] = q.due[stream] = ready_time(t, q, stream)
+                if q.ready[op] == NEVER:
                     break
-                q.ready[op] = q.due[stream] = released + t.wait * (q.waits_at[op + 1] - q.waits_at[op])
                 if not t.pool_bits[t.mode_at[op] + q.mode[op]]:
                     _start(t, q, stream, q.ready[op])
                     moved = True
@@ -93,7 +112,7 @@ def _hold(t: Tables, q: QueueState, op: int, sign: int) -> None:
 
 
 @step
-def _reset(t: Tables, q: QueueState) -> int:
+def link_streams(t: Tables, q: QueueState) -> int:
     """Empty the pools, and link the ops of each stream. Return the number of streams in use."""
     streams = len(q.head)
     for stream in range(streams):
@@ -115,7 +134,7 @@ def _reset(t: Tables, q: QueueState) -> int:
 def simulate(t: Tables, q: QueueState) -> int:
     """Fill in the times, and return the makespan: `NEVER` after a deadlock."""
     streams = len(q.head)
-    used, now = _reset(t, q), 0
+    used, now = link_streams(t, q), 0
     _advance(t, q)
     while now < NEVER:
         later, first = NEVER, -1

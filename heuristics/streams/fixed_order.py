@@ -1,7 +1,5 @@
 """`greedy` and `search` under fixed order, where a plan is only a stream id and a mode for each op."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from streamplan.heuristics.budget import Budget
@@ -17,18 +15,11 @@ from streamplan.heuristics.streams.solution import (
     usable_streams,
 )
 from streamplan.heuristics.structure.events import with_data_events
-from streamplan.heuristics.structure.per_problem import per_problem
-from streamplan.heuristics.structure.problem import OpMode, Problem
+from streamplan.heuristics.structure.problem import Problem, without_pools
 from streamplan.heuristics.structure.schedule import Schedule
 
 HOT, COLD = 0.3, 0.02
 MOVES_PER_PAIR = 200
-
-
-@per_problem
-def _without_pools(problem: Problem) -> Problem:
-    modes = [[OpMode(mode.duration_ns, (), None) for mode in row] for row in problem.modes]
-    return replace(problem, modes=modes, pools=(), pool_sizes=())
 
 
 class FixedOrderSearch:
@@ -51,7 +42,7 @@ class FixedOrderSearch:
     def add_greedy(self) -> None:
         """Try the streams that list scheduling picks: heeding the pools, and as if cores were never short."""
         problem = self.problem
-        solutions = [StreamSolution(one, self.streams, self.budget) for one in (_without_pools(problem), problem)]
+        solutions = [StreamSolution(one, self.streams, self.budget) for one in (without_pools(problem), problem)]
         for rule in priority_rules(problem):
             for solution in solutions:
                 solution.set(*rule)

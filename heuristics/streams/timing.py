@@ -6,6 +6,7 @@ import numpy as np
 
 from streamplan.heuristics.kernels.arrays import NEVER, tables_of
 from streamplan.heuristics.kernels.queueing import new_queue_state, simulate
+from streamplan.heuristics.kernels.sharing import simulate_sharing
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Schedule
 
@@ -30,6 +31,7 @@ def times_of(problem: Problem, schedule: Schedule) -> Times | None:
     state.waits[:] = [record for record, _ in events]
     counts = np.bincount(np.array([wait for _, wait in events], np.int64), minlength=problem.size)
     state.waits_at[1:] = np.cumsum(counts)
-    if (makespan_ns := simulate(tables, state)) == NEVER:
+    if (makespan_ns := (simulate_sharing if tables.shares else simulate)(tables, state)) == NEVER:
         return None
-    return Times(state.start.tolist(), makespan_ns, int((state.start - state.ready).sum()))
+    queued_ns = state.finish - state.ready - tables.duration[tables.mode_at[:-1] + state.mode]
+    return Times(state.start.tolist(), makespan_ns, int(queued_ns.sum()))

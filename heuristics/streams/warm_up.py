@@ -23,5 +23,9 @@ def warm_up(order: Order) -> None:
         search.plan(problem, 2, one_stream(problem), Budget(work=2))
     prove(problem, 2, None, Budget(work=2))
     times_of(problem, one_stream(problem))
+    shared = Hardware(resources={"sm": 1}, shared_pools=["sm"])
+    problem = Problem.of(Graph((Op("a", 1, {"sm": 1}),)), shared, Request(capacity="queue"))
+    search.plan(problem, 2, None, Budget(work=2))
+    times_of(problem, one_stream(problem))
     if order == "fixed":
         warm_up("free")

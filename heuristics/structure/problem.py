@@ -124,13 +124,13 @@ class Problem:
 
     @cached_property
     def shared_pools(self) -> Sequence[int]:
-        """The pools on part of which an op may start. Planners take it to wait for its whole demand."""
+        """The pools on part of which an op may start. The decoder and the solvers have it wait for its whole demand."""
         shared = self.hardware.shared_pools if self.capacity == "queue" else ()
         return [at for at, pool in enumerate(self.pools) if pool in shared]
 
     @cached_property
     def is_exact(self) -> bool:
-        """Whether planners time a plan as the simulator does. If not, they plan on the nearest model that they have.
+        """Whether the decoder and the solvers time a plan as the simulator does. If not, they use their nearest model.
 
         That is so where ops share a pool, and with a host if ops slow each other or take no time in only some modes.
         """
@@ -222,6 +222,12 @@ class Problem:
             labels=[label if label == NO_LABEL else known.setdefault(label, len(known)) for label in labels],
             launches=(),
         )
+
+
+def without_pools(problem: Problem) -> Problem:
+    """The problem as if cores were never short."""
+    modes = [[OpMode(mode.duration_ns, (), None) for mode in row] for row in problem.modes]
+    return replace(problem, modes=modes, pools=(), pool_sizes=())
 
 
 def with_gap_ns(hardware: Hardware, device: int, duration_ns: int) -> int:

@@ -18,8 +18,9 @@ from streamplan.heuristics.bounds.plain import StreamBounds
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams.greedy import greedy_solution
 from streamplan.heuristics.streams.search.improve import improve
+from streamplan.heuristics.streams.search.sharing import SharingSearch
 from streamplan.heuristics.streams.timing import times_of
-from streamplan.heuristics.structure.events import with_data_events
+from streamplan.heuristics.structure.events import reduced_events, with_data_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import one_stream, one_stream_ns
 from streamplan.models.checker import check_plan
@@ -69,6 +70,41 @@ def test_the_queueing_kernel_times_any_streams_as_the_simulator_does(seed):
     verdict, times = checked(graph, hardware, problem, schedule, request), times_of(problem, schedule)
     assert (times.makespan_ns, bool(times.queued_ns)) == (verdict.makespan_ns, bool(verdict.queued_ns))
     assert hardware.overlap_slowdown or times.queued_ns == verdict.queued_ns
+
+
+def sharing_case(seed, request):
+    rules = {*some_rules(seed), "sharing"}
+    rules -= {"host", "syncs"} if "slowdown" in rules else set()
+    graph, hardware = with_rules(*random_case(seed, 5 + seed % 40, zeros=0.2), rules, seed)
+    return graph, hardware, Problem.of(graph, hardware, request)
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_the_sharing_kernel_times_any_streams_as_the_simulator_does(seed):
+    request, rng = REQUESTS[2 + seed % 2], random.Random(seed)
+    graph, hardware, problem = sharing_case(seed, request)
+    order = sorted(range(problem.size), key=problem.heads_ns.__getitem__)
+    modes = [rng.randrange(len(modes)) for modes in problem.modes]
+    schedule = with_data_events(problem, order, [rng.randrange(5) for _ in order], modes)
+    verdict, times = checked(graph, hardware, problem, schedule, request), times_of(problem, schedule)
+    assert times.makespan_ns == verdict.makespan_ns
+    assert hardware.overlap_slowdown or times.queued_ns == verdict.queued_ns
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_search_scores_shared_pools_as_the_simulator_does_and_keeps_no_implied_event(seed):
+    request, cap = Request(capacity="queue", objective="latency" if seed % 4 else "throughput"), 2 + seed % 4
+    graph, hardware, problem = sharing_case(seed, request)
+    start, search = (
+        greedy_solution(problem, cap, Budget(work=2)).schedule(),
+        SharingSearch(problem, cap, Budget(work=1)),
+    )
+    search.consider(start)
+    search.improve(Budget(work=6, seed=seed))
+    found = search.schedule()
+    before_ns, after_ns = (checked(graph, hardware, problem, one, request).value_ns for one in (start, found))
+    assert search.makespan_ns == after_ns <= before_ns
+    assert sorted(found.events) == sorted(reduced_events(problem.before, found.order, found.stream, found.events))
 
 
 @pytest.mark.parametrize("seed", range(24))

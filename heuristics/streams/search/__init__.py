@@ -6,9 +6,13 @@ from streamplan.heuristics.streams.fixed_order import FixedOrderSearch
 from streamplan.heuristics.streams.greedy import greedy_solution
 from streamplan.heuristics.streams.search.improve import improve
 from streamplan.heuristics.streams.search.piecewise import improve_pieces
+from streamplan.heuristics.streams.search.sharing import improve_sharing
 from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule
+
+DECODER_SHARE = 0.25
+"""Of the budget, where ops may share pools."""
 
 
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
@@ -20,14 +24,22 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
             search.adopt(start)
         search.improve()
         return Proposal(search.schedule())
+    if not (problem.shared_pools and problem.size):
+        return Proposal(_decoded(problem, cap, start, budget))
+    decoded = _decoded(problem, cap, start, budget.part(DECODER_SHARE))
+    return Proposal(improve_sharing(problem, cap, [decoded, *filter(None, [start])], budget))
+
+
+def _decoded(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Schedule:
+    """Search with the decoder, which has each op wait for its whole demand."""
     if start is None:
         solution = greedy_solution(problem, cap, budget.portion(budget.left / 10))
     elif pieces_of(problem):
-        return Proposal(improve_pieces(problem, cap, start, budget))
+        return improve_pieces(problem, cap, start, budget)
     else:
         solution = StreamSolution(problem, cap, budget)
         solution.adopt(start)
     if pieces_of(problem):
-        return Proposal(improve_pieces(problem, cap, solution.schedule(), budget))
+        return improve_pieces(problem, cap, solution.schedule(), budget)
     improve(solution, budget)
-    return Proposal(solution.schedule())
+    return solution.schedule()
