@@ -97,6 +97,16 @@ def summarise(results: list[tuple[Case, Outcome]]) -> None:
     )
 
 
+def _under(capacity: str, cases: list[Case]) -> list[Case]:
+    """The cases under this capacity. One that sets its own runs once, with `queue` if its ops may queue."""
+    chosen = []
+    for case in cases:
+        own = "queue" if case.options.get("order") == "fixed" else case.options.get("capacity", capacity)
+        if (own == "queue") == (capacity == "queue"):
+            chosen.append(replace(case, options=case.options | {"capacity": own}))
+    return chosen
+
+
 @click.command(help=__doc__)
 @click.argument("bench", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("suites", nargs=-1, required=True, type=click.Choice(list(SUITES)))
@@ -107,7 +117,9 @@ def summarise(results: list[tuple[Case, Outcome]]) -> None:
     "--pyjobshop", is_flag=True, help="Also run PyJobShop (the `bench` extra) on the j30, j60 and j120 suites."
 )
 @click.option("--only", default="", help="Only the cases whose name matches this regular expression.")
-@click.option("--rules", metavar="PRESET", help="Add its gap, host and overlap rules to a one-device suite's hardware.")
+@click.option(
+    "--rules", metavar="PRESET", help="Add its execution rules to a one-device suite, and run both capacities."
+)
 def main(
     bench: Path,
     suites: list[str],
@@ -124,11 +136,15 @@ def main(
     for options in ({}, {"order": "fixed"}, {"devices": 2}, {"devices": 2, "objective": "throughput"}):
         streamplan.solve(Path(__file__).parents[1] / "docs/examples/towers.json", work_limit=20, **options)
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
-        for suite, limit in product(suites, limits):
-            print(f"{suite}, {limit:g} s", flush=True)
+        capacities = ("windows", "queue") if rules else (None,)
+        for suite, limit, capacity in product(suites, limits, capacities):
+            cases = [case for case in SUITES[suite](bench) if re.search(only, case.name)]
+            if rules and capacity:
+                cases = [with_rules_of(rules, case) for case in _under(capacity, cases)]
+            if cases:
+                print(f"{suite}, {limit:g} s{f', capacity {capacity}' if capacity else ''}", flush=True)
             results = []
-            cases = (case for case in SUITES[suite](bench) if re.search(only, case.name))
-            for case, seed in product((with_rules_of(rules, case) if rules else case for case in cases), seeds):
+            for case, seed in product(cases, seeds):
                 outcome = pool.apply(solve, (case, case.options | {"time_limit_s": limit, "seed": seed}, judge))
                 if pyjobshop and Path(case.graph).parent.name == "rcpsp":
                     peer_us = pool.apply(

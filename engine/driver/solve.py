@@ -13,6 +13,7 @@ from streamplan.driver.execution.recovery import Recovery
 from streamplan.driver.execution.runner import JobRunner, Strategy
 from streamplan.driver.execution.threads import supervise, usable_cores
 from streamplan.driver.methods import adapted, is_anytime
+from streamplan.driver.queue_advice import QueueAdvice
 from streamplan.driver.results import result_of
 from streamplan.driver.robust import MS_PER_OP, most_robust, samples_for
 from streamplan.driver.scoreboard import Entry, Scoreboard
@@ -78,7 +79,7 @@ class _Solve:
         self.board, self.budget, self.kept, self.request = board, budget, kept, board.request
         self.monitor = Monitor(board, budget, recovery)
         self.trials = Trials(board) if board.request.fuse else None
-        self.capture = CaptureAdvice(board)
+        self.capture, self.queueing = CaptureAdvice(board), QueueAdvice(board)
         self.most_robust: Entry | None = None
 
     def run(self) -> None:
@@ -89,13 +90,17 @@ class _Solve:
         usable = budget.left - min(after_ms, budget.left * shares.AFTERWARDS)
         is_searched = self.kept is None and is_anytime(request.method)
         for_capture = usable * shares.CAPTURED * (is_searched and self.capture.is_eager and self.capture.is_host_bound)
-        usable -= for_capture
+        for_queueing = usable * shares.WITH_QUEUEING * (is_searched and self.queueing.applies)
+        usable -= for_capture + for_queueing * budget.is_timed
         planning = budget.portion(usable * (shares.ROBUST_PLANNING if request.robust else 1))
         if not self.monitor.restore():
             with self.monitor.containing(request.method):
                 runner.run(self._strategy(planning))
                 if for_capture and board.best() and not budget.cancelled:
                     runner.run(self.capture.plan_captured(budget.portion(for_capture)))
+                if for_queueing and not budget.cancelled:
+                    own = budget.portion(for_queueing) if budget.is_timed else budget.lend(0, for_queueing, 0)
+                    runner.run(self.queueing.plan(own))
         if self.monitor.has_crash and is_searched and not budget.cancelled:
             with self.monitor.containing("greedy"):
                 runner.run(_greedy_after_crash(board, budget))
@@ -128,6 +133,7 @@ class _Solve:
             warnings.warn(message, StreamplanWarning, stacklevel=5)
         derived = None if best.graph is board.graph else best.graph
         capture = None if interrupted else self.capture.figures(best)
+        result = replace(result, with_queueing_ns=self.queueing.value_ns(board.best() or best))
         plan = replace(
             with_event_ids(best.plan),
             result=replace(result, fusion=account_of(self.trials, best) if self.trials else None, capture=capture),

@@ -3,8 +3,10 @@
 from typing import Any
 
 from streamplan.driver.comparison import Comparison, MethodRow
+from streamplan.driver.methods import AUTO
 from streamplan.models.usage import OVER_MEMORY
 from streamplan.models.values import show_us, to_us
+from streamplan.reporting.result import queueing_advice
 from streamplan.reporting.sections import Section, Table, untitled
 from streamplan.reporting.text import in_bytes, in_us, percent, times
 
@@ -69,6 +71,9 @@ def summary(comparison: Comparison) -> list[str]:
     ]
     if any((row.gap or 0) < 0 for row in comparison.methods):
         lines.append("A plan below it is outside the request: it queues for cores, say, or overflows the memory.")
+    for row in comparison.methods:
+        if row.method == AUTO and row.plan and row.plan.result:
+            lines += queueing_advice(row.plan.result, least_gain=0)
     if (gain := comparison.profile_gain) is not None:
         blind, informed = show_us(comparison.structure_only_ns or 0), show_us(comparison.with_durations_ns or 0)
         lines.append(

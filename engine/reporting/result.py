@@ -17,6 +17,8 @@ from streamplan.reporting.text import in_us, optimality, percent, speed_up, time
 if TYPE_CHECKING:
     from streamplan.driver.solve import Progress
 
+NOTABLE_GAIN = 0.005
+
 
 def sections(result: Result, timeline: Sequence[str] = ()) -> list[Section]:
     """What `solve` prints: the sweep, the lines of a timeline if given, the notes, and last the verdict."""
@@ -76,7 +78,19 @@ def notes(result: Result) -> list[str]:
         )
     if result.sweep and (fastest := result.sweep[-1].value_ns) is not None and fastest != result.value_ns:
         lines.append(f"The robust plan is not the fastest without noise, which takes {show_us(fastest)}.")
-    return [*lines, *(capture_advice(result.capture) if result.capture else ())]
+    return [*lines, *queueing_advice(result), *(capture_advice(result.capture) if result.capture else ())]
+
+
+def queueing_advice(result: Result, least_gain: float = NOTABLE_GAIN) -> list[str]:
+    """Say what `--capacity queue` would gain, if that is at least `least_gain`."""
+    own_ns, queued_ns = result.value_ns, result.with_queueing_ns
+    if not own_ns or not queued_ns or own_ns < queued_ns * (1 + least_gain):
+        return []
+    return [
+        f"With --capacity queue, a short search found a plan of {show_us(queued_ns)} simulated "
+        f"({speed_up(own_ns, queued_ns)} more). On this chip an op can start on the cores left free, "
+        "which the default capacity forbids."
+    ]
 
 
 def capture_advice(capture: Capture) -> list[str]:

@@ -15,6 +15,7 @@ AFTERWARDS = 1 / 3  # at most, kept back for the figures under noise
 ROBUST_PLANNING, ROBUST_CHOICE = 0.7, 0.3
 ROBUST_SWEEP = 0.7  # The rest is for plans with slack.
 CAPTURED = 0.3  # for planning the captured graph, when the run that was asked for is eager and host-bound
+WITH_QUEUEING = 0.15  # for what `--capacity queue` would gain. Under a work limit it is extra.
 AFTER_CRASH = 0.05  # of the whole limit, for `greedy`
 
 # One device: the direct methods inside `auto`
