@@ -19,10 +19,11 @@ class Times(NamedTuple):
     queued_ns: int
 
 
-def times_of(problem: Problem, schedule: Schedule) -> Times | None:
+def times_of(problem: Problem, schedule: Schedule, may_share: bool = True) -> Times | None:
     """Time a schedule, or return None if it deadlocks.
 
-    It is not checked otherwise. The cost grows as ops times streams.
+    It is not checked otherwise. The cost grows as ops times streams. Without `may_share`, an op waits for its whole
+    demand of a shared pool too, as in the solvers' models.
     """
     tables, events = tables_of(problem), sorted(set(schedule.events), key=lambda event: event[1])
     numbers, stream = np.unique(np.array(schedule.stream, np.int64), return_inverse=True)
@@ -31,7 +32,7 @@ def times_of(problem: Problem, schedule: Schedule) -> Times | None:
     state.waits[:] = [record for record, _ in events]
     counts = np.bincount(np.array([wait for _, wait in events], np.int64), minlength=problem.size)
     state.waits_at[1:] = np.cumsum(counts)
-    if (makespan_ns := (simulate_sharing if tables.shares else simulate)(tables, state)) == NEVER:
+    if (makespan_ns := (simulate_sharing if tables.shares and may_share else simulate)(tables, state)) == NEVER:
         return None
     queued_ns = state.finish - state.ready - tables.duration[tables.mode_at[:-1] + state.mode]
     return Times(state.start.tolist(), makespan_ns, int(queued_ns.sum()))

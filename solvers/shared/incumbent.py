@@ -170,7 +170,7 @@ class Incumbent:
         problem, max_events = self.problem, self.problem.hardware.max_events
         if max_events is not None and len(schedule.events) > max_events:
             return None
-        times = times_of(problem, schedule)
+        times = times_of(problem, schedule, may_share=False)
         if times is None or (times.queued_ns and problem.capacity != "queue"):
             return None
         timed = TimedSchedule(problem, schedule, times.start_ns, times.makespan_ns, times.queued_ns)

@@ -71,7 +71,7 @@ def _affordable(candidates: list[Pair], given: GivenStreams, best: Schedule | No
     count = int(min(MAX_ENTRIES, budget.left * ENTRIES_PER_WORK) / len(given.ops))
     if len(candidates) <= count:
         return candidates
-    times = times_of(given.problem, best or replace(given.schedule, events=given.data_events))
+    times = times_of(given.problem, best or replace(given.schedule, events=given.data_events), may_share=False)
     start = times.start_ns if times else given.head_ns
     nearest = heapq.nsmallest(
         count, candidates, key=lambda pair: abs(start[pair[1]] - start[pair[0]] - given.duration_ns[pair[0]])

@@ -45,7 +45,8 @@ def _may_win(search: StreamSearch, schedule: Schedule) -> bool:
     from streamplan.heuristics.streams.timing import times_of
 
     best = search.board.best(Cell(1, schedule.stream_count))
-    if best is None or search.board.request.objective != "latency" or not search.problem.is_exact:
+    is_timed_exactly = search.problem.is_exact or not search.problem.launches
+    if best is None or search.board.request.objective != "latency" or not is_timed_exactly:
         return True
     times = times_of(search.problem, schedule)
     return times is not None and times.makespan_ns < best.value_ns
