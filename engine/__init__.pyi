@@ -77,6 +77,12 @@ from .models.result import Spread as Spread
 from .models.result import SweepRow as SweepRow
 from .models.simulator import Timeline as Timeline
 from .pipelines.answer import PipelineAnswer as PipelineAnswer
+from .pipelines.live.planning import FeedRefusedError as FeedRefusedError
+from .pipelines.live.result import LiveRun as LiveRun
+from .pipelines.live.running import LiveFeeds as LiveFeeds
+from .pipelines.live.running import run_feeds as run_feeds
+from .pipelines.live.tuning import FeedsTuning as FeedsTuning
+from .pipelines.live.tuning import tune_feeds as tune_feeds
 from .pipelines.micro_batches.search import micro_batches as micro_batches
 from .pipelines.registry import pipeline as pipeline
 from .running.backend import RunError as RunError

@@ -1,9 +1,9 @@
-"""Video feeds: every frame passes through one chain of stages, on cards that the feeds share."""
+"""Video feeds: every frame passes through one graph of stages, on cards that the feeds share."""
 
 import heapq
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -17,7 +17,7 @@ from streamplan.models.pipeline import FREE_EVENTS
 from streamplan.models.values import EMPTY, count, settle, units
 
 MAX_STAGES, MAX_CLASSES, MAX_BATCH, MAX_FEEDS, MAX_CARDS, MAX_ROUND_FRAMES = 16, 16, 64, 100_000, 1024, 120
-MAX_TIME_NS = 10**11
+MAX_TIME_NS, MAX_DEFAULT_QUEUE, SHORT_QUEUE = 10**11, 256, 2
 
 Arrivals = Literal["in_step", "staggered"]
 Counts = tuple[int, ...]
@@ -36,12 +36,19 @@ class FeedStage:
     max_batch: int = 1
     merge: bool = True
     """Whether it may be merged with the stage before it."""
+    after: Sequence[str] | None = None
+    """The stages whose results it takes. By default the one before it in the list."""
+    jitter: float | None = None
+    """The deviation of its durations, as a share. By default that of `Stress`."""
 
     def __post_init__(self) -> None:
         this = f"stage {quote(self.name)}"
         count(self.frame_ns, f"the time for a frame of {this} in ns", most=MAX_TIME_NS)
         count(self.submit_ns, f"the time for a submission of {this} in ns", most=MAX_TIME_NS)
         count(self.max_batch, f"max_batch of {this}", 1, MAX_BATCH)
+        if self.jitter is not None and not 0 <= self.jitter <= 2:
+            raise InputError(f"the jitter of {this} is {self.jitter}; give from 0 to 2")
+        settle(self, after=None if self.after is None else tuple(dict.fromkeys(self.after)))
         settle(self, demand=units(self.demand, f"the demand of {this} for") or units({self.name: 1}, this))
 
 
@@ -57,6 +64,8 @@ class FeedClass:
     """The lowest goes first."""
     quota: Mapping[str, int] = EMPTY
     """The most units of a pool that the class may hold at once, on each card."""
+    video: str | None = None
+    """The file that each of its feeds plays in a live run."""
 
     def __post_init__(self) -> None:
         this = f"class {quote(self.name)}"
@@ -78,7 +87,7 @@ class Stress:
     """The cameras speed up until they offer the busiest pool this load."""
     ageing_ns: int | None = None
     """The wait that is worth one level of priority. By default a quarter of the shortest deadline."""
-    queue: int = 2
+    queue: int | None = None
     """A frame is dropped if it arrives while so many of its feed are unfinished."""
     frames: int = 50
     """Of the fastest feed."""
@@ -88,7 +97,8 @@ class Stress:
             if not least <= getattr(self, name) <= most:
                 raise InputError(f"stress.{name} is {getattr(self, name)}; give from {least} to {most}")
         count(self.arrival_jitter_ns, "the jitter of arrivals in ns", most=MAX_TIME_NS)
-        count(self.queue, "stress.queue", 1)
+        if self.queue is not None:
+            count(self.queue, "stress.queue", 1)
         count(self.frames, "stress.frames", 10, 2000)
 
 
@@ -109,6 +119,8 @@ class Feeds:
     batch: int | None = None
     stress: Stress = Stress()
     name: str = "feeds"
+    handoff_ns: int | None = None
+    """The cost of handing a submission to a worker. With it, merged stages save only that, and no fixed cost."""
 
     def __post_init__(self) -> None:
         count(len(self.stages), "the number of stages", 1, MAX_STAGES)
@@ -132,7 +144,25 @@ class Feeds:
                 f"the frame rates come back into step only after {max(self.round_frames):,} frames; "
                 f"round them up (29.97 to 30) until that is {MAX_ROUND_FRAMES} at most"
             )
+        count(self.handoff_ns or 0, "the time of a hand-off in ns", most=MAX_TIME_NS)
+        self._check_order()
         self._check_pools()
+
+    @cached_property
+    def inputs(self) -> Mapping[str, tuple[str, ...]]:
+        """For each stage, the stages whose results it takes. One with none takes the frame itself."""
+        previous = [(), *((stage.name,) for stage in self.stages[:-1])]
+        return {s.name: p if s.after is None else tuple(s.after) for s, p in zip(self.stages, previous, strict=True)}
+
+    @property
+    def ageing_ns(self) -> int:
+        given = self.stress.ageing_ns
+        return min(one.deadline_ns for one in self.classes) // 4 if given is None else given
+
+    def queue_of(self, one: FeedClass) -> int:
+        """Return how many frames of a live feed may be unfinished: by default, all that can still be on time."""
+        on_time = math.ceil(one.deadline_ns * one.fps / 10**9)
+        return self.stress.queue or min(max(SHORT_QUEUE, on_time), MAX_DEFAULT_QUEUE)
 
     @property
     def most_cards(self) -> int:
@@ -152,7 +182,7 @@ class Feeds:
     @cached_property
     def pools(self) -> Mapping[str, int]:
         """What the feeds may use of one card. A quota is one more pool, which only its class asks for."""
-        sizes = {pool: size - self.reserved.get(pool, 0) for pool, size in self._whole_pools.items()}
+        sizes = {pool: size - self.reserved.get(pool, 0) for pool, size in self.whole_pools.items()}
         return sizes | {_quota(one, pool): size for one in self.classes for pool, size in one.quota.items()}
 
     @cached_property
@@ -184,21 +214,32 @@ class Feeds:
         return {}
 
     @cached_property
-    def _whole_pools(self) -> Mapping[str, int]:
+    def whole_pools(self) -> Mapping[str, int]:
         return {s.name: 1 for s in self.stages if s.demand.keys() == {s.name}} | dict(self.hardware.resources)
+
+    def _check_order(self) -> None:
+        names = [stage.name for stage in self.stages]
+        for at, name in enumerate(names):
+            for other in self.inputs[name]:
+                comes = f"stage {quote(name)} comes after {quote(other)}"
+                if other not in names:
+                    advice = suggestion(other, names, f"use {listing(names)}")
+                    raise InputError(f"{comes}, which is no stage; {advice}")
+                if other not in names[:at]:
+                    raise InputError(f"{comes}; list each stage below those that it comes after, with no cycle")
 
     def _check_pools(self) -> None:
         named = [(f"stage {quote(stage.name)}", stage.demand) for stage in self.stages]
         named += [(f"the quota of class {quote(one.name)}", one.quota) for one in self.classes]
         for owner, pools in (*named, ('"reserved"', self.reserved)):
             for pool in pools:
-                if pool not in self._whole_pools:
-                    known = list(self._whole_pools)
+                if pool not in self.whole_pools:
+                    known = list(self.whole_pools)
                     otherwise = f"add it to the hardware's resources{f', or use {listing(known)}' if known else ''}"
                     advice = suggestion(pool, known, otherwise)
                     raise InputError(f"{owner} names the unknown pool {quote(pool)}; {advice}")
         for pool, kept in self.reserved.items():
-            count(kept, f"the reserve of pool {quote(pool)}", most=self._whole_pools[pool])
+            count(kept, f"the reserve of pool {quote(pool)}", most=self.whole_pools[pool])
         for stage in self.stages:
             for pool, wanted in stage.demand.items():
                 needs = f"stage {quote(stage.name)} demands {wanted} of pool {quote(pool)}"

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 import rich.table
 from rich import box, progress
-from rich.console import Console
+from rich.console import Console, Group
+from rich.live import Live
 from rich.text import Text
 
 from streamplan.formats.json_text import dump_json
@@ -83,17 +84,31 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
         yield lambda done, text: bar.update(task, completed=min(done, 0.999), description=_printable(text, sys.stderr))
 
 
-def _print_table(table: Table, err: bool) -> None:
-    stream = sys.stderr if err else sys.stdout
+@contextmanager
+def live_table() -> Iterator[Callable[[Table], None]]:
+    """Show a table that the yielded function replaces. It shows only on a terminal, and leaves nothing behind."""
+    if not sys.stderr.isatty():
+        yield lambda _table: None
+        return
+    with Live(console=Console(stderr=True), transient=True, auto_refresh=False) as live:
+        yield lambda table: live.update(Group(Text(table.caption), _grid(table, sys.stderr)), refresh=True)
+
+
+def _grid(table: Table, stream: Any) -> rich.table.Table:
     header, *rows = table.rows
     grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for title in header:
         grid.add_column(title, justify="right" if title in table.numeric else "left", overflow="fold")
     for at, row in enumerate(rows):
         grid.add_row(*(Text(_printable(cell, stream)) for cell in row), style="bold" if at == table.marked else None)
+    return grid
+
+
+def _print_table(table: Table, err: bool) -> None:
+    stream = sys.stderr if err else sys.stdout
     console = Console(width=None if stream.isatty() else 1000, stderr=err)
     with console.capture() as capture:
-        console.print(grid)
+        console.print(_grid(table, stream))
     if table.caption:
         say(table.caption, err=err)
     click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()), err=err)

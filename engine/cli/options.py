@@ -195,4 +195,5 @@ device_option = click.option(
     shell_complete=shells.one_of(["cpu", "cuda", "npu"]),
     help="For a PyTorch model: cpu, cuda or npu.",
 )
+stages_option = click.option("--stages", metavar="FILE.py", help="For live feeds: has a function for each stage.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")

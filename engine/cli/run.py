@@ -5,12 +5,14 @@ from typing import Any
 
 import click
 
-from streamplan.cli.options import Reading, device_option, graph_options, json_option
+from streamplan.cli.options import Reading, device_option, graph_options, json_option, stages_option
 
 
 @click.command()
-@click.argument("model", metavar="MODEL")
-@click.argument("plan_path", metavar="PLAN")
+@click.argument("model", metavar="MODEL|FEEDS")
+@click.argument("plan_path", metavar="[PLAN]", required=False)
+@stages_option
+@click.option("--seconds", type=float, metavar="N", help="With --stages: how long to run.  [default: until Ctrl-C]")
 @graph_options
 @click.option("--inputs", metavar="FILE.npz", help="Example inputs by name.  [default: the model's own, else random]")
 @click.option("--warmups", default=10, show_default=True, metavar="N", help="Runs of each way before any is timed.")
@@ -21,13 +23,29 @@ from streamplan.cli.options import Reading, device_option, graph_options, json_o
 @click.option("--optimise", is_flag=True, help="The plan is for the graph that ONNX Runtime makes of the model.")
 @click.option("--trace", metavar="FILE", help="Write a typical run as a Chrome trace, for --measured or Perfetto.")
 @json_option
-def run(model: str, plan_path: str, reading: Reading, as_json: bool, **options: Any) -> None:
-    """Execute an ONNX or .pt2 MODEL by PLAN, and measure it.
+def run(model: str, plan_path: str | None, stages: str | None, reading: Reading, as_json: bool, **options: Any) -> None:
+    """Execute an ONNX or .pt2 MODEL by PLAN, or live FEEDS on --stages, and measure it.
 
     Prints the measured time beside the predicted one and the framework's own. Without --profile, the prediction is
     simulated on durations and costs that are measured here first. Exits with 1 if the plan is not valid, the run fails
     or an output differs from the plain model's.
+
+    FEEDS is a pipeline file of video feeds, which is planned here. Its frames, misses and faults are results, and the
+    status is 0. It takes --seconds, --dim, --hardware, --seed, --trace and --json.
     """
+    from streamplan.cli import live
+
+    if stages is not None:
+        live.run(model, stages, reading, as_json, options)
+    elif plan_path is None:
+        raise click.UsageError("Missing argument 'PLAN'. For live feeds, give --stages FILE.py.")
+    elif options.pop("seconds") is not None:
+        raise click.UsageError("--seconds is for live feeds, with --stages.")
+    else:
+        _run_model(model, plan_path, reading, as_json, options)
+
+
+def _run_model(model: str, plan_path: str, reading: Reading, as_json: bool, options: dict[str, Any]) -> None:
     import streamplan
     from streamplan.cli import console, inputs
     from streamplan.loading.recall import recorded_reading

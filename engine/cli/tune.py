@@ -5,13 +5,19 @@ from typing import Any
 import click
 
 from streamplan.cli import shells
-from streamplan.cli.options import Reading, device_option, graph_options, json_option
+from streamplan.cli.options import Reading, device_option, graph_options, json_option, stages_option
 from streamplan.exporters.registry import EXPORTERS
 
 
 @click.command()
-@click.argument("model", metavar="MODEL")
-@click.option("-o", "--output", metavar="FOLDER", help="Write the winner, its graph and all the times here.")
+@click.argument("model", metavar="MODEL|FEEDS")
+@stages_option
+@click.option(
+    "-o",
+    "--output",
+    metavar="FOLDER",
+    help="Write the winner and all times here; for FEEDS, a file.",
+)
 @click.option("--streams", metavar="CAPS", help="Caps on streams to try.  [default: 1-8; on a CPU, up to its cores]")
 @click.option("--devices", metavar="CAPS", help="Caps on devices to try; on a CPU, processes.  [default: 1]")
 @click.option("--candidates", default=3, show_default=True, metavar="N", help="Plans to run in each round.")
@@ -40,14 +46,21 @@ from streamplan.exporters.registry import EXPORTERS
 )
 @graph_options
 @json_option
-def tune(model: str, output: str | None, reading: Reading, as_json: bool, **options: Any) -> None:
+def tune(model: str, stages: str | None, output: str | None, reading: Reading, as_json: bool, **options: Any) -> None:
     """Profile MODEL, solve, run the best few plans, and keep what is really fastest.
 
     MODEL is an ONNX or .pt2 file, and runs here. With --measure it is any graph, and your command runs each plan on
     the device. Ctrl-C after the first round keeps the winner so far.
+
+    With --stages, it measures the stages of FEEDS, a pipeline file of video feeds, and plans on those times. That takes
+    -o, --dim, --hardware, --rounds, --time-limit, --work-limit, --seed and --json.
     """
     import streamplan
-    from streamplan.cli import console, inputs
+    from streamplan.cli import console, inputs, live
+
+    if stages is not None:
+        live.tune(model, stages, output, reading, as_json, options)
+        return
     from streamplan.tuning import text
 
     inputs.announce_compiling()

@@ -13,6 +13,7 @@ from streamplan.formats.pipeline_json import Heading, require_dims
 from streamplan.models.feeds import FeedClass, Feeds, FeedStage, Stress
 from streamplan.models.hardware import Hardware
 from streamplan.models.pipeline import FREE_EVENTS
+from streamplan.models.values import to_ns
 
 
 @with_config(CLOSED)
@@ -25,6 +26,8 @@ class FeedStageJson(TypedDict, total=False):
     demand: dict[str, Whole]
     max_batch: Natural
     merge: bool
+    after: list[str]
+    jitter: float
 
 
 @with_config(CLOSED)
@@ -37,6 +40,7 @@ class FeedClassJson(TypedDict, total=False):
     deadline_us: Required[Microseconds]
     priority: Whole
     quota: dict[str, Natural]
+    video: str
 
 
 @with_config(CLOSED)
@@ -53,7 +57,7 @@ class StressJson(TypedDict, total=False):
 
 @with_config(CLOSED)
 class FeedsJson(Heading, total=False):
-    """Video feeds, whose frames pass through one chain of stages."""
+    """Video feeds, whose frames pass through one graph of stages."""
 
     kind: Required[Literal["feeds"]]
     stages: Required[Items[FeedStageJson]]
@@ -63,6 +67,7 @@ class FeedsJson(Heading, total=False):
     cards: Natural | None
     batch: Natural | None
     stress: StressJson
+    handoff_us: Microseconds
 
 
 FEEDS = Format("pipeline", FeedsJson)
@@ -86,4 +91,5 @@ def feeds_from_json(
             dims.get("batch", checked.get("batch")),
             Stress(**in_ns(checked.get("stress", {}))),
             checked.get("name", stem(where)),
+            to_ns(checked["handoff_us"]) if "handoff_us" in checked else None,
         )

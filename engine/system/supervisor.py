@@ -7,6 +7,7 @@ process ends. Other programs run as a plain `ChildProcess`.
 
 import contextlib
 import importlib
+import json
 import multiprocessing
 import os
 import pickle
@@ -28,6 +29,7 @@ from streamplan.solvers.shared.child_process import ChildProcess, kill_descendan
 SendCheckpoint = Callable[[bytes], None]
 
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import serve; serve(*sys.argv[1:3])"
+_GUARD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import guard; guard()"
 _TERMINATIONS = (signal.SIGTERM, signal.SIGHUP) if os.name == "posix" else ()
 _TAIL_BYTES = 1 << 20
 _CLOSED = object()
@@ -73,15 +75,16 @@ class Channel:
 class Worker(ChildProcess):
     """A fresh interpreter that calls `main(channel)` of a module. Unlike `multiprocessing`, it reruns no script."""
 
-    def __init__(self, module: str, pass_fds: Sequence[int] = ()) -> None:
+    def __init__(self, module: str, pass_fds: Sequence[int] = (), *, shows_output: bool = False) -> None:
+        """With `shows_output`, what it prints goes to this process's stderr, and is not kept."""
         with contextlib.ExitStack() as stack:
-            scratch = stack.enter_context(_scratch_folder())
+            self.scratch = scratch = stack.enter_context(_scratch_folder())
             self._log = stack.enter_context(tempfile.TemporaryFile())
             super().__init__(
                 [sys.executable, "-c", _PROGRAM, module, scratch, *(path or os.curdir for path in sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=self._log,
+                stderr=None if shows_output else self._log,
                 pass_fds=pass_fds,
                 env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "TMPDIR": scratch},
             )
@@ -120,6 +123,45 @@ def serve(module: str, scratch: str) -> NoReturn:
         sys.stderr.flush()
     finally:
         os._exit(1)  # A normal exit would wait for threads.
+
+
+class Guard(ChildProcess):
+    """A process that ends some workers if their parent dies. One that is stuck in native code cannot end itself."""
+
+    def __init__(self) -> None:
+        command = [sys.executable, "-c", _GUARD, *(path or os.curdir for path in sys.path)]
+        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0)
+
+    def watch(self, worker: Worker) -> None:
+        self._tell(worker.process.pid, worker.scratch)
+
+    def forget(self, worker: Worker) -> None:
+        self._tell(worker.process.pid, None)
+
+    def close(self) -> None:
+        super().close()
+        assert self.process.stdin is not None
+        self.process.stdin.close()
+
+    def _tell(self, pid: int, scratch: str | None) -> None:
+        assert self.process.stdin is not None
+        with contextlib.suppress(OSError):
+            self.process.stdin.write(f"{json.dumps([pid, scratch])}\n".encode())
+
+
+def guard() -> None:
+    """Be a `Guard`. Its input closes however the parent ends."""
+    watched: dict[int, str] = {}
+    for pid, scratch in map(json.loads, sys.stdin):
+        if scratch:
+            watched[pid] = scratch
+        else:
+            watched.pop(pid, None)
+    for pid, scratch in watched.items():
+        kill_descendants(pid)
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 class Crash(NamedTuple):

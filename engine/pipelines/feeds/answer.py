@@ -15,8 +15,9 @@ from streamplan.pipelines.feeds.bounds import loads
 from streamplan.pipelines.feeds.capacity import CardCapacity
 from streamplan.pipelines.feeds.cards import CardAssignment
 from streamplan.pipelines.feeds.designs import Design
+from streamplan.pipelines.feeds.room import Recommendation
 from streamplan.pipelines.feeds.steady import MAX_OPS, SteadyRun
-from streamplan.pipelines.feeds.stress import FrameStatistics, StressTrial, ageing_ns
+from streamplan.pipelines.feeds.stress import FrameStatistics, StressTrial
 from streamplan.pipelines.feeds.unrolling import UnrolledFeeds, ops_in_round
 from streamplan.reporting.sections import Section
 
@@ -31,6 +32,7 @@ class FeedsAnswer:
     spread: CardAssignment
     stressed_card: int
     trials: tuple[StressTrial, ...]
+    recommended: Recommendation
 
     @property
     def failure(self) -> str | None:
@@ -43,7 +45,7 @@ class FeedsAnswer:
         if each > 2 * MAX_OPS:
             raise InputError(f"one round of these feeds is about {each:,} ops; write fewer, with --dim feeds=N")
         rounds = rounds or max(1, min(WRITTEN_ROUNDS, MAX_WRITTEN_OPS // each))
-        runs = [UnrolledFeeds(feeds, c.design, c.counts, rounds, feeds.round_ns, card=at) for at, c in enumerate(cards)]
+        runs = [UnrolledFeeds(feeds, c.design, c.counts, rounds, card=at) for at, c in enumerate(cards)]
         ops, edges = tuple(op for run in runs for op in run.ops), tuple(edge for run in runs for edge in run.edges)
         plan = Plan(tuple(s for run in runs for s in run.streams), tuple(e for run in runs for e in run.events))
         graph = Graph(ops, edges, feeds.name, feeds.card)
@@ -51,10 +53,11 @@ class FeedsAnswer:
 
     def sections(self) -> Sequence[Section]:
         verdict = text.verdict(self.feeds, self.serial, self.planned, self.spread)
+        advice = text.recommendation(self.recommended)
         return [
             Section("The most feeds on a card", text.capacities(self.feeds, self.serial, self.planned)),
             Section("Jitter and overload", text.trials(self.feeds, self.stressed_card, self.trials)),
-            Section("The given feeds", [*text.cards(self.feeds, self.spread), verdict]),
+            Section("The given feeds", [*text.cards(self.feeds, self.spread), f"{verdict} {advice}"]),
         ]
 
     def to_json(self) -> dict[str, Any]:
@@ -69,11 +72,12 @@ class FeedsAnswer:
             "arrivals": self.feeds.arrivals,
             "serial": self._capacity(self.serial),
             "planned": self._capacity(self.planned),
+            "recommended_feeds": self.recommended.feeds,
             "feeds": sum(self.feeds.given),
             "meets_deadline": self.spread.holds,
             "least_cards": self.spread.least_cards,
             "cards": [self._card(card.design, card.counts, card.steady) for card in self.spread.cards],
-            "stress": {"card": self.stressed_card, "ageing_us": to_us(ageing_ns(self.feeds)), "trials": trials},
+            "stress": {"card": self.stressed_card, "ageing_us": to_us(self.feeds.ageing_ns), "trials": trials},
         }
 
     def _capacity(self, found: CardCapacity) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -97,25 +97,33 @@ def _steps(feeds: Feeds, design: Design, kind: int, size: int) -> list[_GroupLoa
 
 def _first_frame_ns(feeds: Feeds, design: Design, kind: int, size: int, chain: Sequence[_GroupLoad]) -> int:
     """Bound the first frame's latency. At each node it waits for the last frame of its batch to get there."""
-    end_ns = path_ns = 0
-    for node, step in zip(design.nodes, chain, strict=True):
+    ends: list[int] = []
+    paths: list[int] = []
+    for node, step, before in zip(design.nodes, chain, _before(design), strict=True):
+        path_ns = max((paths[at] for at in before), default=0)
         full_ns = arrival_ns(feeds, feeds.round_ns, kind, step.most - 1, size, 0) + path_ns
-        end_ns = max(end_ns, full_ns) + node.duration_ns(step.most)
-        path_ns += step.shortest_ns
-    return end_ns - arrival_ns(feeds, feeds.round_ns, kind, 0, size, 0)
+        ends.append(max([full_ns, *(ends[at] for at in before)]) + node.duration_ns(step.most))
+        paths.append(path_ns + step.shortest_ns)
+    return max(ends) - arrival_ns(feeds, feeds.round_ns, kind, 0, size, 0)
 
 
-def _heads_ns(chain: Sequence[_GroupLoad]) -> list[int]:
+def _before(design: Design) -> list[Sequence[int]]:
+    """List the nodes that each node waits for. A feed's own thread takes even side-by-side stages in turn."""
+    return [(at - 1,) if design.serial and at else node.after for at, node in enumerate(design.nodes)]
+
+
+def _heads_ns(chain: Sequence[_GroupLoad], before: Sequence[Sequence[int]], order: Iterable[int]) -> list[int]:
     """Bound the time before any submission of each node: all its frames must pass each earlier node's few slots."""
-    heads: list[int] = []
-    for at, step in enumerate(chain):
-        head_ns = between_ns = 0
-        for earlier in reversed(range(at)):
+    heads, seen = [0] * len(chain), list[int]()
+    for at in order:
+        between_ns = dict.fromkeys(before[at], 0)
+        for earlier in (other for other in reversed(seen) if other in between_ns):
             other = chain[earlier]
-            waves = -(-step.fewest // (other.most * other.slots))
-            head_ns = max(head_ns, heads[earlier] + waves * other.shortest_ns + between_ns)
-            between_ns += other.shortest_ns
-        heads.append(head_ns)
+            waves = -(-chain[at].fewest // (other.most * other.slots))
+            heads[at] = max(heads[at], heads[earlier] + waves * other.shortest_ns + between_ns[earlier])
+            for further in before[earlier]:
+                between_ns[further] = max(between_ns.get(further, 0), between_ns[earlier] + other.shortest_ns)
+        seen.append(at)
     return heads
 
 
@@ -125,8 +133,11 @@ def _burst(feeds: Feeds, design: Design, steps: dict[int, list[_GroupLoad]]) -> 
     Work that is due by some time must fit between its earliest start and then.
     """
     jobs: dict[str, list[tuple[int, int, int]]] = {}
+    before, order = _before(design), range(len(design.nodes))
+    behind = [[later for later in order if at in before[later]] for at in order]
     for kind, chain in steps.items():
-        windows = zip(design.nodes, chain, _heads_ns(chain), _heads_ns(chain[::-1])[::-1], strict=True)
+        heads, tails = _heads_ns(chain, before, order), _heads_ns(chain, behind, reversed(order))
+        windows = zip(design.nodes, chain, heads, tails, strict=True)
         for node, step, head_ns, tail_ns in windows:
             due_ns = feeds.classes[kind].deadline_ns - tail_ns
             if head_ns + -(-step.number // step.slots) * step.shortest_ns > due_ns:

@@ -1,4 +1,4 @@
-"""Answers for some feeds in four phases: serial capacity, best capacity, assignment to cards, and stress trials."""
+"""Answers for some feeds in phases: serial and best capacity, assignment to cards, stress trials, and room."""
 
 from contextlib import AbstractContextManager
 from typing import Any
@@ -13,6 +13,7 @@ from streamplan.pipelines.feeds.answer import FeedsAnswer
 from streamplan.pipelines.feeds.capacity import most_feeds
 from streamplan.pipelines.feeds.cards import assign_cards
 from streamplan.pipelines.feeds.designs import all_designs, serial_design
+from streamplan.pipelines.feeds.room import recommend
 from streamplan.pipelines.feeds.stress import stress_card
 
 
@@ -36,6 +37,8 @@ def answer_for(feeds: Feeds, question: Question) -> FeedsAnswer:
     with step("the spread over cards", 0.6) as portion:
         spread = assign_cards(feeds, planned, portion)
     busiest = max(range(len(spread.cards)), key=lambda at: spread.cards[at].load)
-    with step("jitter and overload", 1) as portion:
+    with step("jitter and overload", 0.7) as portion:
         trials = stress_card(feeds, spread.cards[busiest], portion)
-    return FeedsAnswer(feeds, serial, planned, spread, busiest, tuple(trials))
+    with step("room for jitter", 1) as portion:
+        recommended = recommend(feeds, planned, portion)
+    return FeedsAnswer(feeds, serial, planned, spread, busiest, tuple(trials), recommended)

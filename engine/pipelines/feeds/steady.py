@@ -31,9 +31,9 @@ def steady_state(feeds: Feeds, design: Design, counts: Counts, budget: Budget) -
         if ops > MAX_OPS or ops * WORK_PER_OP > budget.left:
             return None
         budget.spend(ops * WORK_PER_OP)
-        run = UnrolledFeeds(feeds, design, counts, rounds, feeds.round_ns)
+        run = UnrolledFeeds(feeds, design, counts, rounds)
         timeline = replay(run.execution())
-        ends = [(frame, timeline.finish_ns[frame.last_op]) for frame in run.frames]
+        ends = [(frame, frame.end_ns(timeline.finish_ns)) for frame in run.frames]
         if any(end_ns - frame.arrival_ns > feeds.classes[frame.kind].deadline_ns for frame, end_ns in ends):
             return None
         if repeat := _first_repeat(run, timeline):
@@ -52,11 +52,11 @@ def _first_repeat(run: UnrolledFeeds, timeline: Timeline) -> int | None:
     The state at a round's end is what each unfinished op is doing, and since when. That decides all that follows. An op
     counts as unfinished while an event that it recorded may still be on its way.
     """
-    card, each = run.feeds.card, len(run.submissions) // run.rounds
+    card, each = run.feeds.card, run.submissions // run.rounds
     lag_ns = card.event_latency_ns + card.event_wait_ns * run.design.batch
     seen: set[tuple[tuple[int, bool, int], ...]] = {()}
     for turn in range(1, run.rounds + 1):
-        now_ns, state = turn * run.round_ns, []
+        now_ns, state = turn * run.feeds.round_ns, []
         for op in range(turn * each):
             has_begun = timeline.start_ns[op] < now_ns
             if not has_begun or timeline.finish_ns[op] + lag_ns > now_ns:

@@ -10,8 +10,9 @@ from streamplan.pipelines.feeds.bounds import loads
 from streamplan.pipelines.feeds.capacity import CardCapacity
 from streamplan.pipelines.feeds.cards import CardAssignment
 from streamplan.pipelines.feeds.designs import Design
+from streamplan.pipelines.feeds.room import MAX_LOST, Recommendation
 from streamplan.pipelines.feeds.steady import SteadyRun
-from streamplan.pipelines.feeds.stress import StressTrial, ageing_ns
+from streamplan.pipelines.feeds.stress import StressTrial
 from streamplan.reporting.sections import Table
 
 _DESIGN = ["batch", "merged", "worst ms", "busiest"]
@@ -59,11 +60,13 @@ def trials(feeds: Feeds, card: int, found: Sequence[StressTrial]) -> list[str | 
         for t in found
         if t.overall.starved
     ]
+    has_own = any(stage.jitter is not None for stage in feeds.stages)
+    jitter = "its stage's" if has_own else f"{feeds.stress.jitter:.0%}"
     return [
         Table([header, *rows], header[3:]),
-        f"Card {card}, simulated for {counted(found[0].overall.frames, 'frame')} with {feeds.stress.jitter:.0%} jitter "
+        f"Card {card}, simulated for {counted(found[0].overall.frames, 'frame')} with {jitter} jitter "
         f"on each duration. In overload the cameras speed up from {found[0].load:.0%} to {found[-1].load:.0%} of the "
-        f"busiest pool. Ageing is priority in which a wait of {show_us(ageing_ns(feeds))} is worth one level.",
+        f"busiest pool. Ageing is priority in which a wait of {show_us(feeds.ageing_ns)} is worth one level.",
         *(starving or ["No feed starves."]),
     ]
 
@@ -91,6 +94,15 @@ def verdict(feeds: Feeds, serial: CardCapacity, planned: CardCapacity, spread: C
     if not spread.holds:
         given = f"no plan on {counted(number, 'card')} was found to keep the deadlines"
     return f"Verdict: {most}, simulated, and {threads}. For {counted(sum(feeds.given), 'feed')}, {given}."
+
+
+def recommendation(found: Recommendation) -> str:
+    if not found.design:
+        return "No number of feeds was shown to keep the deadlines under jitter."
+    return (
+        f"Recommended: {counted(found.feeds, 'feed')} a card, in batches of {found.design.batch}, at which jitter "
+        f"makes at most {MAX_LOST:.0%} of the frames late or dropped."
+    )
 
 
 def _one_more(found: CardCapacity) -> str:

@@ -1,10 +1,9 @@
 """Unrolls some rounds of one card's feeds into an ordinary graph and plan."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
 
 from streamplan.models.execution import Execution
 from streamplan.models.feeds import Counts, Feeds
@@ -12,7 +11,7 @@ from streamplan.models.graph import Edge, Graph
 from streamplan.models.op import Op
 from streamplan.models.placement import Placement
 from streamplan.models.plan import Event, Plan, Stream
-from streamplan.pipelines.feeds.designs import Design, StageGroup
+from streamplan.pipelines.feeds.designs import Design
 
 WORK_PER_OP = 0.04
 """To build an op and replay it once."""
@@ -24,12 +23,11 @@ class Frame:
     """The position of its class."""
     feed: int
     arrival_ns: int
-    last_op: int = -1
+    ops: list[int] = field(default_factory=list)
+    """Its submission at each node."""
 
-
-class Submission(NamedTuple):
-    node: StageGroup
-    frames: Sequence[Frame]
+    def end_ns(self, finish_ns: Sequence[int]) -> int:
+        return max(map(finish_ns.__getitem__, self.ops))
 
 
 @dataclass
@@ -45,11 +43,8 @@ class UnrolledFeeds:
     design: Design
     counts: Counts
     rounds: int
-    round_ns: int
-    delay_ns: Callable[[], int] = int
     card: int = 0
     frames: list[Frame] = field(default_factory=list)
-    submissions: list[Submission] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
@@ -61,6 +56,7 @@ class UnrolledFeeds:
             for kind, frames in enumerate(self.feeds.round_frames):
                 for number in range(turn * frames, (turn + 1) * frames):
                     self._add_frames(kind, number)
+        self.submissions = len(self.ops)
         self.streams = [Stream(tuple(names), self.card) for _, names in sorted(self._streams.items())]
         self._add_clock()
 
@@ -72,7 +68,7 @@ class UnrolledFeeds:
         """Add the submissions for frame `number` of every feed of a class."""
         one, design, size = self.feeds.classes[kind], self.design, self.counts[kind]
         frames = [
-            Frame(kind, feed, arrival_ns(self.feeds, self.round_ns, kind, feed, size, number) + self.delay_ns())
+            Frame(kind, feed, arrival_ns(self.feeds, self.feeds.round_ns, kind, feed, size, number))
             for feed in range(size)
         ]
         self.frames += frames
@@ -81,15 +77,14 @@ class UnrolledFeeds:
                 members = frames[batch.start : batch.stop]
                 span = f"{batch[0]}-{batch[-1]}" if len(batch) > 1 else batch[0]
                 name = f"card{self.card}/{one.name}[{span}]/{node.name}#{number}"
-                if not step:
+                if not node.after:
                     self._waiting[max(frame.arrival_ns for frame in members)].append(name)
-                for earlier in dict.fromkeys(frame.last_op for frame in members if step):
+                for earlier in dict.fromkeys(frame.ops[at] for at in node.after for frame in members):
                     self._join(self.ops[earlier].name, name, is_event=not design.serial)
                 for frame in members:
-                    frame.last_op = len(self.ops)
+                    frame.ops.append(len(self.ops))
                 lane = one.deadline_ns, one.priority, kind, 0 if design.serial else -step, batch.start
                 self._streams[lane].append(name)
-                self.submissions.append(Submission(node, members))
                 duration_ns = node.duration_ns(len(batch))
                 self.ops.append(Op(name, duration_ns, node.demands[kind], type=node.name, device=self.card))
 

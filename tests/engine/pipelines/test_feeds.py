@@ -50,10 +50,10 @@ def most(feeds):
 
 
 def latencies(feeds, design, counts, rounds):
-    run = UnrolledFeeds(feeds, design, counts, rounds, feeds.round_ns)
+    run = UnrolledFeeds(feeds, design, counts, rounds)
     finish_ns = replay(run.execution()).finish_ns
     return [
-        max((finish_ns[frame.last_op] - frame.arrival_ns for frame in run.frames if frame.kind == kind), default=0)
+        max((frame.end_ns(finish_ns) - frame.arrival_ns for frame in run.frames if frame.kind == kind), default=0)
         for kind in range(len(counts))
     ]
 
