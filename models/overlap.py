@@ -13,7 +13,7 @@ from itertools import accumulate
 from streamplan.models.execution import Execution
 from streamplan.models.hardware import SLOWDOWN_SCALE
 from streamplan.models.sends import SendQueue
-from streamplan.models.times import Policy, Times
+from streamplan.models.times import Times
 
 _WAKE = -1
 
@@ -114,8 +114,8 @@ class _Device:
 class Overlapping:
     """One simulation. It follows the plain simulator's rules, and gives the same times where nothing overlaps."""
 
-    def __init__(self, execution: Execution, only: Collection[int] | None, policy: Policy | None) -> None:
-        self.execution, self.policy = execution, policy
+    def __init__(self, execution: Execution, only: Collection[int] | None) -> None:
+        self.execution = execution
         self.placement = placement = execution.placement
         hardware, size = placement.hardware, len(execution.before)
         self.tasks = range(size) if only is None else only
@@ -208,12 +208,8 @@ class Overlapping:
 
     def _make_ready(self, device: _Device, op: int, now_ns: int) -> None:
         self.ready[op] = self.start[op] = now_ns
-        since = device.tick
-        if self.policy:
-            self.duration[op] = self.policy.duration_ns(op, self.finish)
-            since -= self.policy.head_start_ns[op]
         if self.duration[op]:
-            device.waiting.append((since, self.placement.stream_of[op], op))
+            device.waiting.append((device.tick, self.placement.stream_of[op], op))
         else:
             self._end(device, op, now_ns)
 

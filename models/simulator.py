@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from streamplan.models.execution import Execution
 from streamplan.models.overlap import Overlapping, slowed
 from streamplan.models.sends import SendQueue
-from streamplan.models.times import Policy, Times
+from streamplan.models.times import Times
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,30 +62,30 @@ class _Cores:
             yield op
 
 
-def replay(execution: Execution, only: Collection[int] | None = None, policy: Policy | None = None) -> Timeline:
+def replay(execution: Execution, only: Collection[int] | None = None) -> Timeline:
     """Simulate the plan. With `only`, run just those tasks, as if all others had finished at time 0."""
     placement = execution.placement
-    ready, start, finish, lost_ns = _times(execution, only, policy)
+    ready, start, finish, lost_ns = _times(execution, only)
     used = placement.streams_on.values() if only is None else [len({placement.stream_of[op] for op in only})]
     overhead = placement.hardware.stream_overhead_ns * (max(used, default=1) - 1)
     queued_ns = sum(start) - sum(ready) if only is None else sum(start[task] - ready[task] for task in only)
     return Timeline(ready, start, finish, max(finish, default=0) + overhead, queued_ns + lost_ns)
 
 
-def _times(execution: Execution, only: Collection[int] | None, policy: Policy | None) -> Times:
+def _times(execution: Execution, only: Collection[int] | None) -> Times:
     """Use the quick loop wherever it gives the right times."""
     hardware, streams_on = execution.placement.hardware, execution.placement.streams_on
     if not (hardware.scaled_slowdown or hardware.shared_pools) or max(streams_on.values(), default=1) == 1:
-        return _plain_times(execution, only, policy)
+        return _plain_times(execution, only)
     keeps_real_time = execution.launches or len(streams_on) > 1
-    if policy is None and not (hardware.scaled_slowdown and keeps_real_time):
-        times = _plain_times(execution, only, None)
+    if not (hardware.scaled_slowdown and keeps_real_time):
+        times = _plain_times(execution, only)
         if not hardware.shared_pools or times.start == times.ready:
             return slowed(times, hardware.scaled_slowdown) if hardware.scaled_slowdown else times
-    return Overlapping(execution, only, policy).run()
+    return Overlapping(execution, only).run()
 
 
-def _plain_times(execution: Execution, only: Collection[int] | None, policy: Policy | None) -> Times:  # noqa: C901
+def _plain_times(execution: Execution, only: Collection[int] | None) -> Times:  # noqa: C901
     """Simulate ops that wait for their whole demand, and do not slow each other.
 
     At each instant it handles every task that ends or becomes ready, and then gives the free cores to queued ops.
@@ -101,8 +101,6 @@ def _plain_times(execution: Execution, only: Collection[int] | None, policy: Pol
     if only is not None:
         before, after = ([[other for other in row if other in only] for row in table] for table in (before, after))
     tasks = range(size) if only is None else only
-    if policy is not None:
-        duration = list(duration)
 
     wait_cost = [0] * size
     for _, wait in placement.events:
@@ -143,9 +141,6 @@ def _plain_times(execution: Execution, only: Collection[int] | None, policy: Pol
                 if task != _WAKE:
                     sends.add(task)
                 continue
-            if policy is not None and not ends and task < ops:
-                duration[task] = policy.duration_ns(task, finish)
-                demand[task] = demand[task] if duration[task] else ()
             if task < ops and demand[task]:
                 device = cores[device_of[task]]
                 if ends:
@@ -154,8 +149,7 @@ def _plain_times(execution: Execution, only: Collection[int] | None, policy: Pol
                 elif not device.queues and (not agenda or agenda[0][0] > now) and device.take(demand[task]):
                     begin(task, now)  # Nothing else can ask for cores at this time.
                 else:
-                    since = now if policy is None else now - policy.head_start_ns[task]
-                    heapq.heappush(device.queues[demand[task]], (since, stream_of[task], task))
+                    heapq.heappush(device.queues[demand[task]], (now, stream_of[task], task))
                 if device.queues:
                     changed.add(device)
             elif not ends:

@@ -28,7 +28,7 @@ FAULTS = {
         ("the first stream costs too", "(max(used, default=1) - 1)", "max(used, default=1)"),
         ("overhead for all devices' streams", "(max(used, default=1) - 1)", "(max(1, sum(used)) - 1)"),
         ("an exact fit is refused", "if wanted > free[pool]:", "if wanted >= free[pool] > 1 or wanted > free[pool]:"),
-        ("ties go by op, not by stream", "(since, stream_of[task], task)", "(since, task, task)"),
+        ("ties go by op, not by stream", "(now, stream_of[task], task)", "(now, task, task)"),
         ("a blocked op blocks the queue", "demand):\n                continue", "demand):\n                break"),
         ("cores go before the instant settles", " and (not agenda or agenda[0][0] > now)", ""),
     ],

@@ -139,9 +139,12 @@ class Guard(ChildProcess):
         self._tell(worker.process.pid, None)
 
     def close(self) -> None:
-        super().close()
+        """End it, once it has ended the workers that it still watches."""
         assert self.process.stdin is not None
         self.process.stdin.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(5)
+        super().close()
 
     def _tell(self, pid: int, scratch: str | None) -> None:
         assert self.process.stdin is not None

@@ -79,7 +79,7 @@ def test_both_loops_give_the_same_times():
         except InvalidPlanError:
             continue
         if all(execution.duration_ns[execution.op_count :]):
-            times, quick = Overlapping(execution, None, None).run(), replay(execution)
+            times, quick = Overlapping(execution, None).run(), replay(execution)
             assert times[:3] == (quick.ready_ns, quick.start_ns, quick.finish_ns)
             compared += 1
     assert compared > 250

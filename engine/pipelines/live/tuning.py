@@ -22,10 +22,12 @@ from streamplan.models.request import Request
 from streamplan.models.values import count, to_us
 from streamplan.pipelines.answer import Question
 from streamplan.pipelines.feeds.answer import FeedsAnswer
+from streamplan.pipelines.feeds.bounds import least_cards
 from streamplan.pipelines.feeds.capacity import most_feeds
-from streamplan.pipelines.feeds.designs import all_designs, serial_design
+from streamplan.pipelines.feeds.designs import all_designs
 from streamplan.pipelines.feeds.room import recommend
 from streamplan.pipelines.feeds.search import answer_for
+from streamplan.pipelines.feeds.simulation import frames_in_round
 from streamplan.pipelines.live import planning
 from streamplan.pipelines.live.measuring import StageCost, measure_stages
 from streamplan.pipelines.live.running import PlannedFeeds, outputs_beside
@@ -36,7 +38,7 @@ from streamplan.system.outputs import FilePath
 HOST_POOL = "host_cores"
 MAX_JITTER = 2
 _SAMPLE_FRAMES, _TRIAL_S, _FEWEST_CALLS, _COMPUTING_SHARE = 16, 2.0, 8, 0.4
-_TRIAL_WORK, _FINAL_WORK = 1200, 4000
+_TRIAL_WORK, _FINAL_WORK, _AMPLE_LOAD = 1200, 4000, 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,15 +145,14 @@ def _measured(feeds: Feeds, costs: Mapping[str, StageCost]) -> Feeds:
 def _on_host_cores(feeds: Feeds, costs: Mapping[str, StageCost]) -> Feeds:
     """Make the stages that compute demand a core each, if the file's pools would let more run than there are cores.
 
-    More cards bring no more cores, so their number is then pinned. A stage that is shorter than its hand-off is left.
+    More cards bring no more cores, so their number is then pinned. Nothing changes if the cores have ample room.
     """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    computing = [
-        stage
-        for stage, cost in zip(feeds.stages, costs.values(), strict=True)
-        if cost.cpu_share > _COMPUTING_SHARE and cost.submit_ns + cost.frame_ns > (feeds.handoff_ns or 0)
-    ]
-    if not computing:
+    computing = [stage for stage in feeds.stages if costs[stage.name].cpu_share > _COMPUTING_SHARE]
+    frames = frames_in_round(feeds, feeds.given)
+    core_ns = sum(stage.frame_ns + stage.submit_ns / stage.max_batch for stage in computing) / cores
+    load = frames * core_ns / feeds.round_ns
+    if load / min(1, least_cards(feeds, feeds.given)) < _AMPLE_LOAD:  # With the given feeds, or with a full card.
         return feeds
     cards, slots = feeds.cards or 1, dict[str, int]()
     for stage in computing:
@@ -173,8 +174,8 @@ def _under_load(feeds: Feeds, file: Path, samples: Sequence[object] | None, seed
     found = recommend(feeds, most_feeds(feeds, all_designs(feeds), search.part(0.5)), search)
     fastest = max(one.fps for one in feeds.classes)
     total = max(1, min(found.feeds, int(planning.MAX_FRAME_RATE / fastest)))
-    tried = replace(feeds, total=total)
-    card = planning.CardPlan(found.design or serial_design(feeds), tried.given)
+    tried = replace(feeds, total=total, cards=1)
+    (card,) = planning.plan_cards(tried, seed)
     names = [f"{one.name}[{at}]" for one, size in zip(feeds.classes, card.counts, strict=True) for at in range(size)]
     sources = None if samples is None else {name: cycle(samples) for name in names}
     run = PlannedFeeds(tried, [card], file, seconds=_TRIAL_S, sources=sources, seed=seed).run()

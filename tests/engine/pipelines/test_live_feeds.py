@@ -1,0 +1,204 @@
+"""Live feeds on real processes. These tests check accounting and recovery, and never a deadline."""
+
+import json
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import onnx
+import psutil
+import pytest
+
+import streamplan
+
+PLAIN = "def infer(frames):\n    return frames\n"
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = set(psutil.Process().children())
+    yield
+    assert set(psutil.Process().children()) <= before
+
+
+def site(code=PLAIN, stages=({"name": "infer"},), count=2, fields=None, **changes):
+    document = {
+        "kind": "feeds",
+        "cards": 1,
+        "stages": [{"frame_us": 1000} | stage for stage in stages],
+        "feeds": [{"name": "cam", "count": count, "fps": 50, "deadline_us": 5_000_000} | (fields or {})],
+    }
+    Path("feeds.json").write_text(json.dumps(document | changes))
+    Path("stages.py").write_text(code)
+    return "feeds.json", "stages.py"
+
+
+def until(condition):
+    end = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.02)
+
+
+def adds_up(frames):
+    return frames.arrived == frames.done + frames.dropped + frames.failed > 0
+
+
+def test_results_of_a_graph_of_stages_reach_the_callback_in_order():
+    Path("neighbour.py").write_text("FACTOR = 10")
+    code = """
+from neighbour import FACTOR
+def detect(frames): return [frame + 1 for frame in frames]
+def left(frames): return (frame * FACTOR for frame in frames)
+def right(frames): return [bytes(500_000 + frame) for frame in frames]
+def post_process(frames): return [(frame["left"], len(frame["right"])) for frame in frames]
+"""
+    after = {"detect": [], "left": ["detect"], "right": ["detect"], "post-process": ["left", "right"]}
+    stages = [{"name": name, "after": names, "demand": {"core": 1}, "max_batch": 2} for name, names in after.items()]
+    files, got = site(code, stages, hardware={"resources": {"core": 3}}, reserved={"core": 1}), defaultdict(list)
+    sources = {"cam[0]": range(5), "cam[1]": iter(range(100, 108))}
+    run = streamplan.run_feeds(*files, sources=sources, on_result=lambda f, *r: got[f].append(r), trace="t.json")
+    for feed, first, size in (("cam[0]", 1, 5), ("cam[1]", 101, 8)):
+        assert got[feed] == [(n, ((first + n) * 10, 500_000 + first + n)) for n in range(size)]
+    assert (run.frames.arrived, run.frames.done, run.restarts) == (13, 13, 0)
+    slices = [event for event in json.loads(Path("t.json").read_text())["traceEvents"] if event["ph"] == "X"]
+    assert sum(event["args"]["frames"] for event in slices) == 4 * 13
+    assert len({event["tid"] for event in slices}) == run.to_json()["pools"]["core"]["peak"] == 2
+
+
+def test_each_fault_fails_its_own_frame_and_the_feed_goes_on():
+    code = """
+import ctypes, os, sys
+FAULTS = {
+    2: lambda: 1 / 0, 4: lambda: [], 6: lambda: os._exit(3), 8: lambda: ctypes.PyDLL(None).sleep(10**6),
+    10: lambda: sys.exit(1), 12: lambda: None, 14: lambda: [lambda: 0],
+}
+def infer(frames): return FAULTS.get(frames[0], lambda: frames)()
+"""
+    got = []
+    files = site(code, count=1, fields={"deadline_us": 10**7})
+    with streamplan.LiveFeeds(*files, sources={"cam[0]": range(16)}, on_result=lambda *r: got.append(r[2])) as live:
+        until(lambda: 15 in got)
+    run = live.report()
+    assert got == [0, 1, 3, 5, 7, 9, 11, 13, 15] and (run.frames.failed, run.restarts) == (7, 2) and adds_up(run.frames)
+    said = " ".join(fault.message for fault in run.faults)
+    for words in ("ZeroDivisionError", "stages.py, line 4", "0 frames for 1", "status 3", "no answer", "pickling"):
+        assert words in said
+
+
+def test_feeds_join_and_leave_and_a_silent_or_broken_source_harms_no_other():
+    wake = threading.Event()
+
+    def halting():
+        wake.wait()
+        yield 1
+        raise OSError("unplugged")
+
+    with streamplan.LiveFeeds(*site(stages=[{"name": "infer", "frame_us": 8000}], count=1)) as live:
+        assert live.join("cam", halting()) == "cam[1]"
+        with pytest.raises(streamplan.FeedRefusedError, match='"infer" is above 100%'):
+            live.join("cam")
+        until(lambda: [f for f in live.report().faults if f.kind == "silent"] and live.report().frames.done)
+        wake.set()
+        until(lambda: [fault for fault in live.report().faults if "unplugged" in fault.message])
+        live.leave("cam[0]")
+        live.join("cam", name="door")
+        until(lambda: live.report().feeds["door"].done and live.report().feeds["cam[1]"].done)
+    assert all(map(adds_up, live.report().feeds.values()))
+
+
+def test_an_error_of_the_callback_ends_the_run():
+    with pytest.raises(ZeroDivisionError):
+        streamplan.run_feeds(*site(), on_result=lambda *_: 1 / 0)
+
+
+def test_a_video_goes_through_an_onnx_model_with_a_fixed_batch():
+    av = pytest.importorskip("av")
+    with av.open("grey.avi", "w") as video:
+        stream = video.add_stream("ffv1", width=16, height=8, pix_fmt="bgr0")
+        for shade in (10, 20, 30):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((8, 16, 3), shade, np.uint8), format="rgb24")))
+        video.mux(stream.encode())
+    text = "g (float[2,8,16,3] x) => (float[2] y) { y = ReduceMean<axes=[1,2,3], keepdims=0>(x) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 13]> {text}'), "mean.onnx")
+    files, got = site('infer = "mean.onnx"', count=1, fields={"video": "grey.avi"}), []
+    with streamplan.LiveFeeds(*files, on_result=lambda *r: got.append(float(r[2]))) as live:
+        until(lambda: len(got) >= 5 or live.report().frames.failed)
+    assert got[:5] == [10, 20, 30, 10, 20]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_outlives_the_command_even_if_it_holds_the_gil(number):
+    code = """
+import ctypes, pathlib, subprocess
+print("loading")
+def infer(frames):
+    print("working")
+    subprocess.Popen(["sleep", "600"])
+    pathlib.Path("stuck").touch()
+    ctypes.PyDLL(None).sleep(10**6)
+"""
+    feeds, stages = site(code, [{"name": "infer", "frame_us": 10**7}])
+    words = [sys.executable, "-m", "streamplan", "run", feeds, "--stages", stages, "--json"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as command:
+        until(Path("stuck").exists)
+        family = psutil.Process(command.pid).children(recursive=True)
+        command.send_signal(number)
+        out, err = command.communicate(timeout=60)
+
+    def is_gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    until(lambda: all(map(is_gone, family)))
+    assert len(family) == 4 and "working" in err
+    if number == signal.SIGINT:
+        frames = json.loads(out)["frames"]
+        assert command.returncode == 130 and frames["arrived"] == frames["dropped"] + frames["failed"] > 0
+
+
+def test_a_stage_that_always_hangs_does_not_stop_the_command_from_ending(cli):
+    feeds, stages = site("import time\ndef infer(frames): time.sleep(1e6)", fields={"deadline_us": 30_000})
+    ran = cli("run", feeds, "--stages", stages, "--seconds", 0.2, "--json")
+    result = json.loads(ran.stdout)
+    frames = result["frames"]
+    assert ran.exit_code == 0 and result["restarts"] and "gave no answer" in ran.stderr
+    assert (frames["arrived"], frames["done"], frames["dropped"] + frames["failed"]) == (20, 0, 20)
+
+
+def test_tune_replaces_the_times_of_the_file_and_the_result_runs(cli):
+    code = "import time\ndef infer(frames):\n    time.sleep(0.02 + 0.005 * len(frames))\n    return frames"
+    feeds, stages = site(code, [{"name": "infer", "frame_us": 1, "max_batch": 4}], fields={"fps": 10})
+    ran = cli("tune", feeds, "--stages", stages, "--rounds", 1, "--work-limit", 300, "-o", "tuned.json", "--json")
+    result, (written,) = json.loads(ran.stdout), json.loads(Path("tuned.json").read_text())["stages"]
+    assert written["submit_us"] + written["frame_us"] > 20_000 and written["jitter"] > 0
+    assert written["submit_us"] == result["stages"][0]["submit_us"]
+    assert result["recommended_feeds"] <= result["planned"]["most_feeds"] <= 10
+    assert "Verdict" in cli("run", "tuned.json", "--stages", stages, "--seconds", 0.1).stdout
+
+
+@pytest.mark.parametrize(
+    ("code", "fields", "words", "message"),
+    [
+        ("def infre(frames): ...", {}, [], 'no function for the stage "infer"; did you mean "infre"'),
+        ("def infer(:", {}, [], "stages.py: loading it raised SyntaxError"),
+        ("import os; os._exit(4)", {}, [], "while it loaded, its process ended with status 4"),
+        (PLAIN, {"video": "stages.py"}, [], "give a video file"),
+        (PLAIN, {}, ["--seconds", "nan"], "give a time above 0"),
+        (PLAIN, {}, ["--repeats", 3], "--repeats is for a model"),
+        (PLAIN, {}, ["--trace", "stages.py"], "also an input"),
+        (PLAIN, {"fps": 100_000}, [], "is the most"),
+    ],
+)
+def test_bad_input_gets_one_line(cli, code, fields, words, message):
+    feeds, stages = site(code, fields=fields)
+    ran = cli("run", feeds, "--stages", stages, *words)
+    assert (ran.exit_code, len(ran.stderr.splitlines())) == (2, 1) and message in ran.stderr
