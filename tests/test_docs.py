@@ -35,6 +35,7 @@ def excuse(step):
 
 def quickened(words):
     unset = flags_of(commands().get(words[0], main)) - set(words)
+    unset -= {"--repeats", "--warmups"} if "--stages" in words else set()
     added = [(flag, value) for flag, value, clash in QUICK if flag in unset and clash not in words]
     return [*words, *chain.from_iterable(added)]
 

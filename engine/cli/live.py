@@ -1,6 +1,8 @@
 """`streamplan run` and `streamplan tune` with `--stages`, for live feeds."""
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -49,6 +51,16 @@ def tune(
     _print(tuning, as_json, output)
     if not output:
         console.note("Add -o FILE to keep these times, and give that file to `streamplan run`.")
+
+
+def refuse_feeds(model: str) -> None:
+    """Say what is missing if a feeds file is given in place of a model."""
+    from streamplan.pipelines.live.planning import read_document
+
+    if model.endswith(".json") and os.path.isfile(model):
+        with suppress(streamplan.InputError):
+            read_document(model)
+            raise click.UsageError(f"{model} has video feeds; give their functions with --stages FILE.py.")
 
 
 def _only(options: Mapping[str, Any], *names: str) -> dict[str, Any]:

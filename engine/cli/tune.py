@@ -61,6 +61,8 @@ def tune(model: str, stages: str | None, output: str | None, reading: Reading, a
     if stages is not None:
         live.tune(model, stages, output, reading, as_json, options)
         return
+    if not options["measure"]:
+        live.refuse_feeds(model)
     from streamplan.tuning import text
 
     inputs.announce_compiling()

@@ -23,7 +23,7 @@ class StageCost:
     frame_ns: int
     jitter: float
     cpu_share: float
-    """The CPU time of its process, over its duration."""
+    """The CPU time of its process, over its duration, in the call that other programs disturbed least."""
     handoff_ns: int
     """What a submission of one frame takes outside the stage."""
 
@@ -121,6 +121,6 @@ def _fit(samples: Sequence[_Sample]) -> StageCost:
         round(fixed),
         round(slope),
         pstdev(ratios) / fmean(ratios),
-        median(sample.cpu_ns / max(1, sample.spent_ns) for sample in samples),
+        min(1, max(sample.cpu_ns / max(1, sample.spent_ns) for sample in samples)),
         round(median(sample.round_trip_ns - sample.spent_ns for sample in samples if sample.frames == 1)),
     )

@@ -3,7 +3,7 @@
 import os
 import pickle
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
@@ -32,6 +32,7 @@ from streamplan.pipelines.live import planning
 from streamplan.pipelines.live.measuring import StageCost, measure_stages
 from streamplan.pipelines.live.running import PlannedFeeds, outputs_beside
 from streamplan.pipelines.live.sources import Sources
+from streamplan.pipelines.live.tally import NodeTimes
 from streamplan.reporting.sections import Section, Table
 from streamplan.system.outputs import FilePath
 
@@ -107,7 +108,7 @@ def tune_feeds(
     tuned = _on_host_cores(_measured(given, alone), alone)
     for turn in range(rounds):
         show(0.3 + 0.5 * turn / rounds, "running at the recommended load")
-        tuned = _under_load(tuned, file, samples, seed)
+        tuned = _under_load(tuned, alone, file, samples, seed)
     answer = answer_for(tuned, Question(None, {}, limits, lambda share, text: show(0.8 + share * 0.2, text)))
     if output is not None:
         outputs.write({output: dump_json(_tuned_document(document, tuned, Path(output).parent))})
@@ -165,8 +166,10 @@ def _on_host_cores(feeds: Feeds, costs: Mapping[str, StageCost]) -> Feeds:
     return replace(feeds, stages=stages, hardware=hardware, cards=cards)
 
 
-def _under_load(feeds: Feeds, file: Path, samples: Sequence[object] | None, seed: int) -> Feeds:
-    """Run one card with the recommended feeds, and give each stage the slowdown and the jitter of its node there.
+def _under_load(
+    feeds: Feeds, alone: Mapping[str, StageCost], file: Path, samples: Sequence[object] | None, seed: int
+) -> Feeds:
+    """Run one card with the recommended feeds, and give each stage the time and the jitter of its node there.
 
     That takes in what a stage alone does not meet: copies of frames, the scheduler, and neighbours on the cores.
     """
@@ -183,15 +186,24 @@ def _under_load(feeds: Feeds, file: Path, samples: Sequence[object] | None, seed
         raise KeyboardInterrupt
     if run.faults and not run.frames.done:
         raise StreamplanError(f"no frame got through a trial run: {run.faults[-1].message}")
-    seen = {name: times for names, times in run.nodes.items() for name in names if times.calls >= _FEWEST_CALLS}
+    stages = {stage.name: stage for stage in feeds.stages}
+    for node, times in run.nodes.items():
+        if times.calls >= _FEWEST_CALLS:
+            stages |= {stage.name: stage for stage in _corrected([stages[name] for name in node], alone, times)}
+    return replace(feeds, stages=tuple(stages.values()))
 
-    def corrected(stage: FeedStage) -> FeedStage:
-        if (times := seen.get(stage.name)) is None:
-            return stage
-        submit_ns, frame_ns = round(stage.submit_ns * times.slowdown), round(stage.frame_ns * times.slowdown)
-        return replace(stage, submit_ns=submit_ns, frame_ns=max(1, frame_ns), jitter=min(MAX_JITTER, times.jitter))
 
-    return replace(feeds, stages=tuple(map(corrected, feeds.stages)))
+def _corrected(stages: Sequence[FeedStage], alone: Mapping[str, StageCost], times: NodeTimes) -> Iterator[FeedStage]:
+    """Fit a node's stages to its measured time. Computing slows in proportion, but a wait only ends late."""
+    costs = [alone[stage.name] for stage in stages]
+    cpu_ns = sum(cost.cpu_share * (times.calls * cost.submit_ns + times.frames * cost.frame_ns) for cost in costs)
+    idle_ns = sum(times.calls * cost.submit_ns + times.frames * cost.frame_ns for cost in costs) - cpu_ns
+    is_computing = cpu_ns > idle_ns + times.calls * min(cost.handoff_ns for cost in alone.values())
+    factor = times.slowdown if is_computing else 1
+    late_ns = 0 if is_computing else (times.spent_ns - times.planned_ns) / times.calls / len(stages)
+    for stage in stages:
+        submit_ns, frame_ns = max(0, round(stage.submit_ns * factor + late_ns)), max(1, round(stage.frame_ns * factor))
+        yield replace(stage, submit_ns=submit_ns, frame_ns=frame_ns, jitter=min(MAX_JITTER, times.jitter))
 
 
 def _times(stage: FeedStage | StageCost) -> dict[str, Any]:
