@@ -44,6 +44,7 @@ from .loading.sources import load_graph as load_graph
 from .loading.sources import load_hardware as load_hardware
 from .models.channels import Channel as Channel
 from .models.checker import Verdict as Verdict
+from .models.constraints import Constraint as Constraint
 from .models.costs import Roofline as Roofline
 from .models.costs import Work as Work
 from .models.errors import InputError as InputError

@@ -7,6 +7,7 @@ The few heuristics that call the simulator are listed in an import contract in p
 from dataclasses import dataclass, field
 
 from streamplan.models.capacity import require_strict, require_windows
+from streamplan.models.constraint_checks import require_constraints
 from streamplan.models.errors import InvalidPlanError
 from streamplan.models.execution import Execution
 from streamplan.models.fixed_order import require_fixed_order
@@ -67,6 +68,8 @@ def check_plan(
             require_windows(execution, timeline)
         elif capacity == "strict":
             require_strict(execution)
+        if graph.constraints:
+            require_constraints(execution, timeline, capacity)
     except InvalidPlanError as error:
         return Verdict(valid=False, reason=str(error))
     period_ns = loads(execution).period_ns if objective == "throughput" else None

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from streamplan.models.compilation import Compilation
+from streamplan.models.constraints import Constraint, require_known_ops
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.hardware import Hardware
 from streamplan.models.limits import MAX_DURATION_NS, MAX_WHOLE, check_graph_size
@@ -65,14 +66,18 @@ class Graph:
     """The measured step of its profile, if the device waited for the host there. A graph file does not keep it."""
     compilation: Compilation = field(default_factory=Compilation)
     """How the model is taken to be compiled where its durations are estimated."""
+    constraints: tuple[Constraint, ...] = ()
+    """The user's own conditions on its plans."""
     by_nodes: "Graph | None" = field(default=None, init=False, compare=False)
     """If a profile made the ops its kernels: the model's nodes, as it times them. No copy or file keeps this."""
 
     def __post_init__(self) -> None:
-        settle(self, ops=tuple(self.ops), edges=tuple(self.edges))
+        settle(self, ops=tuple(self.ops), edges=tuple(self.edges), constraints=tuple(self.constraints))
         check_graph_size(len(self.ops), len(self.edges))
         self._check_names()
         self._check_sizes()
+        if self.constraints:
+            require_known_ops(self.constraints, self.index)
         if len(self.order) < len(self.ops):
             cycle = [self.ops[at].name for at in find_cycle(self.edge_predecessors(), self.order)]
             raise InputError(f"the graph has a cycle, {listing(cycle, ' -> ', 24)}; remove one of these edges")
@@ -141,6 +146,8 @@ class Graph:
             digest.update(ascii(rules).encode())
         if self.has_host:
             digest.update(ascii([(op.launch_ns, op.sync) for op in self.ops]).encode())
+        if self.constraints:
+            digest.update(ascii(sorted({(one.kind, one.ops, one.by_ns or 0) for one in self.constraints})).encode())
         return f"sha256:{digest.hexdigest()}"
 
     def edge_predecessors(self) -> list[list[int]]:

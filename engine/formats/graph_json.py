@@ -9,6 +9,7 @@ from immutabledict import immutabledict
 from pydantic import Tag, with_config
 from typing_extensions import TypedDict
 
+from streamplan.formats.constraints_json import ConstraintJson, constraints_from_json, constraints_to_json
 from streamplan.formats.documents import Format, present, reading, stem
 from streamplan.formats.fields import CLOSED, FULL, SHORT, Items, Label, Microseconds, Pair, Whole, short_or_full
 from streamplan.formats.hardware_json import HardwareJson, build_hardware, hardware_to_json
@@ -120,6 +121,7 @@ class GraphJson(TypedDict, total=False):
     meta: Any
     ops: Required[Items[OpJson]]
     edges: Items[_AnyEdge]
+    constraints: Items[ConstraintJson]
 
 
 GRAPH = Format("graph", GraphJson)
@@ -138,6 +140,7 @@ def graph_from_json(document: Any, where: str, preset: Callable[[str], Hardware]
             meta=checked.get("meta"),
             ge_stage=checked.get("ge_stage"),
             compilation=Compilation(**checked.get("compilation", {})),
+            constraints=constraints_from_json(checked.get("constraints", ())),
         )
 
 
@@ -199,6 +202,7 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
             "meta": graph.meta,
             "ops": [op_to_json(op) for op in graph.ops],
             "edges": [_edge_to_json(edge) for edge in graph.edges],
+            "constraints": constraints_to_json(graph.constraints) or None,
         }
     )
 
