@@ -2,7 +2,8 @@
 
 `cpu` decodes a generated MJPEG video, resizes it, runs a small ONNX detector and picks its boxes. `waiting` has stages
 that wait as a device does, with a fixed cost for each submission. Feeds are held if at most 1% of their frames are late
-or lost in a trial, of which either way gets two. It takes about three minutes, and needs a quiet machine.
+or lost in a trial, of which either way gets two. `faults` times the recovery from each fault, and `overload` offers a
+pool twice what it can do. It takes under four minutes, and needs a quiet machine.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from itertools import pairwise
 from pathlib import Path
 
 import av
@@ -61,6 +63,18 @@ def boxes(cells):
     return [box.tolist() for box in kept]
 """
 WAITS_US = {"prepare": (200, 50), "detect": (4000, 200), "keypoints": (2000, 100), "post": (100, 20)}
+
+FAULTS = {20: "raises", 50: "dies", 80: "hangs"}
+FAULTY_STAGE = """
+import os, time
+
+def detect(frames):
+    for frame in frames:
+        if frame["feed"] == "cameras[0]":
+            {20: lambda: 1 / 0, 50: lambda: os._exit(1), 80: lambda: time.sleep(1e6)}.get(frame["number"], int)()
+    time.sleep(0.005)
+    return frames
+"""
 
 
 def cpu_pipeline(folder: Path) -> dict:
@@ -178,17 +192,59 @@ def measure(name: str, folder: Path, seconds: float) -> str:
 PIPELINES = {"cpu": cpu_pipeline, "waiting": waiting_pipeline}
 
 
+def one_stage(folder: Path, code: str, classes: list[dict]) -> tuple[Path, Path]:
+    """Write feeds whose one stage takes 5 ms on one of two units."""
+    stages = [{"name": "detect", "frame_us": 5000, "demand": {"ai_core": 1}}]
+    document = {"kind": "feeds", "cards": 1, "hardware": {"resources": {"ai_core": 2}}, "stages": stages}
+    document["feeds"] = [{"fps": 25, "deadline_us": 60_000} | one for one in classes]
+    (feeds := folder / "feeds.json").write_text(json.dumps(document))
+    (file := folder / "stages.py").write_text(code)
+    return feeds, file
+
+
+def faults(folder: Path) -> str:
+    """Time the gap in a feed's results around each fault, which is two frame times at the least."""
+    times: dict[int, float] = {}
+
+    def on_result(feed: str, number: int, _result: object) -> None:
+        if feed == "cameras[0]":
+            times[number] = time.monotonic()
+
+    files = one_stage(folder, FAULTY_STAGE, [{"name": "cameras", "count": 4}])
+    run = streamplan.run_feeds(*files, seconds=6, on_result=on_result)
+    gaps = [
+        f"{what}, {times[after] - times[before]:.2f} s"
+        for before, after in pairwise(times)
+        for number, what in FAULTS.items()
+        if before < number < after
+    ]
+    return f"The gap in a feed's results when a stage {'; '.join(gaps)}. {run.restarts} restarts; {run.frames}"
+
+
+def overload(folder: Path) -> str:
+    code = "import time\ndef detect(frames):\n    time.sleep(0.005)\n    return frames\n"
+    classes = [{"name": "high", "count": 16, "quota": {"ai_core": 1}}, {"name": "low", "count": 16, "priority": 3}]
+    result = streamplan.run_feeds(*one_stage(folder, code, classes), seconds=4).to_json()
+    done = [counts["done"] for counts in result["feeds"].values()]
+    peak = result["pools"]["ai_core, quota of high"]["peak"]
+    return f"At twice the load, each feed got {min(done)} to {max(done)} of 100 frames. A quota of 1 peaked at {peak}."
+
+
+CHECKS = {"faults": faults, "overload": overload}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=list(PIPELINES))
+    parser.add_argument("--only", choices=[*PIPELINES, *CHECKS])
     parser.add_argument("--seconds", type=float, default=3, help="of each trial")
     options = parser.parse_args()
-    print(
-        "| stages | predicted | held | error | a thread for each feed | scheduler, us a frame |\n" + "| --- " * 6 + "|"
-    )
-    for name in [options.only] if options.only else PIPELINES:
+    if options.only not in CHECKS:
+        print("| stages | predicted | held | error | a thread for each feed | scheduler, us a frame |")
+        print("| --- " * 6 + "|")
+    for name in [options.only] if options.only else [*PIPELINES, *CHECKS]:
         with tempfile.TemporaryDirectory() as folder:
-            print(measure(name, Path(folder), options.seconds), flush=True)
+            line = CHECKS[name](Path(folder)) if name in CHECKS else measure(name, Path(folder), options.seconds)
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

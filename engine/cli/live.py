@@ -11,18 +11,19 @@ import streamplan
 from streamplan.cli import console
 from streamplan.cli.options import Reading
 
-MAX_WARNINGS = 20
+MAX_WARNINGS = 5
+"""Of each kind of fault."""
 _SHARED = ("model", "stages", "dims", "hardware", "as_json")
 
 
 def run(feeds: str, stages: str, reading: Reading, as_json: bool, options: Mapping[str, Any]) -> None:
     chosen = _only(options, "seconds", "seed", "trace")
-    warned: set[str] = set()
+    warned: dict[str, set[str]] = {}
 
     def warn_of_faults(so_far: streamplan.LiveRun) -> None:
         for fault in so_far.faults:
-            if fault.message not in warned and len(warned) < MAX_WARNINGS:
-                warned.add(fault.message)
+            if fault.message not in (said := warned.setdefault(fault.kind, set())) and len(said) < MAX_WARNINGS:
+                said.add(fault.message)
                 console.note(f"warning: at {fault.at_ns / 1e9:.1f} s, {fault.message}")
 
     with console.live_table() as show:

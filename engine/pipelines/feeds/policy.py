@@ -118,15 +118,13 @@ class Policy:
         return min(times, default=None)
 
     def advance(self, now_ns: int) -> None:
-        """Take in the frames that are due by now. Call it before `finish`, as they met the queues before that."""
+        """Take in the frames that are due by now. Call it before `finish` ends any, as they met fuller queues."""
         while self._frame_times and self._frame_times[0][0] <= now_ns:
-            _, kind, number = heapq.heappop(self._frame_times)
+            at_ns, kind, number = heapq.heappop(self._frame_times)
+            self._take_arrivals(at_ns - 1)  # After a long pause, they would otherwise all be laid out at once.
             self._plan_frame_time(kind, number)
-        while self._arrivals and self._arrivals[0][0] <= now_ns:
-            at_ns, _, feed, batches = heapq.heappop(self._arrivals)
-            self._arrive(feed, batches, self._fetch(feed), at_ns)
-        while self._fills and self._fills[0] <= now_ns:
-            heapq.heappop(self._fills)
+        if self._arrivals and self._arrivals[0][0] <= now_ns:
+            self._take_arrivals(now_ns)
 
     def start(self, now_ns: int) -> Iterator[Batch]:
         """Yield each batch that starts now, and hold its units."""
@@ -158,13 +156,14 @@ class Policy:
         for pool, held in self._demands[batch.kind][batch.node]:
             self.free[pool] += held
         self._leave_lane(batch, now_ns)
+        following = self._next[batch.node]
         for frame in batch.frames:
             if frame.status != "open":  # It failed in a branch beside this one.
                 continue
             if has_failed:
                 self._give_up(frame, "failed", now_ns)
                 continue
-            for later in self._next[batch.node]:
+            for later in following:
                 frame.waits[later] -= 1
                 if not frame.waits[later]:
                     self._reach(frame.batches[later], frame, now_ns)
@@ -185,6 +184,13 @@ class Policy:
         for frame in [frame for lane in self._lanes.values() for batch in lane for frame in batch.frames]:
             if frame.status == "open":
                 self._give_up(frame, "dropped", now_ns)
+
+    def _take_arrivals(self, now_ns: int) -> None:
+        while self._arrivals and self._arrivals[0][0] <= now_ns:
+            at_ns, _, feed, batches = heapq.heappop(self._arrivals)
+            self._arrive(feed, batches, self._fetch(feed), at_ns)
+        while self._fills and self._fills[0] <= now_ns:
+            heapq.heappop(self._fills)
 
     def _plan_frame_time(self, kind: int, number: int) -> None:
         """Lay out the arrivals and the batches for one frame of every feed of a class."""

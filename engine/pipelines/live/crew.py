@@ -12,7 +12,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from streamplan.models.errors import InputError
-from streamplan.pipelines.live import messages, worker
+from streamplan.pipelines.live import worker
+from streamplan.pipelines.live.messages import Connection
+from streamplan.pipelines.live.stages_file import refuse_during_import
 from streamplan.system.supervisor import Guard, Worker
 
 MAX_WORKERS = 128
@@ -38,7 +40,7 @@ class Member:
                 ours.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", MAX_TRANSFER_S, 0))
             self.worker = Worker(worker.__name__, [theirs.fileno()], shows_output=True)
             self.setup = theirs.fileno(), os.path.abspath(stages), names, card
-            self.connection = ours.dup()
+            self.connection = Connection(socket.socket(fileno=ours.detach()))
         self.card, self.born_s = card, time.monotonic()
         self.post: Post | None = None
         """None while it loads, and for a spare."""
@@ -46,32 +48,12 @@ class Member:
         """Its number within its post."""
         self.nodes_run: set[int] = set()
 
-    def send(self, task: worker.Task) -> bool:
-        """Send a batch, and say whether that worked."""
-        try:
-            messages.send(self.connection, task)
-        except OSError:
-            return False
-        return True
-
-    @property
-    def has_answered(self) -> bool:
-        with suppress(OSError):
-            return bool(self.connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
-        return False
-
-    def receive(self) -> worker.Reply | None:
-        try:
-            reply: worker.Reply = messages.receive(self.connection)
-        except (EOFError, OSError):
-            return None
-        return reply
-
 
 class Crew:
     """The workers of each post, with loaded spares on each card, so that a lost one is replaced at once."""
 
     def __init__(self, stages: Path, names: Sequence[str], posts: Mapping[Post, int], spares: int = 1) -> None:
+        refuse_during_import()
         if os.name != "posix":
             raise InputError("live feeds need Linux or macOS; run them there")
         if (wanted := sum(posts.values())) > MAX_WORKERS:
@@ -110,6 +92,8 @@ class Crew:
 
     def close(self) -> None:
         with self._resources:
+            for member in self._all:  # So that they die side by side.
+                member.worker.kill()
             while self._all:
                 self._end(self._all.pop())
 
@@ -118,9 +102,9 @@ class Crew:
         for key, _ in self._selector.select(timeout_s):
             member: Member = key.data
             if member in self._loading:
-                self._welcome(member, member.receive())
+                self._welcome(member, member.connection.receive())
             elif member in self._all:
-                yield member, member.receive()
+                yield member, member.connection.receive()
 
     def replace(self, member: Member, report: Callable[[str], object] = str) -> None:
         """Kill a worker, and give its post to a spare. Another thread waits for it, and reports how it died."""
@@ -142,11 +126,16 @@ class Crew:
         for card, spares in self._spares.items() if now_s >= self._retry_s else ():
             coming = len(spares) + sum(member.card == card for member in self._loading)
             for _ in range(len(self._vacant[card]) + self._spares_wanted - coming):
-                self._all.add(member := Member(self._stages, self._names, card))
+                try:
+                    member = Member(self._stages, self._names, card)
+                except OSError as error:
+                    self._postpone(f"no process could be started for it ({error.strerror}); give smaller pools")
+                    return
+                self._all.add(member)
                 self._loading.add(member)
                 self._guard.watch(member.worker)
                 member.worker.channel.send(member.setup)
-                self._selector.register(member.connection, selectors.EVENT_READ, member)
+                self._selector.register(member.connection.socket, selectors.EVENT_READ, member)
 
     def _welcome(self, member: Member, reply: worker.Reply | None) -> None:
         if reply and reply[0] is None:
@@ -156,8 +145,10 @@ class Crew:
             return
         self._forget(member)
         cause = self._end(member)
-        self.load_error = reply[0] if reply else f"while it loaded, its process {cause}"
-        self._retry_s = time.monotonic() + _RETRY_S
+        self._postpone(reply[0] if reply else f"while it loaded, its process {cause}")
+
+    def _postpone(self, error: str | None) -> None:
+        self.load_error, self._retry_s = error, time.monotonic() + _RETRY_S
 
     def _fill(self, card: int) -> None:
         while self._spares[card] and self._vacant[card]:
@@ -168,12 +159,13 @@ class Crew:
     def _forget(self, member: Member) -> None:
         self._all.remove(member)
         self._loading.discard(member)
-        self._selector.unregister(member.connection)
+        self._selector.unregister(member.connection.socket)
 
     def _end(self, member: Member) -> str:
         member.worker.kill()
         cause = member.worker.cause_of_death()
-        member.worker.close()
-        self._guard.forget(member.worker)
+        if not member.worker.is_alive:  # One that is stuck in a driver dies only when that returns.
+            member.worker.close()
+            self._guard.forget(member.worker)
         member.connection.close()
         return cause

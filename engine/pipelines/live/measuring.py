@@ -46,7 +46,7 @@ def measure_stages(
             progress(at / len(feeds.stages), f"measuring {stage.name}")
             names = feeds.inputs[stage.name]
             columns = [made[name] for name in names] or [list(frames)]
-            bench = _Bench(crew, stage, names, [list(row) for row in zip(*columns, strict=False)])
+            bench = _Bench(crew, stage, names, columns)
             costs[stage.name] = _fit(bench.samples())
             made[stage.name] = [bench.results[row] for row in sorted(bench.results)]
     return costs
@@ -84,11 +84,12 @@ class _Bench:
     def _call(self, size: int) -> _Sample | str:
         crew, is_first, this = self._crew, self._is_first, f"stage {quote(self._stage.name)}"
         crew.fill()
-        rows = [(self._next_row + at) % len(self._inputs) for at in range(size)]
+        rows = [(self._next_row + at) % min(map(len, self._inputs)) for at in range(size)]
         self._next_row += size
         member, limit_ns = crew.idle[_POST][0], self._patience.limit_ns(is_first_call=is_first)
+        inputs = [[column[row] for row in rows] for column in self._inputs]
         began_ns = time.perf_counter_ns()
-        member.send(([self._stage.name], self._names, [self._inputs[row] for row in rows], True))
+        member.connection.send(([self._stage.name], self._names, inputs, True))
         answers = list(crew.replies(limit_ns / 1e9))
         round_trip_ns = time.perf_counter_ns() - began_ns
         if not answers or (reply := answers[0][1]) is None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamplan.models.errors import InputError
+from streamplan.models.errors import InputError, quote
 from streamplan.system import extras
 
 
@@ -31,7 +31,9 @@ def onnx_stage(path: Path) -> Callable[[list[object]], list[object]]:
 
     def tensor(frame: object, name: str) -> np.ndarray:
         if isinstance(frame, Mapping) and frame.keys() == {"feed", "number"}:  # The built-in source has no picture.
-            return np.zeros([size if isinstance(size, int) else 1 for size in shapes[name][1:]], types[name])
+            if not all(isinstance(size, int) for size in shapes[name][1:]):
+                raise InputError(f"input {quote(name)} of {path.name} has no fixed size; give it frames with pictures")
+            return np.zeros(shapes[name][1:], types[name])
         array = np.asarray(frame[name] if isinstance(frame, Mapping) else frame, types[name])
         return array.squeeze(0) if array.ndim == len(shapes[name]) and array.shape[:1] == (1,) else array
 

@@ -93,9 +93,10 @@ def posts(feeds: Feeds, cards: Sequence[CardPlan]) -> dict[Post, int]:
     """Count the workers of each card's pools: one for each submission that can run at once."""
     sizes: dict[Post, int] = {}
     for card, plan in enumerate(cards):
-        for node in plan.design.nodes:
-            pool = home_pool(feeds, node)
-            sizes[card, pool] = max(sizes.get((card, pool), 0), feeds.pools[pool] // node.demands[0][pool])
+        for home in dict.fromkeys(home_pool(feeds, node) for node in plan.design.nodes):
+            demands = [node.demands[0] for node in plan.design.nodes if home_pool(feeds, node) == home]
+            shared = [pool for pool in feeds.whole_pools if all(pool in demand for demand in demands)]
+            sizes[card, home] = min(feeds.pools[pool] // min(demand[pool] for demand in demands) for pool in shared)
     return sizes
 
 

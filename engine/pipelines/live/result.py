@@ -16,7 +16,7 @@ from streamplan.pipelines.live.tally import Fault, FrameCounts, Latencies, NodeT
 from streamplan.reporting.sections import Section, Table
 
 _PERCENTS = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
-_SHOWN_FAULTS, _FAR_SLOWER = 8, 1.25
+_SHOWN_FAULTS, _FAR_SLOWER = 2, 1.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,7 @@ class LiveRun:
         self.frames = self.measured.frames
         self.feeds = {name: copy(counts) for name, counts in tally.feeds.copy().items()}
         self.nodes: dict[tuple[str, ...], NodeTimes] = {key: copy(times) for key, times in tally.nodes.items()}
-        self.faults: list[Fault] = sorted(tally.faults.copy())
+        self.faults: list[Fault] = tally.latest_faults()
         self.scheduler_us_per_frame = tally.scheduler_cpu_ns / 1000 / max(1, self.frames.arrived)
         self._fault_counts, self._peak = tally.fault_counts.copy(), tally.peak.copy()
 
@@ -115,7 +115,7 @@ class LiveRun:
 
     def table(self) -> Table:
         """Make the table of each class's frames, which is also the live one."""
-        header = ["class", "arrived", "done", "dropped", "failed", "missed", "p50 ms", "p99 ms"]
+        header = ["class", "arrived", "done", "dropped", "failed", "missed", "absent", "p50 ms", "p99 ms"]
         rows = [
             [one.name, *(f"{n:,}" for n in asdict(self.measured.classes[kind]).values()), *_ms(self.measured, kind)]
             for kind, one in enumerate(self._feeds.classes)
@@ -152,7 +152,8 @@ class LiveRun:
         ]
 
     def _fault_lines(self) -> list[str]:
-        latest = list({fault.message: fault for fault in self.faults}.values())[-_SHOWN_FAULTS:]
+        distinct = sorted({fault.message: fault for fault in self.faults}.values())
+        latest = sorted(f for k in self._fault_counts for f in [f for f in distinct if f.kind == k][-_SHOWN_FAULTS:])
         totals = ", ".join(f"{number:,} {kind}" for kind, number in self._fault_counts.items())
         return [f"In all: {totals}. The latest of each:", *(f"At {f.at_ns / 1e9:.1f} s, {f.message}." for f in latest)]
 
@@ -163,15 +164,16 @@ class LiveRun:
 
     def _verdict(self) -> str:
         frames = self.frames
+        absent = f"The sources had no frame for {counted(frames.absent, 'frame time')}. " if frames.absent else ""
         return (
             f"Verdict: {frames.done - frames.missed:,} of {counted(frames.arrived, 'frame')} were on time, measured. "
-            f"The scheduler took {self.scheduler_us_per_frame:.0f} us of CPU a frame."
+            f"{absent}The scheduler took {self.scheduler_us_per_frame:.0f} us of CPU a frame."
         )
 
 
 def _counts(counts: FrameCounts) -> dict[str, Any]:
     frames = asdict(counts)
-    return {"frames": frames, "missed": frames.pop("missed")}
+    return {"frames": frames, "missed": frames.pop("missed"), "absent": frames.pop("absent")}
 
 
 def _ms(outcome: Outcome, kind: int) -> list[str]:

@@ -23,11 +23,12 @@ from streamplan.pipelines.live.planning import CardPlan
 from streamplan.pipelines.live.result import LiveRun, predict, trace_of
 from streamplan.pipelines.live.scheduler import Scheduler
 from streamplan.pipelines.live.sources import Given, Source, Sources
+from streamplan.pipelines.live.stages_file import StagesFile
 from streamplan.pipelines.live.tally import MAX_TRACED, FrameCounts, Latencies, Slice, Tally
 from streamplan.system.outputs import FilePath, Outputs
 
 MAX_SECONDS = 10**9
-_FIRST_FRAME_S, _POLL_S, _PROGRESS_S = 1, 0.05, 0.5
+_FIRST_FRAME_S, _POLL_S, _PROGRESS_S, _INTERRUPTED_S = 1, 0.05, 0.5, 0.5
 _T = TypeVar("_T")
 
 
@@ -47,7 +48,7 @@ class PlannedFeeds:
         seed: int = 0,
     ) -> None:
         self._feeds, self._cards, self._given, self._on_result = feeds, cards, sources or {}, on_result
-        self._until_ns = math.inf if seconds is None else round(seconds * 1e9)
+        self._stages, self._until_ns = stages, math.inf if seconds is None else round(seconds * 1e9)
         self._crew = Crew(stages, [stage.name for stage in feeds.stages], planning.posts(feeds, cards))
         self._predicted, self._numbers = predict(feeds, cards, seed), [0] * len(feeds.classes)
         slices = deque[Slice](maxlen=MAX_TRACED if is_traced else 0)
@@ -67,7 +68,7 @@ class PlannedFeeds:
             self._crew.open()
             _await_frames([source for *_, source in first])
             if self._on_result:
-                self._delivery = delivery = Delivery(self._on_result, self._abort)
+                self._delivery = delivery = Delivery(StagesFile(self._stages), self._on_result, self._abort)
                 stack.push(lambda kind, *_: delivery.close(waits=kind is None))
             parts = self._crew, self._sources, self._tally, self._delivery
             self._scheduler = scheduler = Scheduler(self._feeds, self._cards, *parts, self._until_ns)
@@ -81,12 +82,11 @@ class PlannedFeeds:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _traceback: object) -> None:
-        """Finish the frames on their way, unless the block raised, and end every worker."""
+        """Finish the frames on their way, and end every worker. If the block raised, the frames get only a moment."""
         with ExitStack() as stack:
             stack.callback(self._resources.__exit__, kind, error, None)
-            if kind is None:
-                self.stop()
-                self.wait()
+            self.stop()
+            self.wait(None if kind is None else _INTERRUPTED_S)
         if self._error and kind is None:
             raise self._error
 
@@ -112,9 +112,11 @@ class PlannedFeeds:
         kind = names.index(class_name)
         with self._joining:
             cards, present = self._ask(lambda: (scheduler.cards(), scheduler.names()))
+            if name in present:
+                raise InputError(f"a feed is named {quote(name)} already; give another name")
             card, design = planning.admit(self._feeds, cards, kind, self._tally.nodes)
-            if (chosen := name or self._next_name(kind)) in present:
-                raise InputError(f"a feed is named {quote(chosen)} already; give another name")
+            while (chosen := name or self._next_name(kind)) in present:
+                continue
             opened = self._sources.open(chosen, self._feeds.classes[kind].video if source is None else source)
             try:
                 self._ask(lambda: scheduler.add(chosen, kind, card, opened, design))
@@ -234,7 +236,7 @@ class LiveFeeds(PlannedFeeds):
             super().__exit__(kind, error, None)
         finally:
             if self._trace is not None:
-                self._outputs.write({self._trace: trace_of(self._tally.slices, self._tally.faults)})
+                self._outputs.write({self._trace: trace_of(self._tally.slices, self._tally.latest_faults())})
 
 
 def run_feeds(

@@ -1,15 +1,14 @@
 """The loop of a live run: drives each card's policy on the real clock, and hands its batches to the workers."""
 
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from queue import SimpleQueue
-from typing import NamedTuple
 
 from streamplan.models.errors import quote
 from streamplan.models.feeds import Feeds
-from streamplan.pipelines.feeds.designs import Design
+from streamplan.pipelines.feeds.designs import Design, StageGroup
 from streamplan.pipelines.feeds.policy import SILENT_FRAMES, Batch, Feed, Frame, Policy
 from streamplan.pipelines.live.crew import Crew, Member, Post
 from streamplan.pipelines.live.delivery import Delivery
@@ -29,13 +28,18 @@ class _Camera:
     card: int
     source: Source
     counts: FrameCounts
+    empty_since_ns: int | None = None
+    """When the source was first found to have no frame. None while it has them."""
+    is_silent: bool = False
+    dropped_in_a_row: int = 0
     has_left: bool = False
-    silent_for: int = 0
 
 
-class _Node(NamedTuple):
-    """What a submission needs to know of its node on its card."""
+@dataclass(frozen=True, slots=True)
+class _Node:
+    """What a submission needs to know of its node on its card. A feed that joins changes none of it."""
 
+    planned: StageGroup
     post: Post
     inputs: Sequence[str]
     is_last: bool
@@ -43,8 +47,10 @@ class _Node(NamedTuple):
     times: NodeTimes
 
 
-class _Call(NamedTuple):
+@dataclass(slots=True)
+class _Call:
     batch: Batch
+    node: _Node
     began_ns: int
     is_first: bool
 
@@ -65,14 +71,16 @@ class Scheduler:
         self._feeds, self._crew, self._sources, self._tally, self._delivery = feeds, crew, sources, tally, delivery
         self.requests: SimpleQueue[Callable[[], object]] = SimpleQueue()
         self.until_ns, self.is_aborted = until_ns, False
-        self.ends_with_sources = False
+        self.ends_with_sources = self._is_over = False
         self.policies = [Policy(feeds, card.design, self._fetch, self._ended, until_ns=until_ns) for card in cards]
         self._nodes = [self._describe(at, card.design) for at, card in enumerate(cards)]
-        self._last = [card.design.last_nodes for card in cards]
+        self._last = [{card.design.nodes[at].stages[-1]: at for at in card.design.last_nodes} for card in cards]
         self._cameras: dict[Feed, _Camera] = {}
         self._departed = deque[str]()
-        self._waiting: dict[Post, deque[Batch]] = defaultdict(deque)
+        self._waiting: list[tuple[_Node, Batch]] = []
+        """The batches that have their units, while their worker is being replaced."""
         self._calls: dict[Member, _Call] = {}
+        self._unreachable: list[Member] = []
         self._origin_ns = time.monotonic_ns()
 
     def add(self, name: str, kind: int, card: int, source: Source, design: Design | None = None) -> None:
@@ -107,7 +115,7 @@ class Scheduler:
                 self._turn(self.until_ns)
             now_ns = self._now()
             for policy in self.policies:
-                policy.advance(int(min(now_ns, self.until_ns - 1)))
+                self._advance(policy, now_ns)
                 policy.close(now_ns)
             give_up_ns = now_ns + min(max(_LEAST_GRACE_NS, longest_ns), _MOST_GRACE_NS)
             while not self.is_aborted and self._now() < give_up_ns and any(p.unfinished for p in self.policies):
@@ -120,16 +128,10 @@ class Scheduler:
 
     def _turn(self, end_ns: float) -> None:
         """Start what is ready, sleep until something happens, and take that in."""
-        now_ns, wake_ns = self._now(), min(self._watch_ns, end_ns)
-        for card, policy in enumerate(self.policies):
-            policy.advance(int(min(now_ns, self.until_ns - 1)))
-            for batch in policy.start(now_ns):
-                self._waiting[self._nodes[card][batch.node].post].append(batch)
-            if (due_ns := policy.next_ns) is not None and due_ns < wake_ns:
-                wake_ns = due_ns
-        for post, batches in self._waiting.items():
-            while batches and (idle := self._crew.idle[post]):
-                self._submit(idle.pop(), batches.popleft())
+        wake_ns = self._start_ready(min(self._watch_ns, end_ns))
+        while self._unreachable:
+            self._lose(self._unreachable.pop())
+            wake_ns = 0
         for member, reply in self._crew.replies(max(0, wake_ns - self._now()) / 1e9):
             if reply is None or member not in self._calls:
                 self._lose(member)
@@ -138,50 +140,71 @@ class Scheduler:
         if self._now() >= self._watch_ns:
             self._watch()
 
-    def _submit(self, member: Member, batch: Batch) -> None:
-        policy, node = self.policies[member.card], self._nodes[member.card][batch.node]
-        planned, peak = policy.design.nodes[batch.node], self._tally.peak
+    def _start_ready(self, wake_ns: float) -> float:
+        """Submit every batch that can start, and return when to look again, by `wake_ns` at the latest."""
+        now_ns = self._now()
+        if waiting := self._waiting:
+            self._waiting = []
+            for node, batch in waiting:
+                self._submit(node, batch)
+        for policy, nodes in zip(self.policies, self._nodes, strict=True):
+            if (due_ns := policy.next_ns) is not None and due_ns <= now_ns:
+                self._advance(policy, now_ns)
+            for batch in policy.start(now_ns):
+                self._submit(nodes[batch.node], batch)
+            if (due_ns := policy.next_ns) is not None and due_ns < wake_ns:
+                wake_ns = due_ns
+        return wake_ns
+
+    def _advance(self, policy: Policy, now_ns: int) -> None:
+        policy.advance(now_ns if now_ns < self.until_ns else int(self.until_ns) - 1)
+
+    def _submit(self, node: _Node, batch: Batch) -> None:
+        if not (idle := self._crew.idle[node.post]):
+            self._waiting.append((node, batch))
+            return
+        member, planned, peak = idle.pop(), node.planned, self._tally.peak
         for pool in planned.demands[batch.kind]:
-            if (held := self._feeds.pools[pool] - policy.free[pool]) > peak.get(pool, 0):
+            if (held := self._feeds.pools[pool] - self.policies[member.card].free[pool]) > peak.get(pool, 0):
                 peak[pool] = held
-        inputs = [[frame.results[at] for at in planned.after] or [frame.data] for frame in batch.frames]
-        self._calls[member] = _Call(batch, self._now(), batch.node not in member.nodes_run)
+        inputs = [[frame.results[at] for frame in batch.frames] for at in planned.after]
+        is_wanted = self._delivery is not None or not node.is_last
+        task = planned.stages, node.inputs, inputs or [[frame.data for frame in batch.frames]], is_wanted
+        self._calls[member] = _Call(batch, node, self._now(), batch.node not in member.nodes_run)
         member.nodes_run.add(batch.node)
-        if not member.send((planned.stages, node.inputs, inputs, self._delivery is not None or not node.is_last)):
-            self._lose(member)
+        if not member.connection.send(task):
+            self._unreachable.append(member)
 
     def _answer(self, member: Member, reply: Reply) -> None:
         call, now_ns, (error, results, _, _) = self._calls.pop(member), self._now(), reply
-        batch, spent_ns = call.batch, now_ns - call.began_ns
-        node = self._nodes[member.card][batch.node]
+        batch, node, spent_ns = call.batch, call.node, now_ns - call.began_ns
         self._crew.idle[node.post].append(member)
         if error:
             self._tally.note(now_ns, "raised", error)
         else:
             node.patience.answered(spent_ns, is_first_call=call.is_first)
             if not call.is_first:
-                planned = self.policies[member.card].design.nodes[batch.node]
-                node.times.add(len(results), planned.duration_ns(len(results)), spent_ns)
+                node.times.add(len(results), node.planned.duration_ns(len(results)), spent_ns)
             for frame, result in zip(batch.frames, results, strict=True):
                 frame.results[batch.node] = result
         self._finish(member, call, now_ns, has_failed=bool(error))
 
     def _finish(self, member: Member, call: _Call, now_ns: int, *, has_failed: bool) -> None:
-        policy, batch, tally = self.policies[member.card], call.batch, self._tally
-        node = policy.design.nodes[batch.node]
-        for pool, held in node.demands[batch.kind].items():
+        policy, batch, node, tally = self.policies[member.card], call.batch, call.node, self._tally
+        for pool, held in node.planned.demands[batch.kind].items():
             tally.busy_ns[pool] = tally.busy_ns.get(pool, 0) + held * (now_ns - call.began_ns)
-        if tally.slices.maxlen and member.post:
-            what = node.name, self._feeds.classes[batch.kind].name, len(batch.frames)
-            tally.slices.append(Slice(*member.post, member.seat, *what, call.began_ns, now_ns, has_failed))
-        policy.advance(int(min(now_ns, self.until_ns - 1)))
+        if tally.slices.maxlen:
+            what = node.planned.name, self._feeds.classes[batch.kind].name, len(batch.frames)
+            tally.slices.append(Slice(*node.post, member.seat, *what, call.began_ns, now_ns, has_failed))
+        if node.is_last or has_failed:  # Frames are about to leave their queues, which earlier arrivals found fuller.
+            self._advance(policy, now_ns)
         policy.finish(batch, now_ns, has_failed=has_failed)
 
     def _lose(self, member: Member, hang: str | None = None) -> None:
         """Replace a worker, and fail the frames that it had."""
         now_ns, who = self._now(), "an idle worker"
         if call := self._calls.pop(member, None):
-            who = f"stage {quote(self.policies[member.card].design.nodes[call.batch.node].name)}"
+            who = f"stage {quote(call.node.planned.name)}"
             self._finish(member, call, now_ns, has_failed=True)
         self._tally.restarts += 1
         if hang:
@@ -195,10 +218,9 @@ class Scheduler:
         now_ns, crew = self._now(), self._crew
         self._watch_ns = now_ns + _WATCH_NS
         for member, call in list(self._calls.items()):
-            patience = self._nodes[member.card][call.batch.node].patience
-            limit_ns = patience.limit_ns(is_first_call=call.is_first)
-            if now_ns - call.began_ns > limit_ns and not member.has_answered:
-                patience.expired(limit_ns)
+            limit_ns = call.node.patience.limit_ns(is_first_call=call.is_first)
+            if now_ns - call.began_ns > limit_ns and not member.connection.has_message:
+                call.node.patience.expired(limit_ns)
                 self._lose(member, f"gave no answer in {limit_ns / 1e9:.1f} s")
         crew.restock()
         if crew.load_error:
@@ -206,8 +228,11 @@ class Scheduler:
             crew.load_error = None
         while not self.requests.empty():
             self.requests.get()()
-        for policy in self.policies:
-            policy.is_refusing = self._delivery is not None and self._delivery.is_full
+        if self._delivery and (is_full := self._delivery.is_full) != self.policies[0].is_refusing:
+            for policy in self.policies:
+                policy.is_refusing = is_full
+            if is_full:
+                self._tally.note(now_ns, "callback", "the callback is behind, so new frames are dropped")
         self._forget_departed()
         if self.ends_with_sources and not self._cameras:
             self.stop()
@@ -230,13 +255,13 @@ class Scheduler:
 
     def _settle(self) -> None:
         """Account for the frames that are left: those inside a stage have failed, and the others are dropped."""
-        now_ns = self._now()
+        now_ns, self._is_over = self._now(), True
         for policy in self.policies:
             policy.close(now_ns)
         for member, call in self._calls.items():
             if not self.is_aborted:
-                name = self.policies[member.card].design.nodes[call.batch.node].name
-                self._tally.note(now_ns, "hung", f"stage {quote(name)} had not answered when the run ended")
+                name = quote(call.node.planned.name)
+                self._tally.note(now_ns, "hung", f"stage {name} had not answered when the run ended")
             self._finish(member, call, now_ns, has_failed=True)
         for policy in self.policies:
             policy.drop_waiting(now_ns)
@@ -246,33 +271,45 @@ class Scheduler:
         if (camera := self._cameras.get(feed)) is None or camera.has_left:
             return None
         if (data := camera.source.take()) is not None:
-            camera.silent_for = 0
+            camera.empty_since_ns, camera.is_silent = None, False
             camera.counts.arrived += 1
             self._tally.classes[feed.kind].arrived += 1
         elif camera.source.has_ended:
             self.remove(feed.name)
         else:
-            camera.silent_for += 1
-            if camera.silent_for == SILENT_FRAMES:
-                silence = f"feed {quote(feed.name)} was silent for {SILENT_FRAMES} frame times"
-                self._tally.note(self._now(), "silent", silence)
+            self._note_absence(feed, camera)
         return data
+
+    def _note_absence(self, feed: Feed, camera: _Camera) -> None:
+        """Count a frame time with no frame. Silence goes by the clock, as a late scheduler asks many times at once."""
+        camera.counts.absent += 1
+        self._tally.classes[feed.kind].absent += 1
+        now_ns, frame_ns = self._now(), 1e9 / self._feeds.classes[feed.kind].fps
+        if camera.empty_since_ns is None:
+            camera.empty_since_ns = now_ns
+        elif not camera.is_silent and round((now_ns - camera.empty_since_ns) / frame_ns) + 1 >= SILENT_FRAMES:
+            camera.is_silent = True
+            self._tally.note(now_ns, "silent", f"feed {quote(feed.name)} was silent for {SILENT_FRAMES} frame times")
 
     def _ended(self, frame: Frame) -> None:
         kind, camera = frame.feed.kind, self._cameras[frame.feed]
         deadline_ns = self._feeds.classes[kind].deadline_ns
         self._tally.classes[kind].add(frame, deadline_ns)
         camera.counts.add(frame, deadline_ns)
-        if frame.status == "done":
+        camera.dropped_in_a_row = camera.dropped_in_a_row + 1 if frame.status == "dropped" else 0
+        if camera.dropped_in_a_row == SILENT_FRAMES and not self._is_over:
+            stall = f"feed {quote(frame.feed.name)} dropped {SILENT_FRAMES} frames in a row, and gave no result"
+            self._tally.note(frame.end_ns, "stalled", stall)
+        elif frame.status == "done":
             self._tally.latencies[kind].add(frame.latency_ns)
             if self._delivery:
-                nodes = self.policies[camera.card].design.nodes
-                results = {nodes[at].stages[-1]: frame.results[at] for at in self._last[camera.card]}
+                results = {stage: frame.results[at] for stage, at in self._last[camera.card].items()}
                 self._delivery.put(frame.feed.name, frame.number, results)
 
     def _describe(self, card: int, design: Design) -> list[_Node]:
         return [
             _Node(
+                node,
                 (card, home_pool(self._feeds, node)),
                 self._feeds.inputs[node.stages[0]],
                 at in design.last_nodes,

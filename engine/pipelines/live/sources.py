@@ -49,37 +49,42 @@ class _ReadAhead(Source):
 
     def __init__(self, feed: str, frames: Iterator[object], requests: _Requests, *, owns_thread: bool) -> None:
         super().__init__(feed)
-        self._frames: Iterator[object] | None = frames
+        self._frames = frames
         self._requests, self._owns_thread = requests, owns_thread
-        self._read, self._reading = deque[bytes](), threading.Lock()
+        self._read, self._reading, self._is_closed = deque[bytes](), threading.Lock(), False
         for _ in range(_AHEAD):
             requests.put(self)
 
     @property
     def has_ended(self) -> bool:
-        return self._frames is None and not self._read
+        return self._is_closed and not self._read
 
     @property
     def is_ready(self) -> bool:
-        return self._frames is None or bool(self._read)
+        return self._is_closed or bool(self._read)
 
     def take(self) -> bytes | None:
         if not self._read:
             return None
-        if self._frames is not None:
+        if not self._is_closed:
             self._requests.put(self)
         return self._read.popleft()
 
     def close(self) -> None:
-        self._frames = None
-        if self._owns_thread:
-            self._requests.put(None)
+        if not self._is_closed:
+            self._is_closed = True
+            self._requests.put(self)
+            if self._owns_thread:
+                self._requests.put(None)
 
     def read(self) -> None:
+        """Read a frame, or let go of a closed iterator: its clean-up may block, so it too belongs on this thread."""
         with self._reading:
             try:
-                if (frames := self._frames) is not None:
-                    self._read.append(pickle.dumps(next(frames), 5))
+                if self._is_closed:
+                    self._frames = iter(())
+                else:
+                    self._read.append(pickle.dumps(next(self._frames), 5))
             except StopIteration:
                 self.close()
             except BaseException as error:  # noqa: BLE001 (the user's iterator may raise anything)

@@ -14,13 +14,17 @@ _STEPS = 200
 
 @dataclass(slots=True)
 class FrameCounts:
-    """What became of some frames. `missed` are those of `done` that were late."""
+    """What became of some frames. `missed` are those of `done` that were late.
+
+    `absent` counts the frame times for which a source had no frame.
+    """
 
     arrived: int = 0
     done: int = 0
     dropped: int = 0
     failed: int = 0
     missed: int = 0
+    absent: int = 0
 
     def add(self, frame: Frame, deadline_ns: int) -> None:
         if frame.status == "done":
@@ -42,7 +46,7 @@ class Latencies:
         self.counts: dict[int, int] = {}
 
     def add(self, latency_ns: int) -> None:
-        step = round(math.log(max(1, latency_ns)) * _STEPS)
+        step = round(math.log(latency_ns or 1) * _STEPS)
         self.counts[step] = self.counts.get(step, 0) + 1
 
     def __add__(self, other: "Latencies") -> "Latencies":
@@ -89,7 +93,7 @@ class NodeTimes:
 class Fault(NamedTuple):
     at_ns: int
     kind: str
-    """`raised`, `hung`, `died`, `silent`, `source` or `loading`."""
+    """`raised`, `hung`, `died`, `silent`, `stalled`, `source`, `callback` or `loading`."""
     message: str
 
 
@@ -119,12 +123,16 @@ class Tally:
     busy_ns: dict[str, int] = field(default_factory=dict)
     peak: dict[str, int] = field(default_factory=dict)
     """The most units of each pool, or quota, that were held at once on a card."""
-    faults: deque[Fault] = field(default_factory=lambda: deque(maxlen=MAX_FAULTS))
+    faults: dict[str, deque[Fault]] = field(default_factory=dict)
+    """The latest of each kind, so that a flood of one hides no other."""
     fault_counts: dict[str, int] = field(default_factory=dict)
     restarts: int = 0
     elapsed_ns: int = 0
     scheduler_cpu_ns: int = 0
 
     def note(self, at_ns: int, kind: str, message: str) -> None:
-        self.faults.append(Fault(at_ns, kind, message))
+        self.faults.setdefault(kind, deque(maxlen=MAX_FAULTS)).append(Fault(at_ns, kind, message))
         self.fault_counts[kind] = self.fault_counts.get(kind, 0) + 1
+
+    def latest_faults(self) -> list[Fault]:
+        return sorted(fault for faults in self.faults.copy().values() for fault in faults.copy())

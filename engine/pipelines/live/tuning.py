@@ -15,7 +15,7 @@ from streamplan.formats.hardware_json import hardware_to_json
 from streamplan.formats.json_text import dump_json
 from streamplan.heuristics.budget import Budget
 from streamplan.loading.sources import load_hardware
-from streamplan.models.errors import InputError, StreamplanError
+from streamplan.models.errors import InputError, StreamplanError, warn
 from streamplan.models.feeds import Feeds, FeedStage
 from streamplan.models.hardware import Hardware
 from streamplan.models.request import Request
@@ -25,7 +25,7 @@ from streamplan.pipelines.feeds.answer import FeedsAnswer
 from streamplan.pipelines.feeds.bounds import least_cards
 from streamplan.pipelines.feeds.capacity import most_feeds
 from streamplan.pipelines.feeds.designs import all_designs
-from streamplan.pipelines.feeds.room import recommend
+from streamplan.pipelines.feeds.room import MAX_LOST, recommend
 from streamplan.pipelines.feeds.search import answer_for
 from streamplan.pipelines.feeds.simulation import frames_in_round
 from streamplan.pipelines.live import planning
@@ -186,6 +186,9 @@ def _under_load(
         raise KeyboardInterrupt
     if run.faults and not run.frames.done:
         raise StreamplanError(f"no frame got through a trial run: {run.faults[-1].message}")
+    if (absent := run.frames.absent) > MAX_LOST * run.frames.arrived:
+        share = absent / (absent + run.frames.arrived)
+        warn(f"the sources of {total} feeds fell {share:.0%} short, and the plan leaves them out; decode in a stage")
     stages = {stage.name: stage for stage in feeds.stages}
     for node, times in run.nodes.items():
         if times.calls >= _FEWEST_CALLS:

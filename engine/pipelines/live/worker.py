@@ -3,9 +3,7 @@
 Frames travel as pickles that only workers open. It imports little, so that a replacement starts soon.
 """
 
-import contextlib
 import functools
-import importlib.util
 import os
 import pickle
 import socket
@@ -17,12 +15,13 @@ from pathlib import Path
 from types import ModuleType
 
 from streamplan.models.errors import InputError, describe_error, quote, suggestion
-from streamplan.pipelines.live.messages import receive, send
+from streamplan.pipelines.live.messages import Connection
+from streamplan.pipelines.live.stages_file import StagesFile
 from streamplan.system.supervisor import Channel
 
 StageFunction = Callable[[list[object]], object]
 Task = tuple[Sequence[str], Sequence[str], list[list[bytes]], bool]
-"""The stages to call in turn, the names of the first one's inputs, those of each frame, and whether to send results."""
+"""The stages to call in turn, the names of the first one's inputs, the frames of each, and whether to send results."""
 Reply = tuple[str | None, list[bytes], int, int]
 """An error, or each frame's result; then the time in the stages, and the CPU time there, in ns."""
 
@@ -31,31 +30,26 @@ def main(channel: Channel) -> None:
     descriptor, path, names, card = channel.receive()
     os.set_inheritable(descriptor, False)
     os.environ["STREAMPLAN_CARD"] = str(card)
-    connection = socket.socket(fileno=descriptor)
+    connection, file = Connection(socket.socket(fileno=descriptor)), StagesFile(Path(path))
     sys.stdout = sys.stderr  # It writes each line at once, and a worker is killed without notice.
     try:
-        functions = _load(Path(path), names)
+        functions = _load(file, names)
     except BaseException as error:  # noqa: BLE001 (the user's file may raise anything)
-        cause = str(error) if isinstance(error, InputError) else f"loading it raised {_describe(error)}"
-        send(connection, (cause, [], 0, 0))
+        cause = str(error) if isinstance(error, InputError) else f"loading it raised {_describe(error, file)}"
+        connection.send((cause, [], 0, 0))
         return
-    with contextlib.suppress(EOFError, OSError):
-        send(connection, (None, [], 0, 0))
-        while True:
-            send(connection, _serve(functions, receive(connection)))
+    connection.send((None, [], 0, 0))
+    while task := connection.receive():
+        connection.send(_serve(functions, task, file))
 
 
-def _load(path: Path, names: Sequence[str]) -> dict[str, StageFunction]:
-    """Import the file under its own name, with its folder on the path, as Python does for a script."""
-    sys.path.insert(0, str(path.parent))
-    sys.argv[:] = [str(path)]
-    name = "stages_file" if path.stem in sys.modules else path.stem
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise InputError("this is no Python file; give one whose name ends in .py")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return {stage: _function(module, stage, path.parent) for stage in names}
+def _load(file: StagesFile, names: Sequence[str]) -> dict[str, StageFunction]:
+    """Import the file with its folder first on the path, as Python does for a script."""
+    sys.path.insert(0, str(file.path.parent))
+    sys.argv[:] = [str(file.path)]
+    sys.modules.pop(file.name, None)
+    sys.modules["__main__"] = file.module  # If it is the parent's script, frames may be of its classes.
+    return {stage: _function(file.module, stage, file.path.parent) for stage in names}
 
 
 def _function(module: ModuleType, stage: str, folder: Path) -> StageFunction:
@@ -73,36 +67,35 @@ def _function(module: ModuleType, stage: str, folder: Path) -> StageFunction:
     return function
 
 
-def _serve(functions: Mapping[str, StageFunction], task: Task) -> Reply:
+def _serve(functions: Mapping[str, StageFunction], task: Task, file: StagesFile) -> Reply:
     stages, names, inputs, is_wanted = task
     doing = "unpickling a frame"
     try:
+        columns = [list(map(pickle.loads, column)) for column in inputs]
+        frames, size = columns[0], len(columns[0])
         if len(names) > 1:
-            frames: list[object] = [dict(zip(names, map(pickle.loads, parts), strict=True)) for parts in inputs]
-        else:
-            frames = [pickle.loads(parts[0]) for parts in inputs]
+            frames = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         began_ns, cpu_ns = time.perf_counter_ns(), time.process_time_ns()
         for stage in stages:
             doing = _label(stage)
             returned = functions[stage](frames)
             if isinstance(returned, str | bytes | Mapping) or not isinstance(returned, Iterable):
                 return f"{doing} returned {type(returned).__name__}; return a list, with one item a frame", [], 0, 0
-            if len(frames := list(returned)) != len(inputs):
-                return f"{doing} returned {len(frames)} frames for {len(inputs)}; return as many as it gets", [], 0, 0
+            if len(frames := list(returned)) != size:
+                return f"{doing} returned {len(frames)} frames for {size}; return as many as it gets", [], 0, 0
         spent_ns, cpu_ns = time.perf_counter_ns() - began_ns, time.process_time_ns() - cpu_ns
         doing = f"pickling the results of {doing}"
         return None, [pickle.dumps(frame, 5) if is_wanted else b"" for frame in frames], spent_ns, cpu_ns
     except BaseException as error:  # noqa: BLE001 (whatever a stage raises fails its frames)
         if os.environ.get("STREAMPLAN_DEBUG"):
             traceback.print_exc()
-        return f"{doing} raised {_describe(error)}", [], 0, 0
+        return f"{doing} raised {_describe(error, file)}", [], 0, 0
 
 
-def _describe(error: BaseException) -> str:
-    """Put an error on one line, with the place in the user's code that raised it."""
-    places = [at for at in traceback.extract_tb(error.__traceback__) if at.filename != __file__]
-    places = [at for at in places if not at.filename.startswith("<")]
-    return describe_error(error) + (f" ({Path(places[-1].filename).name}, line {places[-1].lineno})" if places else "")
+def _describe(error: BaseException, file: StagesFile) -> str:
+    """Put an error on one line, with the last line of the user's file that it came through."""
+    lines = [at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == str(file.path)]
+    return describe_error(error) + (f" ({file.path.name}, line {lines[-1]})" if lines else "")
 
 
 @functools.cache

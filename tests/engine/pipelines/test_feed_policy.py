@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from dataclasses import replace
 
 import pytest
@@ -20,8 +20,8 @@ from streamplan.pipelines.feeds.room import lack_of_room, recommend
 from streamplan.pipelines.feeds.simulation import simulate
 from streamplan.pipelines.feeds.steady import steady_state
 from streamplan.pipelines.feeds.unrolling import UnrolledFeeds
-from streamplan.pipelines.live.planning import CardPlan, FeedRefusedError, admit
-from streamplan.pipelines.live.tally import Latencies, NodeTimes
+from streamplan.pipelines.live.planning import CardPlan, FeedRefusedError, admit, posts
+from streamplan.pipelines.live.tally import MAX_FAULTS, Latencies, NodeTimes, Tally
 from streamplan.pipelines.live.watchdog import Patience
 
 MS, SECOND = 10**6, 10**9
@@ -127,6 +127,34 @@ def test_in_overload_no_feed_starves_and_a_quota_caps_its_class():
     each = Counter(frame.feed.name for frame in done if frame.end_ns <= 4 * SECOND)
     assert len(each) == 40 and min(each.values()) >= 15
     assert sum(number for name, number in each.items() if name.startswith("high")) == pytest.approx(400, rel=0.05)
+
+
+def test_after_a_long_pause_the_frames_are_not_all_laid_out_at_once():
+    feeds, pending = Feeds((FeedStage("a", MS),), (cameras(),)), []
+    policy = Policy(
+        feeds,
+        next(all_designs(feeds)),
+        lambda _: b"",
+        lambda _: pending.append(len(policy._arrivals)),
+        until_ns=math.inf,
+    )
+    policy.members[0].append(Feed("", 0))
+    policy.advance(40 * SECOND)
+    assert len(pending) == 1001 - 2 and max(pending) <= 1
+
+
+def test_a_pool_has_a_worker_for_each_submission_that_can_run_at_once():
+    stages = [FeedStage("a", MS, demand={"decoder": 1, "host": 1}), FeedStage("b", MS, demand={"core": 2})]
+    hardware = Hardware(resources={"decoder": 200, "host": 3, "core": 9})
+    feeds = Feeds((*stages, FeedStage("c", MS, demand={"core": 4})), (cameras(),), hardware, reserved={"core": 1})
+    assert posts(feeds, [CardPlan(next(all_designs(feeds)), (1,))]) == {(0, "decoder"): 3, (0, "core"): 4}
+
+
+def test_a_flood_of_one_fault_hides_no_other():
+    (tally := Tally([], [], deque())).note(0, "died", "")
+    for at_ns in range(1000):
+        tally.note(at_ns, "raised", "")
+    assert Counter(fault.kind for fault in tally.latest_faults()) == {"died": 1, "raised": MAX_FAULTS}
 
 
 def diamond(**fields):

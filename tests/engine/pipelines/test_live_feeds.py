@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections import defaultdict
 from pathlib import Path
 
@@ -15,6 +16,8 @@ import psutil
 import pytest
 
 import streamplan
+from streamplan.pipelines.live import crew, delivery, watchdog
+from streamplan.pipelines.live.onnx_stage import onnx_stage
 
 PLAIN = "def infer(frames):\n    return frames\n"
 
@@ -22,6 +25,10 @@ PLAIN = "def infer(frames):\n    return frames\n"
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(watchdog, "LEAST_LIMIT_NS", 60 * 10**9)  # A busy machine must not look like a hang.
+    monkeypatch.setattr(crew, "MAX_TRANSFER_S", 60)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.delitem(sys.modules, "stages", raising=False)
     before = set(psutil.Process().children())
     yield
     assert set(psutil.Process().children()) <= before
@@ -72,23 +79,26 @@ def post_process(frames): return [(frame["left"], len(frame["right"])) for frame
     assert len({event["tid"] for event in slices}) == run.to_json()["pools"]["core"]["peak"] == 2
 
 
-def test_each_fault_fails_its_own_frame_and_the_feed_goes_on():
+def test_each_fault_fails_its_own_frame_and_the_feed_goes_on(monkeypatch):
     code = """
-import ctypes, os, sys
+import ctypes, json, os, pathlib, sys
 FAULTS = {
-    2: lambda: 1 / 0, 4: lambda: [], 6: lambda: os._exit(3), 8: lambda: ctypes.PyDLL(None).sleep(10**6),
+    2: lambda: json.loads("{"), 4: lambda: [], 6: lambda: os._exit(3),
+    8: lambda: pathlib.Path("stuck").touch() or ctypes.PyDLL(None).sleep(10**6),
     10: lambda: sys.exit(1), 12: lambda: None, 14: lambda: [lambda: 0],
 }
 def infer(frames): return FAULTS.get(frames[0], lambda: frames)()
 """
-    got = []
+    got, once = [], iter([True])
     files = site(code, count=1, fields={"deadline_us": 10**7})
     with streamplan.LiveFeeds(*files, sources={"cam[0]": range(16)}, on_result=lambda *r: got.append(r[2])) as live:
+        until(Path("stuck").exists)
+        monkeypatch.setattr(watchdog.Patience, "limit_ns", lambda *_, **__: 0 if next(once, False) else 10**12)
         until(lambda: 15 in got)
     run = live.report()
     assert got == [0, 1, 3, 5, 7, 9, 11, 13, 15] and (run.frames.failed, run.restarts) == (7, 2) and adds_up(run.frames)
     said = " ".join(fault.message for fault in run.faults)
-    for words in ("ZeroDivisionError", "stages.py, line 4", "0 frames for 1", "status 3", "no answer", "pickling"):
+    for words in ("JSONDecodeError", "stages.py, line 4", "0 frames for 1", "status 3", "no answer", "pickling"):
         assert words in said
 
 
@@ -100,7 +110,8 @@ def test_feeds_join_and_leave_and_a_silent_or_broken_source_harms_no_other():
         yield 1
         raise OSError("unplugged")
 
-    with streamplan.LiveFeeds(*site(stages=[{"name": "infer", "frame_us": 8000}], count=1)) as live:
+    files = site(stages=[{"name": "infer", "frame_us": 80_000}], count=1, fields={"fps": 5})
+    with streamplan.LiveFeeds(*files) as live:
         assert live.join("cam", halting()) == "cam[1]"
         with pytest.raises(streamplan.FeedRefusedError, match='"infer" is above 100%'):
             live.join("cam")
@@ -110,7 +121,103 @@ def test_feeds_join_and_leave_and_a_silent_or_broken_source_harms_no_other():
         live.leave("cam[0]")
         live.join("cam", name="door")
         until(lambda: live.report().feeds["door"].done and live.report().feeds["cam[1]"].done)
-    assert all(map(adds_up, live.report().feeds.values()))
+    feeds = live.report().feeds
+    assert all(map(adds_up, feeds.values())) and feeds["cam[0]"].absent == 0
+    assert live.report().to_json()["absent"] == feeds["cam[1]"].absent >= 2
+
+
+def test_a_source_whose_clean_up_blocks_holds_up_no_other_feed():
+    closing, wake = threading.Event(), threading.Event()
+
+    def camera():
+        try:
+            yield from range(10**9)
+        finally:
+            closing.set()
+            wake.wait(60)
+
+    with streamplan.LiveFeeds(*site(count=1)) as live:
+        name = live.join("cam", camera())
+        until(lambda: live.report().feeds[name].done)
+        live.leave(name)
+        until(closing.is_set)
+        assert [thread.name for thread in threading.enumerate() if is_in(thread, "camera")] == ["streamplan source"]
+        wake.set()
+
+
+def is_in(thread, function):
+    stack = sys._current_frames().get(thread.ident)
+    return stack and any(frame.f_code.co_name == function for frame, _ in traceback.walk_stack(stack))
+
+
+def test_in_overload_frames_are_dropped_every_feed_is_served_and_a_quota_holds():
+    code = "import time\ndef infer(frames):\n    time.sleep(0.03)\n    return frames"
+    one = {"count": 4, "fps": 50, "deadline_us": 100_000}
+    classes = [one | {"name": "high", "quota": {"core": 1}}, one | {"name": "low", "priority": 3}]
+    stages = [{"name": "infer", "frame_us": 30_000, "demand": {"core": 1}}]
+    with streamplan.LiveFeeds(*site(code, stages, feeds=classes, hardware={"resources": {"core": 2}})) as live:
+        until(lambda: all(feed.done > 5 and feed.dropped for feed in live.report().feeds.values()))
+    result = live.report().to_json()
+    assert {pool: use["peak"] for pool, use in result["pools"].items()} == {"core": 2, "core, quota of high": 1}
+    assert len(result["feeds"]) == 8 and result["fault_counts"]["stalled"] and adds_up(live.report().frames)
+
+
+def test_large_results_do_not_pile_up_behind_a_slow_callback(monkeypatch):
+    monkeypatch.setattr(delivery, "MAX_BACKLOG_BYTES", 10**6)
+    wake, got = threading.Event(), []
+    files = site("def infer(frames): return [bytes(300_000) for _ in frames]")
+    with streamplan.LiveFeeds(*files, on_result=lambda *_: got.append(wake.wait(60))) as live:
+        until(lambda: live.report().frames.dropped and any(f.kind == "callback" for f in live.report().faults))
+        assert live.report().frames.done < delivery.MAX_BACKLOG
+        wake.set()
+    assert len(got) == live.report().frames.done and adds_up(live.report().frames)
+
+
+def test_results_may_be_of_classes_from_the_stages_file_and_its_neighbours():
+    Path("elsewhere").mkdir()
+    Path("elsewhere/box_shapes.py").write_text("class Corner: x = 3")
+    code = """
+import dataclasses, box_shapes
+@dataclasses.dataclass
+class Box:
+    corner: "box_shapes.Corner"
+def infer(frames): return [(box_shapes.Corner(), Box(box_shapes.Corner())) for _ in frames]
+"""
+    (feeds, stages), got = site(code, count=1), []
+    stages = Path(stages).rename("elsewhere/stages.py")
+    streamplan.run_feeds(feeds, stages, sources={"cam[0]": range(2)}, on_result=lambda *r: got.append(r[2]))
+    assert [(corner.x, box.corner.x) for corner, box in got] == [(3, 3)] * 2
+
+
+def test_a_script_may_be_its_own_stages_and_exchange_its_own_classes():
+    code = """
+class Picture: pass
+def infer(frames): return [frame if type(frame) is Picture else None for frame in frames]
+if __name__ == "__main__":
+    import streamplan
+    show = lambda feed, number, result: print(type(result) is Picture)
+    streamplan.run_feeds("feeds.json", __file__, sources={"cam[0]": [Picture()]}, on_result=show)
+"""
+    _, script = site(code, [{"name": "infer", "frame_us": 10**7}], count=1)
+    assert subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout == "True\n"
+
+
+def test_a_worker_that_cannot_be_started_is_reported_and_tried_again(monkeypatch):
+    def refuse(*_, **__):
+        raise BlockingIOError(11, "Resource temporarily unavailable")
+
+    code, got = "import os\ndef infer(frames): return os._exit(1) if frames[0] < 2 else frames", []
+    wake = threading.Event()
+    frames = (number for number in range(3) if wake.wait(60))
+    with streamplan.LiveFeeds(
+        *site(code, count=1), sources={"cam[0]": frames}, on_result=lambda *r: got.append(r)
+    ) as live:
+        with monkeypatch.context() as patch:
+            patch.setattr(crew, "Worker", refuse)
+            wake.set()
+            until(lambda: any("no process could be started" in fault.message for fault in live.report().faults))
+        until(lambda: got)
+    assert (got, live.report().frames.failed) == ([("cam[0]", 2, 2)], 2)
 
 
 def test_an_error_of_the_callback_ends_the_run():
@@ -131,6 +238,15 @@ def test_a_video_goes_through_an_onnx_model_with_a_fixed_batch():
     with streamplan.LiveFeeds(*files, on_result=lambda *r: got.append(float(r[2]))) as live:
         until(lambda: len(got) >= 5 or live.report().frames.failed)
     assert got[:5] == [10, 20, 30, 10, 20]
+
+
+def test_a_model_with_an_open_size_is_not_run_on_a_made_up_one():
+    text = "g (float[n,w] x) => (float[n,w] y) { y = Relu(x) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 13]> {text}'), "relu.onnx")
+    stage = onnx_stage(Path("relu.onnx"))
+    assert [list(row) for row in stage([np.array([-1, 2]), np.array([3, -4])])] == [[0, 2], [3, 0]]
+    with pytest.raises(streamplan.InputError, match="no fixed size"):
+        stage([{"feed": "cam[0]", "number": 0}])
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -165,7 +281,8 @@ def infer(frames):
         assert command.returncode == 130 and frames["arrived"] == frames["dropped"] + frames["failed"] > 0
 
 
-def test_a_stage_that_always_hangs_does_not_stop_the_command_from_ending(cli):
+def test_a_stage_that_always_hangs_does_not_stop_the_command_from_ending(cli, monkeypatch):
+    monkeypatch.setattr(watchdog, "LEAST_LIMIT_NS", 10**8)
     feeds, stages = site("import time\ndef infer(frames): time.sleep(1e6)", fields={"deadline_us": 30_000})
     ran = cli("run", feeds, "--stages", stages, "--seconds", 0.2, "--json")
     result = json.loads(ran.stdout)
@@ -191,6 +308,7 @@ def test_tune_replaces_the_times_of_the_file_and_the_result_runs(cli):
         ("def infre(frames): ...", {}, [], 'no function for the stage "infer"; did you mean "infre"'),
         ("def infer(:", {}, [], "stages.py: loading it raised SyntaxError"),
         ("import os; os._exit(4)", {}, [], "while it loaded, its process ended with status 4"),
+        ("import streamplan; streamplan.run_feeds('feeds.json', __file__)", {}, [], "importing it starts a run"),
         (PLAIN, {"video": "stages.py"}, [], "give a video file"),
         (PLAIN, {}, ["--seconds", "nan"], "give a time above 0"),
         (PLAIN, {}, ["--repeats", 3], "--repeats is for a model"),
