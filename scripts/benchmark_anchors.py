@@ -20,7 +20,9 @@ STEPS: dict[str, dict[str, Any]] = {
 }
 
 
-def speedup(graph: streamplan.Graph, hardware: streamplan.Hardware, work: int, method: str = "search", **options: Any) -> str:
+def speedup(
+    graph: streamplan.Graph, hardware: streamplan.Hardware, work: int, method: str = "search", **options: Any
+) -> str:
     result = streamplan.solve(graph, hardware, method=method, streams=8, work_limit=work, noise=0, **options).result
     return f"{result.speedup:.2f}x"
 

@@ -50,6 +50,7 @@ class Formulation:
         board, backend = self._board(), import_module(f"streamplan.solvers.{request.method}.open_model")
         self._number = {graph.ops[at].name: number for number, at in enumerate(graph.order)}
         self._open: OpenModel
+        self._device_ids: tuple[int, ...]
         if devices == 1:
             problem, cap = board.problem_on(0), min(board.usable_streams(), len(graph.ops))
             if problem.label_count > cap:

@@ -34,7 +34,7 @@ class SharingAnnealerState(NamedTuple):
 
 
 def new_sharing_annealer_state(size: int, streams: int, seed: int) -> SharingAnnealerState:
-    genes = (zeros(4, size) for _ in range(3))
+    genes = zeros(4, size), zeros(4, size), zeros(4, size)
     tables = zeros(size), zeros(size + 1, streams) - 1, zeros(size, streams)
     return SharingAnnealerState(new_rng(seed), *genes, np.full(3, NEVER, np.int64), *tables)
 

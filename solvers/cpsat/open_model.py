@@ -93,7 +93,7 @@ def open_streams(problem: Problem, cap: int) -> OpenCpSat:
     v.model.minimize(v.makespan)
     terms = Terms(
         v.makespan * v.unit_ns,
-        lambda one, other: 1 - v.apart(one, other),  # type: ignore[operator]
+        lambda one, other: 1 - v.apart(one, other),
         start_ns=[v.start[op] * v.unit_ns for op in v.ops],
         end_ns=[v.freed(op) * v.unit_ns for op in v.ops],
         on_stream=[v.on_stream[op] for op in v.ops],

@@ -102,7 +102,9 @@ class Decoder:
         """Describe all that may make a layer's steps differ from another's."""
         parts: list[Hashable] = []
         for name, module in layer.named_modules():
-            settings = {key: value for key, value in vars(module).items() if isinstance(value, int | str | None)}
+            settings: dict[str, Any] = {
+                key: value for key, value in vars(module).items() if isinstance(value, int | str | None)
+            }
             index = settings.pop("layer_idx", None)
             window = window_of(self.config, index) if getattr(module, "is_causal", False) is True else None
             parts.append((name, type(module), window, tuple(settings.items())))
