@@ -1,14 +1,17 @@
 """Checks a plan against its graph's constraints."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from streamplan.models.constraints import Constraint
 from streamplan.models.errors import InvalidPlanError
 from streamplan.models.execution import Execution
+from streamplan.models.placement import Placement
 from streamplan.models.request import Capacity
 from streamplan.models.simulator import Timeline
 from streamplan.models.values import show_us
+
+_IN_TURN = ("order", "no_overlap")
 
 
 def require_constraints(execution: Execution, timeline: Timeline, capacity: Capacity) -> None:
@@ -18,6 +21,30 @@ def require_constraints(execution: Execution, timeline: Timeline, capacity: Capa
         ops = [graph.index[name] for name in constraint.ops]
         for breach in _breaches(constraint, ops, execution, timeline, capacity):
             raise InvalidPlanError(f"the constraint {constraint} is broken: {breach}")
+    if len(execution.placement.streams_on) > 1:
+        _require_edges_between_devices(execution.placement)
+
+
+def _require_edges_between_devices(placement: Placement) -> None:
+    """Refuse an order or an exclusion between two devices, unless the graph's edges give it. Nothing else would."""
+    graph, device_of = placement.graph, placement.device_of
+    sets = {one: [graph.index[name] for name in one.ops] for one in graph.constraints if one.kind in _IN_TURN}
+    sets = {one: ops for one, ops in sets.items() if len({device_of[op] for op in ops}) > 1}
+    if not sets:
+        return
+    bit = {op: 1 << at for at, op in enumerate({op for ops in sets.values() for op in ops})}
+    rank, earlier = {op: at for at, op in enumerate(graph.order)}, [bit.get(op, 0) for op in range(len(device_of))]
+    for source, target, _, _ in sorted(graph.dependencies, key=lambda edge: rank[edge.target]):
+        earlier[target] |= earlier[source]
+    for one, ops in sets.items():
+        for first, second in (
+            pairwise(ops) if one.kind == "order" else combinations(sorted(ops, key=rank.__getitem__), 2)
+        ):
+            if device_of[first] != device_of[second] and not earlier[second] & bit[first]:
+                pair = f"{placement.name(first)} and {placement.name(second)}"
+                raise InvalidPlanError(
+                    f"the constraint {one} is broken: {pair} are on two devices, and no edges order them"
+                )
 
 
 def _breaches(

@@ -33,7 +33,9 @@ class Constraint:
         if not all(isinstance(name, str) for name in self.ops):
             raise InputError(f"{self.kind} has an op that is no string; give a list of names")
         if (self.by_ns is None) == (self.kind == "deadline"):
-            fault = "has no time; give it one" if self.by_ns is None else "has a time, as only a deadline may; remove it"
+            fault = (
+                "has no time; give it one" if self.by_ns is None else "has a time, as only a deadline may; remove it"
+            )
             raise InputError(f"{self.kind} [{listing(self.ops)}] {fault}")
         if self.by_ns is not None:
             settle(self, by_ns=count(self.by_ns, "a deadline in ns", most=MAX_DURATION_NS))

@@ -85,6 +85,15 @@ class Graph:
     def __repr__(self) -> str:
         return f"<Graph {quote(self.name)}: {len(self.ops)} ops, {len(self.edges)} edges>"
 
+    def untimed(self) -> "Graph":
+        """Return the graph without the constraints that a plan keeps only at the predicted times."""
+        if not self.constraints:
+            return self
+        graph = copy.copy(self)
+        graph.__dict__.pop("digest", None)
+        settle(graph, constraints=tuple(one for one in self.constraints if one.kind not in ("no_overlap", "deadline")))
+        return graph
+
     def compiled_from(self, by_nodes: "Graph | None") -> "Graph":
         """Return a copy with this `by_nodes`."""
         graph = copy.copy(self)

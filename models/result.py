@@ -230,6 +230,8 @@ class Result(Score):
     fixed order, which a custom pass could make, not only of GE's."""
     ge_choice: GeChoice | None = None
     capture: Capture | None = None
+    conflict: tuple[int, ...] = ()
+    """With no plan: the positions, in the graph's `constraints`, of a minimal set that leaves none."""
     with_queueing_ns: int | None = None
     """The value of a better plan that the request forbids, because its ops queue for cores or share them."""
 

@@ -14,6 +14,7 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.placement import Placement
 from streamplan.models.plan import Plan
+from streamplan.models.request import Request
 from streamplan.models.result import Result
 from streamplan.models.usage import activations, levels, overflow
 from streamplan.models.values import show_bytes
@@ -40,7 +41,7 @@ class Playback:
     def __init__(self, graph: Graph, hardware: Hardware, plan: Plan) -> None:
         self.graph, self.hardware, self.plan = graph, hardware, with_exact_limits(graph, hardware, plan)
         objective = plan.request.objective if plan.request else "latency"
-        self.verdict = check_plan(graph, hardware, plan, objective=objective, with_usage=True)
+        self.verdict = check_plan(graph.untimed(), hardware, plan, objective=objective, with_usage=True)
         if self.verdict.timeline is None:
             raise InvalidPlanError(f"the plan is not valid: {self.verdict.reason}")
         self.timeline = self.verdict.timeline
@@ -57,8 +58,9 @@ class Playback:
 
     @cached_property
     def broken_promise(self) -> str | None:
-        """Why `check` refuses a plan that runs all the same: it breaks the capacity or the order that it records."""
-        if (request := self.plan.request) is None or (request.capacity, request.order) == ("queue", "free"):
+        """Why `check` refuses a plan that runs all the same: it breaks its capacity, its order or a constraint."""
+        request = self.plan.request or Request(capacity="queue")
+        if (request.capacity, request.order) == ("queue", "free") and not self.graph.constraints:
             return None
         return check_plan(self.graph, self.hardware, self.plan, capacity=request.capacity, order=request.order).reason
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
+from streamplan.driver.constraint_obstacles import claim_on_any_devices, claim_on_one_device, require_plannable
 from streamplan.driver.errors import NoPlanError
 from streamplan.driver.results import result_of
 from streamplan.driver.scoreboard import Entry, Scoreboard
@@ -48,7 +49,7 @@ class Formulation:
         self.request = replace(request, streams=(streams,), devices=(devices,))
         self._labelled, self._uses_times = labelled_for(request.target, graph, streams), False
         board, backend = self._board(), import_module(f"streamplan.solvers.{request.method}.open_model")
-        self._number = {graph.ops[at].name: number for number, at in enumerate(graph.order)}
+        _refuse_contradictions(board)
         self._open: OpenModel
         self._device_ids: tuple[int, ...]
         if devices == 1:
@@ -56,6 +57,7 @@ class Formulation:
             if problem.label_count > cap:
                 raise InputError(f"the stream labels need {problem.label_count} streams; raise --streams")
             self._open, self._bound_ns = backend.open_streams(problem, cap), StreamBounds(problem).within(cap)
+            self._number = {name: op for op, name in enumerate(problem.names)}
             self._readable, self._device_ids = readable_names(problem.names), (0,)
         else:
             everywhere = MappingProblem.of(self._labelled, board.hardware, self.request)
@@ -66,6 +68,7 @@ class Formulation:
                     f"some op fits none of the devices {listing(self._device_ids)}; check its pin and demand"
                 )
             self._open, self._bound_ns = backend.open_devices(mapping), MappingBounds(everywhere).within(devices, 1)
+            self._number = {op.name: at for at, op in enumerate(mapping.ops)}
             self._readable = readable_names(list(self._number), mapping.units)
         self.proved = False
         """After `solve`: no plan that keeps the added constraints is better."""
@@ -174,8 +177,8 @@ class Formulation:
     def _keeps_times(self, plan: Plan, candidate: Candidate) -> bool:
         timeline = check_plan(self._labelled, self.hardware, plan, capacity="queue").timeline
         return timeline is not None and all(
-            abs(timeline.start_ns[at] - start_ns) <= self._tolerance_ns(candidate)
-            for at, start_ns in zip(self.graph.order, candidate.start_ns, strict=True)
+            abs(timeline.start_ns[self.graph.index[name]] - start_ns) <= self._tolerance_ns(candidate)
+            for name, start_ns in zip(self._number, candidate.start_ns, strict=True)
         )
 
     def _tolerance_ns(self, candidate: Candidate) -> float:
@@ -204,6 +207,17 @@ class Formulation:
         if terms is None:
             raise InputError(f"a model of several devices has no {name}; constrain on_device and together")
         return terms
+
+
+def _refuse_contradictions(board: Scoreboard) -> None:
+    """Refuse constraints that plainly leave no plan, since a model need not hold them all in that case."""
+    if board.graph.constraints:
+        require_plannable(board.graph, board.request)
+        claim_on_any_devices(board)
+        if board.request.devices == (1,):
+            claim_on_one_device(board, board.problem_on(0))
+        if board.obstacle(board.cells[-1]):
+            raise NoPlanError(result_of(board, None, interrupted=False, streams_kept=False))
 
 
 def _refuse_unmodelled(request: Request, graph: Graph) -> None:

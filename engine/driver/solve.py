@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from streamplan.driver.capture import CaptureAdvice
+from streamplan.driver.constraint_obstacles import require_plannable
 from streamplan.driver.errors import Interrupted, NoPlanError
 from streamplan.driver.execution.monitor import Monitor
 from streamplan.driver.execution.recovery import Recovery
@@ -18,6 +19,7 @@ from streamplan.driver.results import result_of
 from streamplan.driver.robust import MS_PER_OP, most_robust, samples_for
 from streamplan.driver.scoreboard import Entry, Scoreboard
 from streamplan.driver.strategy import shares
+from streamplan.driver.strategy.conflicts import ConflictSearch
 from streamplan.driver.strategy.fusion.account import account_of
 from streamplan.driver.strategy.fusion.search import plan_fused
 from streamplan.driver.strategy.fusion.trials import Trials
@@ -62,6 +64,7 @@ def solve_graph(
     request = adapted(request, len(graph.ops)) if kept is None else request_to_keep(request, kept)
     with collector_relaxed(len(graph.ops)):
         require_fit(graph, hardware)
+        require_plannable(graph, request)
         faults: list[Warning] = []
         workers = request.workers or usable_cores()
         budget = Budget(request.time_limit_s, request.work_limit, request.seed, workers, faults=faults)
@@ -80,6 +83,7 @@ class _Solve:
         self.monitor = Monitor(board, budget, recovery)
         self.trials = Trials(board) if board.request.fuse else None
         self.capture, self.queueing = CaptureAdvice(board), QueueAdvice(board)
+        self.conflicts = ConflictSearch(board)
         self.most_robust: Entry | None = None
 
     def run(self) -> None:
@@ -104,6 +108,9 @@ class _Solve:
         if self.monitor.has_crash and is_searched and not budget.cancelled:
             with self.monitor.containing("greedy"):
                 runner.run(_greedy_after_crash(board, budget))
+        if board.graph.constraints and self.kept is None:
+            with self.monitor.containing("the search for a conflict"):
+                runner.run(self.conflicts.narrow(budget))
         if request.robust:
             self.most_robust = most_robust(board, budget.portion(usable * shares.ROBUST_CHOICE))
 
@@ -127,6 +134,7 @@ class _Solve:
         except KeyboardInterrupt:  # Its figures can take seconds, and an interrupted result does without those.
             result = result_of(board, best, interrupted := True, streams_kept=self.kept is not None)
         if best is None:
+            result = replace(result, reason=self.conflicts.reason or result.reason, conflict=self.conflicts.conflict)
             raise KeyboardInterrupt if interrupted else NoPlanError(result)
         refusal = board.refusals.get(self.request.method) if best.method == "single" else None
         for message in filter(None, (refusal, overflow(result.usage))):

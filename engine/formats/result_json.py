@@ -142,6 +142,7 @@ class _ResultJson(_ScoreJson, total=False):
     ge_option: str | None
     ge_choice: _GeChoiceJson | None
     capture: _CaptureJson | None
+    conflict: list[Whole]
     with_queueing_us: Microseconds | None
 
 

@@ -68,6 +68,7 @@ GRAPH_FIELDS: Spellings = {
     "hardware": ("hardware",),
     "measured_on": ("measured on",),
     "ge_stage": ("ge stage",),
+    "constraints": ("constraints",),
     "meta": ("meta",),
 }
 TABLE_FIELDS: Spellings = {

@@ -27,7 +27,7 @@ _Slot = tuple[str, str]
 _SIZES = {"weight_bytes", "state_bytes", "bytes", "output_bytes"}
 _FLAGS = {"exclusive", "backward", "collective", "streamless", "sync"}
 _OBJECTS = {"weights", "work"}
-_NESTED = {"modes", "work", "hardware"}
+_NESTED = {"modes", "work", "hardware", "constraints"}
 _TEXTS = {"type", "stream", "group", "origin", "tensor", "meta"}
 _MAX_ADVISED = 12
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from streamplan.formats.constraints_json import constraints_to_json
 from streamplan.formats.documents import present
 from streamplan.formats.hardware_json import hardware_to_json
 from streamplan.importers.attribute_values import check_depth
@@ -32,6 +33,7 @@ def to_networkx(graph: Graph) -> "nx.DiGraph[str]":
     result: nx.DiGraph[str] = nx.MultiDiGraph() if parallel else nx.DiGraph()
     hardware = graph.hardware and hardware_to_json(graph.hardware)
     origin = {"measured_on": graph.measured_on, "ge_stage": graph.ge_stage}
+    result.graph.update(present({"constraints": constraints_to_json(graph.constraints) or None}))
     result.graph.update(present({"name": graph.name, "hardware": hardware, **origin, "meta": graph.meta}))
     result.add_nodes_from((fields.pop("name"), fields) for fields in map(op_attributes, graph.ops))
     for at, edge in enumerate(graph.edges):

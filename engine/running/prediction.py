@@ -24,7 +24,7 @@ def essential_ops(graph: Graph) -> set[str]:
 
 def simulate(graph: Graph, hardware: Hardware, plan: Plan, essential: Collection[str]) -> Verdict:
     """Predict the plan's run, in which ops may queue for cores. Raises `InvalidPlanError`."""
-    fitted = _with_ops_of(plan, graph, essential)
+    fitted = _with_ops_of(plan, graph.untimed(), {*essential, *(name for one in graph.constraints for name in one.ops)})
     if not (verdict := check_plan(fitted, _with_exclusive_links_of(plan, hardware), plan)):
         raise InvalidPlanError(f"the plan is not valid for {quote(graph.name)}: {verdict.reason}")
     return verdict

@@ -16,7 +16,7 @@ MAX_FACTOR, STEPS, REGULARISATION = 64.0, 16, 1e-4
 
 def simulated_ns(graph: Graph, plan: Plan) -> int:
     assert graph.hardware is not None
-    verdict = check_plan(graph, graph.hardware, plan)
+    verdict = check_plan(graph.untimed(), graph.hardware, plan)
     assert verdict, verdict.reason
     return verdict.makespan_ns
 

@@ -8,6 +8,7 @@ from itertools import accumulate
 from streamplan.heuristics.structure.blocks import blocks
 from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import NO_LABEL, NO_OP, Launch, Problem
+from streamplan.heuristics.structure.stream_groups import fewest_streams
 from streamplan.models.hardware import SLOWDOWN_SCALE
 
 
@@ -55,7 +56,7 @@ class StreamBounds:
 
     def within(self, cap: int) -> int:
         """The bound for plans with at most `cap` streams."""
-        fewest = max(1, self.problem.label_count)
+        fewest = fewest_streams(self.problem)
         most = max(fewest, min(cap, self.problem.size))
         best = floor = self.on_exactly(most)
         overhead_ns = self.problem.hardware.stream_overhead_ns

@@ -51,7 +51,7 @@ class AnnealerState(NamedTuple):
     """[op]: the longest path from its finish to the end that goes straight over the horizon."""
     totals: Ints
     """[position]: of the ops before it, (the longest path over the horizon, the sum of finishes, the events, the
-    sum of durations)."""
+    sum of durations, the breach of constraints)."""
     best: Ints
     """The best whole genome met, in the form of `undo`."""
     best_value: Ints
@@ -60,7 +60,7 @@ class AnnealerState(NamedTuple):
 
 def new_annealer_state(after: Sequence[Sequence[int]], seed: int) -> AnnealerState:
     size, rows = len(after), len(after) + 1
-    shapes = (size, 4), rows, size, rows, size, (rows, 4), (size, 4), 2
+    shapes = (size, 4), rows, size, rows, size, (rows, 5), (size, 4), 2
     return AnnealerState(*flattened(after), new_rng(seed), *(np.zeros(shape, np.int64) for shape in shapes))
 
 
@@ -100,6 +100,7 @@ def _add_to_totals(s: DecoderState, a: AnnealerState, position: int, op: int) ->
     a.totals[position + 1, 1] = a.totals[position, 1] + s.finish[op]
     a.totals[position + 1, 2] = a.totals[position, 2] + s.wait_count[op]
     a.totals[position + 1, 3] = a.totals[position, 3] + s.finish[op] - s.start[op]
+    a.totals[position + 1, 4] = a.totals[position, 4] + s.breach[op]
 
 
 @step
@@ -116,14 +117,14 @@ def _price(t: Tables, g: Genome, s: DecoderState, a: AnnealerState, p: Settings,
     events = a.totals[horizon, 2] + a.old_waits[horizon]
     margin = min(p.margin, horizon)
     pace = (a.totals[horizon, 1] - a.totals[horizon - margin, 1]) / margin
-    price = p.event_price * events + p.excess_price * max(0, events - t.max_events)
+    price = p.event_price * events + p.excess_price * max(0, events - t.max_events) + 2.0 * a.totals[horizon, 4]
     is_whole = len(g.order) <= p.window + p.reach + p.margin
     if t.slowdown and not is_whole:
         price += t.slowdown / max(SLOWDOWN_SCALE / 10, SLOWDOWN_SCALE - t.slowdown) * a.totals[horizon, 3]
     if horizon < len(g.order):
         return float(price + (1 - p.finish_weight) * a.totals[horizon, 0] + p.finish_weight * pace)
     value = makespan(t, s) + (slowdown_ns(t, s) if t.slowdown and is_whole else 0)
-    if events <= t.max_events and (value, events) < (a.best_value[0], a.best_value[1]):
+    if events <= t.max_events and not a.totals[horizon, 4] and (value, events) < (a.best_value[0], a.best_value[1]):
         a.best_value[0], a.best_value[1] = value, events
         save(g, a.best, 0, horizon)
     return float(price + value + 0.1 * pace)

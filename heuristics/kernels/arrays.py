@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamplan.heuristics.structure.deadlines import latest_ends_ns
 from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import Launch, Problem
+from streamplan.heuristics.structure.stream_groups import stream_groups
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -21,6 +23,15 @@ LOOK_BACK = 24
 """How many ops of each stream the decoder looks back over. It treats the cores as full before that."""
 NEVER = 2**62
 """Later than any time. Also the value of a mapping that does not fit, and the room of a device with no limit."""
+
+GROUP, MEMBER_AT, MEMBER, GROUP_LABEL, APART_AT, APART, RIVAL_AT, RIVAL, SETS_AT, SETS, ORDERED, DUE, TYPICAL = range(
+    13
+)
+"""The lists in `Tables.constraints`. They share one array, as each in `Tables` slows every kernel's compilation.
+
+By op: its `GROUP` of ops that share a stream or -1, the `SETS` of rivals that it may not overlap, and when it is `DUE`.
+By group: each `MEMBER`, its label, and the groups that are `APART` from it. `ORDERED` has pairs of ops, flattened.
+"""
 
 
 class Tables(NamedTuple):
@@ -59,6 +70,9 @@ class Tables(NamedTuple):
     max_events: int
     any_split: bool
     shares: bool
+    constrained: bool
+    constraints: Ints
+    """Where each list begins and the last ends, and then the lists. Empty unless `constrained`."""
 
 
 class Genome(NamedTuple):
@@ -100,6 +114,10 @@ class DecoderState(NamedTuple):
     wait_count: Ints
     peak: Ints
     """[op, pool]: the most that any op of its stream so far demands. Kept under strict capacity only."""
+    breach: Ints
+    """[op]: what it costs that the op breaks a constraint."""
+    barred: Ints
+    """[stream]: a constraint keeps the op under trial off it."""
     launched: Ints
     """One number: when the host has launched the op under trial."""
     needs: Ints
@@ -160,7 +178,33 @@ def tables_of(problem: Problem) -> Tables:
         max_events=NEVER if hardware.max_events is None else min(hardware.max_events, NEVER),
         any_split=problem.any_split,
         shares=bool(shared),
+        constrained=bool(problem.constraints),
+        constraints=_constraint_tables(problem),
     )
+
+
+def _constraint_tables(problem: Problem) -> Ints:
+    if not problem.constraints:
+        return zeros(0)
+    numbered, groups, latest_ns = problem.numbered, stream_groups(problem), latest_ends_ns(problem)
+    group, due = zeros(problem.size) - 1, zeros(problem.size) + NEVER
+    group[list(groups.group_of)], due[list(latest_ns)] = list(groups.group_of.values()), list(latest_ns.values())
+    rivals: list[list[int]] = [[] for _ in problem.names]
+    for at, ops in enumerate(numbered.exclusive):
+        for op in ops:
+            rivals[op].append(at)
+    lists = [
+        group,
+        *flattened(groups.members),
+        np.array(groups.labels, np.int64),
+        *flattened(groups.apart),
+        *flattened(numbered.exclusive),
+        *flattened(rivals),
+        np.array(numbered.ordered, np.int64).ravel(),
+        due,
+        np.array([problem.typical_ns], np.int64),
+    ]
+    return np.concatenate([np.cumsum([len(lists) + 1, *map(len, lists)], dtype=np.int64), *lists])
 
 
 def new_state(tables: Tables, streams: int) -> DecoderState:
@@ -180,6 +224,8 @@ def new_state(tables: Tables, streams: int) -> DecoderState:
         waits=np.zeros((rows, streams), np.int32),
         wait_count=zeros(rows),
         peak=zeros(rows, len(tables.pool_size)),
+        breach=zeros(rows),
+        barred=zeros(streams),
         launched=zeros(1),
         needs=zeros(streams),
         trial=zeros(streams + 1),

@@ -4,7 +4,8 @@ The result has no implied event, because every path into an op is known when the
 """
 
 from streamplan.heuristics.compiled import kernel, step
-from streamplan.heuristics.kernels.arrays import AUTO, NEVER, QUEUE, STRICT, DecoderState, Genome, Ints, Tables
+from streamplan.heuristics.kernels.arrays import AUTO, GROUP, NEVER, QUEUE, STRICT, DecoderState, Genome, Ints, Tables
+from streamplan.heuristics.kernels.constraints import bar_streams, entry, lateness
 from streamplan.heuristics.kernels.cores import best_blocker, collect_nearby, earliest_fit, may_queue, order_strictly
 from streamplan.heuristics.kernels.overlap import stretch
 from streamplan.heuristics.kernels.waits import add_wait, collect_needs, data_waits, ready_with
@@ -38,7 +39,11 @@ def _place(t: Tables, g: Genome, s: DecoderState, op: int) -> int:  # noqa: C901
     Return the work done.
     """
     mode, needs = t.mode_at[op] + g.mode[op], collect_needs(t, g, s, op)
-    required = _required_stream(t, g, s, op)
+    required, is_grouped = _required_stream(t, g, s, op), False
+    if t.constrained:
+        s.breach[op], is_grouped = 0, entry(t.constraints, GROUP, op) >= 0
+        if is_grouped:
+            required = bar_streams(t, g, s, op, required)
     first, last = (required, required + 1) if required >= 0 else (0, len(s.tail))
     since = NEVER
     for stream in range(first, last):
@@ -55,6 +60,8 @@ def _place(t: Tables, g: Genome, s: DecoderState, op: int) -> int:  # noqa: C901
     work, best_score, best_idle, tried_empty = 4 + nearby, NEVER, NEVER, False
     for stream in range(first, last):
         tail = s.tail[stream]
+        if is_grouped and s.barred[stream]:
+            continue
         if tail < 0 and stream >= t.labels:
             if tried_empty:
                 continue
@@ -92,6 +99,8 @@ def _place(t: Tables, g: Genome, s: DecoderState, op: int) -> int:  # noqa: C901
             for i in range(count):
                 s.waits[op, i] = s.trial[i]
     _commit(t, s, op, mode)
+    if t.constrained:
+        s.breach[op] += lateness(t.constraints, t.gap, op, s.start[op], s.finish[op])
     return work
 
 

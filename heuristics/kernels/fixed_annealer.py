@@ -7,6 +7,7 @@ import numpy as np
 
 from streamplan.heuristics.compiled import kernel, step
 from streamplan.heuristics.kernels.arrays import NEVER, Ints, Tables
+from streamplan.heuristics.kernels.constraints import align_groups, fixed_order_breach
 from streamplan.heuristics.kernels.moves import draw, draw_exponential, new_rng
 from streamplan.heuristics.kernels.queueing import QueueState, simulate
 from streamplan.heuristics.kernels.sharing import simulate_sharing
@@ -22,7 +23,7 @@ class FixedAnnealerState(NamedTuple):
     """[op]: its accepted (stream, mode)."""
     best: Ints
     best_score: Ints
-    """(events over `max_events`, makespan, events)"""
+    """(events over `max_events` plus the breach of constraints, makespan, events)"""
 
 
 def new_fixed_annealer_state(size: int, streams: int, seed: int) -> FixedAnnealerState:
@@ -56,9 +57,13 @@ def _derive_events(t: Tables, q: QueueState, a: FixedAnnealerState) -> int:
 @step
 def _price(t: Tables, q: QueueState, a: FixedAnnealerState, excess_price: float) -> float:
     """The annealing energy of the present streams and modes. A new best is saved."""
+    if t.constrained:
+        align_groups(t.constraints, q.stream, a.kept)
     events = _derive_events(t, q, a)
     makespan = simulate_sharing(t, q) if t.shares else simulate(t, q)
-    score, finishes = (max(0, events - t.max_events), makespan, events), 0.0
+    excess = max(0, events - t.max_events)
+    breach = fixed_order_breach(t, q) if t.constrained else 0
+    score, finishes = (excess + breach, makespan, events), 0.0
     is_best = score < (a.best_score[0], a.best_score[1], a.best_score[2])
     for op in range(len(q.order)):
         finishes += q.finish[op]
@@ -66,7 +71,7 @@ def _price(t: Tables, q: QueueState, a: FixedAnnealerState, excess_price: float)
             a.best[op, 0], a.best[op, 1] = q.stream[op], q.mode[op]
     if is_best:
         a.best_score[0], a.best_score[1], a.best_score[2] = score
-    return excess_price * score[0] + score[1] + 0.3 * finishes / len(q.order)
+    return excess_price * excess + 2.0 * breach + score[1] + 0.3 * finishes / len(q.order)
 
 
 @step

@@ -2,6 +2,7 @@
 
 from streamplan.heuristics.compiled import step
 from streamplan.heuristics.kernels.arrays import DecoderState, Genome, Tables
+from streamplan.heuristics.kernels.constraints import last_rival, set_count
 
 
 @step
@@ -12,11 +13,11 @@ def follows(g: Genome, s: DecoderState, op: int, other: int) -> bool:
 
 @step
 def collect_needs(t: Tables, g: Genome, s: DecoderState, op: int) -> int:
-    """Put in `s.needs` the predecessors that no other predecessor follows: at most one a stream. Count them."""
-    count = 0
-    for at in range(t.before_at[op], t.before_at[op + 1]):
-        other, kept = t.before[at], 0
-        implied = False
+    """Put in `s.needs` the predecessors and rivals that no other of them follows: at most one a stream. Count them."""
+    count, end = 0, t.before_at[op + 1]
+    for at in range(t.before_at[op], end + set_count(t.constraints, op)):
+        other = t.before[at] if at < end else last_rival(t.constraints, g.position, s.cursor[0], op, at - end)
+        implied, kept = other < 0, 0
         for i in range(count):
             implied |= follows(g, s, s.needs[i], other)
         if implied:

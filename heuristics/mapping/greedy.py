@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamplan.heuristics.budget import Budget
-from streamplan.heuristics.kernels.arrays import Ints
+from streamplan.heuristics.kernels.arrays import NEVER, Ints
 from streamplan.heuristics.mapping.mapping import Mapping, MappingProposal
 from streamplan.heuristics.mapping.packing import find_packing
 from streamplan.heuristics.mapping.placing.links import EXISTS, LATENCY
@@ -42,8 +42,22 @@ def _latency_passes(solution: MappingSolution, in_order: Ints) -> list[tuple[Int
 
     A weight on transfers makes an op pay in advance for sending its result back.
     """
-    orders = _by_upward_rank(solution), depth_first(solution.problem), in_order
+    orders: tuple[Ints, ...] = _by_upward_rank(solution), depth_first(solution.problem), in_order
+    if solution.problem.due_ns:
+        orders = _by_deadline(solution, orders[0]), *orders
     return [(order, 0.0, transfer_weight) for transfer_weight in (0.0, 1.0, 4.0) for order in orders]
+
+
+def _by_deadline(solution: MappingSolution, order: Ints) -> Ints:
+    """Put first the ops that deadlines wait for, by their latest starts. The others keep their order."""
+    problem, least_ns = solution.problem, solution.graph.duration_ns.min(axis=1).tolist()
+    latest = [min(problem.due_ns.get(op, [NEVER])) for op in range(problem.size)]
+    for op in reversed(range(problem.size)):
+        if latest[op] < NEVER:
+            latest[op] -= least_ns[op]
+            for other in problem.before[op]:
+                latest[other] = min(latest[other], latest[op])
+    return order[np.argsort(ints(latest)[order], kind="stable")]
 
 
 def _throughput_passes(solution: MappingSolution, in_order: Ints) -> list[tuple[Ints, float, float]]:

@@ -33,11 +33,15 @@ def find_packing(solution: MappingSolution, budget: Budget) -> tuple[Ints, bool]
 def _first_fit(solution: MappingSolution, key: Callable[[int], int]) -> Ints:
     """Pack by first fit, units with the fewest devices first. One that fits nowhere goes where it overflows least."""
     problem = solution.problem
-    free, packing = solution.units.room_bytes.tolist(), [0] * len(problem.units)
+    free, packing = solution.units.room_bytes.tolist(), [-1] * len(problem.units)
     held: list[set[int]] = [set() for _ in free]
+    rivals: dict[int, list[int]] = {}
+    for units in problem.apart:
+        for unit in units:
+            rivals.setdefault(unit, []).extend(units)
     for unit in sorted(range(len(problem.units)), key=lambda unit: (len(problem.allowed[unit]), key(unit))):
-        options = []
-        for device in problem.allowed[unit]:
+        options, taken = [], {packing[other] for other in rivals.get(unit, ())}
+        for device in [at for at in problem.allowed[unit] if at not in taken] or problem.allowed[unit]:
             options.append((free[device] - problem.added_bytes(unit, held[device]), device))
             if options[-1][0] >= 0:
                 break

@@ -1,25 +1,31 @@
 """The problem of mapping a graph onto given devices, in the numbers that mappers work with."""
 
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, permutations
 
 from streamplan.heuristics.structure.activations import Payload
+from streamplan.heuristics.structure.constraints import Numbered, joined, order_keeping, sharing_a_device
 from streamplan.heuristics.structure.problem import with_gap_ns
 from streamplan.models.channels import Gate
+from streamplan.models.constraints import Constraint
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware, Link
 from streamplan.models.op import Op, resident_bytes
 from streamplan.models.request import Request
+from streamplan.models.targets import stages_for
 from streamplan.models.topology import invert
+
+_KEPT = ("different_devices", "different_streams", "deadline")
 
 
 @dataclass(frozen=True, eq=False)
 class MappingProblem:
     """A graph and the devices that it may be mapped onto.
 
-    Ops are numbered in the graph order. Devices are numbered from 0, and a mapping may leave some unused.
+    Ops are numbered in the graph order, unless a user's `order` goes against it. Devices are numbered from 0, and a
+    mapping may leave some unused.
     """
 
     ops: Sequence[Op]
@@ -27,11 +33,13 @@ class MappingProblem:
     payloads: Sequence[Payload]
     """In the order of their sources. Every edge is in one."""
     units: Sequence[Sequence[int]]
-    """The ops that must share a device: a group, or one op. In the order of their first ops."""
+    """The ops that must share a device: by groups and constraints, or one op. In the order of their first ops."""
     device_ids: Sequence[int]
     """The hardware's number for each device."""
     hardware: Hardware
     request: Request
+    constraints: Sequence[Constraint] = ()
+    """The user's, but for those that have become units or edges."""
 
     @classmethod
     def of(
@@ -50,7 +58,7 @@ class MappingProblem:
         units: dict[Hashable, list[int]] = {}
         for at, op in enumerate(ops):
             units.setdefault(at if op.group is None else (op.group,), []).append(at)
-        return cls(
+        problem = cls(
             ops=ops,
             before=[sorted(earlier) for earlier in before],
             payloads=sorted(Payload(source, size, tuple(sorted(ends))) for source, size, ends in payloads.values()),
@@ -59,6 +67,67 @@ class MappingProblem:
             hardware=hardware,
             request=request,
         )
+        return problem._constrained(graph.constraints) if graph.constraints else problem
+
+    def _constrained(self, constraints: Sequence[Constraint]) -> "MappingProblem":
+        """Join the units that must share a device, and make each order within one an edge, which never crosses."""
+        given = Numbered(constraints, [op.name for op in self.ops])
+        units = joined([*self.units, *sharing_a_device(given, self.before)])
+        stages = stages_for(self.request.target)
+        if stages in ("layers", "split-points"):  # A stage holds all that lies between two of its units.
+            spans = [range(self.unit_of[ops[0]], max(self.unit_of[op] for op in ops) + 1) for ops in units]
+            units = joined([*units, *([self.units[unit][0] for unit in span] for span in spans)])
+        unit_of = {op: at for at, ops in enumerate(units) for op in ops}
+        pairs = [(a, b) for a, b in given.ordered if unit_of[a] == unit_of[b] and a not in self.before[b]]
+        order: Sequence[int] | None = order_keeping(self.before, pairs)
+        if order is None or ((stages or self.request.order == "fixed") and any(a > b for a, b in pairs)):
+            order, pairs = range(self.size), []  # The checker says why no plan will do.
+        new = sorted(range(self.size), key=order.__getitem__)
+        before = [{new[other] for other in self.before[op]} for op in order]
+        for first, second in pairs:
+            before[new[second]].add(new[first])
+        payloads = [*self.payloads, *(Payload(first, 0, (second,)) for first, second in pairs)]
+        return replace(
+            self,
+            ops=[self.ops[op] for op in order],
+            before=list(map(sorted, before)),
+            payloads=sorted(Payload(new[a], size, tuple(sorted(new[b] for b in ends))) for a, size, ends in payloads),
+            units=sorted(sorted(new[op] for op in ops) for ops in units),
+            constraints=[one for one in constraints if one.kind in _KEPT],
+        )
+
+    @cached_property
+    def numbered(self) -> Numbered:
+        return Numbered(self.constraints, [op.name for op in self.ops] if self.constraints else ())
+
+    @cached_property
+    def apart(self) -> Sequence[Sequence[int]]:
+        """Sets of units of which no two share a device. With one stream on each, different streams ask for that too."""
+        has_one_stream = 1 in (self.request.streams[-1], self.hardware.max_streams)
+        sets = [*self.numbered.sets("different_devices"), *(self.numbered.apart if has_one_stream else ())]
+        return [[self.unit_of[op] for op in ops] for ops in sets]
+
+    @cached_property
+    def due_ns(self) -> Mapping[int, Sequence[int]]:
+        """By op and then device: when it must have ended, with the gap after it."""
+        gap_ns = self.hardware.kernel_gap_ns
+        due = self.numbered.due_ns.items() if self.request.objective == "latency" else ()
+        return {op: [by_ns + gap_ns * bool(row[op]) for row in self.duration_ns] for op, by_ns in due}
+
+    @cached_property
+    def horizon_ns(self) -> int:
+        """A value that no mapping exceeds: every op at its slowest, and every payload sent alone to each target."""
+        links = {link for row in self.links for link in row if link}
+        sending_ns = sum(
+            len(ends) * max((link.transfer_ns(size) for link in links), default=0) for _, size, ends in self.payloads
+        )
+        gates_ns = sum(size * len(ends) / gate.bandwidth_gb_s for gate in self.gates for _, size, ends in self.payloads)
+        return max(1, sum(map(max, zip(*self.duration_ns, strict=True))) + 2 * sending_ns + int(gates_ns) + self.size)
+
+    @property
+    def late_ns(self) -> int:
+        """What mappers add to the makespan of a mapping that misses a deadline, so that it loses to all others."""
+        return self.horizon_ns + 2 * self.hardware.kernel_gap_ns + 1 if self.due_ns else 0
 
     def on(self, device_ids: Sequence[int]) -> "MappingProblem":
         """The same graph on other devices."""
@@ -230,7 +299,9 @@ class MappingProblem:
         return classes
 
     def fits(self, device: Sequence[int]) -> bool:
-        """Whether these devices for the ops keep groups, pins, demands and memory, and use only links that exist."""
+        """Whether these devices for the ops keep units, pins, demands and memory, and use only links that exist."""
+        if any(len({device[self.units[unit][0]] for unit in units}) < len(units) for units in self.apart):
+            return False
         for ops, allowed in zip(self.units, self.allowed, strict=True):
             if device[ops[0]] not in allowed or any(device[op] != device[ops[0]] for op in ops):
                 return False

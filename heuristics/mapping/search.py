@@ -41,7 +41,8 @@ def _simulated_ns(problem: MappingProblem, mapping: Mapping) -> int:
         for payload, (source, size_bytes, targets) in enumerate(problem.payloads)
         for target in targets
     )
-    verdict = check_plan(Graph(ops, edges), problem.hardware, mapping.to_plan(problem))
+    deadlines = tuple(one for one in problem.constraints if one.kind == "deadline")
+    verdict = check_plan(Graph(ops, edges, constraints=deadlines), problem.hardware, mapping.to_plan(problem))
     return verdict.makespan_ns + problem.spared_gap_ns if verdict else NEVER
 
 

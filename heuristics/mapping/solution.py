@@ -34,7 +34,7 @@ class MappingSolution:
         self.state = MappingState(
             device=zeros(units),
             used_bytes=zeros(devices),
-            users=zeros(len(problem.tied), devices),
+            users=zeros(len(self.units.tied_bytes), devices),
             log=zeros(units + EVICTION_TRIES + 1, 2),
             mark=zeros(units),
             order=zeros(ops),
@@ -142,5 +142,5 @@ class MappingSolution:
         self._arrange(order)
         s.device[:], s.users[:] = device, 0
         np.add.at(s.users, (u.tied, np.repeat(device, np.diff(u.tied_at))), 1)
-        s.used_bytes[:] = u.tied_bytes @ (s.users > 0)
+        s.used_bytes[:] = u.tied_bytes @ (s.users > 0) + u.again_bytes @ np.maximum(0, s.users - 1)
         np.add.at(s.used_bytes, device, u.own_bytes)

@@ -1,7 +1,7 @@
 """Gives each device of a one-stream plan several streams."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
@@ -10,6 +10,7 @@ from streamplan.heuristics.streams.solution import StreamSolution
 from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Schedule
+from streamplan.models.constraints import Constraint
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Event, Plan
@@ -37,9 +38,8 @@ class DeviceParts:
             ops = tuple(replace(graph.ops[graph.index[name]], collective=False) for name in stream.ops)
             if len(plan.streams) > 1:
                 ops = tuple(replace(op, streamless=False) if op.streamless else op for op in ops)
-            self.problems[stream.device] = Problem.of(
-                Graph(ops, tuple(edges[stream.device])), hardware, request, stream.device
-            )
+            part = Graph(ops, tuple(edges[stream.device]), constraints=tuple(_among(graph.constraints, stream.ops)))
+            self.problems[stream.device] = Problem.of(part, hardware, request, stream.device)
 
     def assemble(
         self, cap: int, planner: Callable[[Problem], Schedule | None], budget: Budget, strict: bool
@@ -60,6 +60,14 @@ class DeviceParts:
         )
         fixed = any(problem.order == "fixed" for problem in self.problems.values())
         return plan if self.one_way or fixed else replace(plan, events=_not_implied(plan, self.hardware))
+
+
+def _among(constraints: Sequence[Constraint], ops: Sequence[str]) -> Iterator[Constraint]:
+    """Yield what the constraints ask of one device's ops."""
+    here = set(ops) if constraints else set()
+    for one in constraints:
+        if len(names := tuple(name for name in one.ops if name in here)) > (one.kind != "deadline"):
+            yield replace(one, ops=names)
 
 
 def flows_one_way(plan: Plan) -> bool:

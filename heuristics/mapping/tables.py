@@ -54,6 +54,9 @@ def op_graph_of(problem: MappingProblem) -> OpGraph:
         target=ints(target for _, target in ends),
         size_bytes=ints(payload.size_bytes for payload in problem.payloads),
         independent=not queues and all(len(own) == 1 for own in payloads),
+        due_ops=ints(problem.due_ns),
+        due_ns=np.array(list(problem.due_ns.values()), np.int64).reshape(-1, len(problem.devices)),
+        late_ns=problem.late_ns,
     )
 
 
@@ -66,7 +69,14 @@ def units_of(problem: MappingProblem, graph: OpGraph) -> Units:
     allowed[np.repeat(np.arange(count), np.diff(allowed_at)), devices] = 1
     work_ns = np.zeros_like(allowed)
     np.add.at(work_ns, of, graph.duration_ns)
-    tied_at, weights = flattened(problem.tied_of)
+    tied_of, most_bytes = problem.tied_of, NEVER
+    if problem.apart:
+        rows = tied_of = [list(weights) for weights in tied_of]
+        most_bytes = 1 + sum(problem.own_bytes) + sum(size for size, _ in problem.tied)
+        for weight, units in enumerate(problem.apart, len(problem.tied)):
+            for unit in units:
+                rows[unit].append(weight)
+    tied_at, weights = flattened(tied_of)
     return Units(
         of=of,
         near_at=np.searchsorted(joined, np.arange(count + 1) * count).astype(np.int64),
@@ -76,8 +86,9 @@ def units_of(problem: MappingProblem, graph: OpGraph) -> Units:
         own_bytes=ints(problem.own_bytes),
         tied_at=tied_at,
         tied=weights,
-        tied_bytes=ints(size for size, _ in problem.tied),
-        room_bytes=ints(NEVER if room is None else min(room, NEVER) for room in problem.memory_bytes),
+        tied_bytes=ints([*(size for size, _ in problem.tied), *[0] * len(problem.apart)]),
+        again_bytes=ints([*[0] * len(problem.tied), *[min(2 * most_bytes, NEVER // 1024)] * len(problem.apart)]),
+        room_bytes=ints(most_bytes if room is None else min(room, most_bytes) for room in problem.memory_bytes),
     )
 
 

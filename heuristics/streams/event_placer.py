@@ -29,7 +29,7 @@ def place_events(problem: Problem, schedule: Schedule, budget: Budget) -> Propos
             break
         extra += joined
         placed = _decoded(problem, schedule, extra, budget.portion(0), improve=False)
-    if not problem.pools or budget.exhausted:
+    if not (problem.pools or problem.constraints) or budget.exhausted:
         return Proposal(placed)
     searched = _decoded(problem, schedule, extra, budget, improve=True)
     return Proposal(min(placed, searched, key=lambda one: _rank(problem, one)))

@@ -1,5 +1,7 @@
 """`greedy` and `search` under fixed order, where a plan is only a stream id and a mode for each op."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from streamplan.heuristics.budget import Budget
@@ -17,6 +19,7 @@ from streamplan.heuristics.streams.solution import (
 from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.problem import Problem, without_pools
 from streamplan.heuristics.structure.schedule import Schedule
+from streamplan.models.constraints import Constraint
 
 HOT, COLD = 0.3, 0.02
 MOVES_PER_PAIR = 200
@@ -42,7 +45,12 @@ class FixedOrderSearch:
     def add_greedy(self) -> None:
         """Try the streams that list scheduling picks: heeding the pools, and as if cores were never short."""
         problem = self.problem
-        solutions = [StreamSolution(one, self.streams, self.budget) for one in (without_pools(problem), problem)]
+        variants = [without_pools(problem), problem]
+        if in_line := [one.ops for one in problem.constraints if one.kind in ("order", "no_overlap")]:
+            # The runtime adds no event for these, but one stream keeps them.
+            tied = [*problem.constraints, *(Constraint("same_stream", ops) for ops in in_line)]
+            variants.insert(0, replace(problem, constraints=tied))
+        solutions = [StreamSolution(one, self.streams, self.budget) for one in variants]
         for rule in priority_rules(problem):
             for solution in solutions:
                 solution.set(*rule)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamplan.heuristics.kernels.arrays import AUTO, Ints, tables_of
+from streamplan.heuristics.kernels.arrays import AUTO, NEVER, Ints, tables_of
 from streamplan.heuristics.streams.splits import splits
+from streamplan.heuristics.structure.deadlines import latest_ends_ns
 from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.stream_groups import stream_groups
 
 
 class PriorityRule(NamedTuple):
@@ -24,7 +26,30 @@ class PriorityRule(NamedTuple):
 @per_problem
 def priority_rules(problem: Problem) -> list[PriorityRule]:
     """List the rules for a problem, the most promising first."""
-    return list(map(PriorityRule._make, _rules(problem)))
+    rules = list(map(PriorityRule._make, _rules(problem)))
+    return [*_constrained_rules(problem, rules[0]), *rules] if problem.constraints else rules
+
+
+def _constrained_rules(problem: Problem, plain: PriorityRule) -> Iterator[PriorityRule]:
+    """Yield rules that take ops with deadlines first, and that give ops which must be apart streams that suit.
+
+    An op's priority is its latest start: for its deadline, or for the graph to end by some time. The first rule is the
+    likeliest to keep all constraints.
+    """
+    groups, latest_ns, least = stream_groups(problem), latest_ends_ns(problem), np.array(problem.least_ns)
+    coloured = np.full(problem.size, AUTO)
+    for ops, stream, others in zip(groups.members, groups.streams, groups.apart, strict=True):
+        coloured[list(ops)] = -2 - stream if others else AUTO
+    rank, by_deadline = np.array(problem.tails_ns) + least, np.full(problem.size, NEVER)
+    by_deadline[list(latest_ns)] = [ns - problem.kernel_ns(problem.least_ns[op]) for op, ns in latest_ns.items()]
+    ends_ns = [NEVER, *np.geomspace(1 + least.sum(), 1 + rank.max(), 4).astype(int)] if latest_ns else [NEVER]
+    for end_ns in ends_ns:
+        order = np.argsort(np.minimum(by_deadline, end_ns - rank), kind="stable")
+        if any(groups.apart):
+            yield plain._replace(order=order, leader=coloured)
+        if latest_ns:
+            yield plain._replace(order=order)
+            yield plain._replace(order=order, leader=path_genes(problem))
 
 
 def _rules(problem: Problem) -> Iterator[tuple[Ints, Ints, Ints | int, int]]:

@@ -35,7 +35,8 @@ def stream_numbers(problem: Problem, schedule: Schedule, streams: int, dissolve:
 class StreamSolution:
     """A genome and its decoded schedule.
 
-    Whatever the genes, the schedule orders every edge, honours labels and keeps the promised capacity.
+    Whatever the genes, the schedule orders every edge, honours labels and keeps the promised capacity. Of the user's
+    constraints it can break only deadlines and `different_streams`, which its score then shows.
     """
 
     def __init__(self, problem: Problem, cap: int, budget: Budget) -> None:
@@ -87,13 +88,14 @@ class StreamSolution:
 
     @property
     def score(self) -> tuple[int, int, int, int]:
-        """(events over `max_events`, makespan in ns, streams, events). Lower is better."""
+        """(events over `max_events` plus any breach of constraints, makespan, streams, events). Lower is better."""
         tails = self.state.tail
         used, events = int((tails >= 0).sum()), int(self.state.wait_count.sum())
         ends = np.maximum(self.state.start[tails], self.state.finish[tails] - self.tables.spared_gap)
         makespan_ns = int(ends.max()) + self.tables.overhead * max(0, used - 1)
         makespan_ns += self.tables.slowdown and slowdown_ns(self.tables, self.state)
-        return max(0, events - self.tables.max_events), makespan_ns, used, events
+        breach_ns = int(self.state.breach.sum()) if self.tables.constrained else 0
+        return max(0, events - self.tables.max_events) + breach_ns, makespan_ns, used, events
 
     def genes(self) -> tuple[Ints, Ints, Ints, int, int]:
         """A copy of the genes, as arguments for `set`."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from streamplan.heuristics.structure.events import reduced_events, with_data_events
-from streamplan.heuristics.structure.problem import Problem
+from streamplan.heuristics.structure.problem import EXCLUSIVE_POOL, Problem
 from streamplan.heuristics.structure.schedule import Schedule
 from streamplan.models.errors import InvalidPlanError, listing, quote
 from streamplan.models.plan import Plan
@@ -42,9 +42,8 @@ def schedule_of(problem: Problem, plan: Plan) -> Schedule:
 
 def _mode(problem: Problem, op: int, plan: Plan) -> int:
     limit, modes = plan.core_limits.get(problem.names[op]), problem.modes[op]
-    if limit is None or limit == {
-        pool: units for pool, units in zip(problem.pools, modes[0].demand, strict=True) if units
-    }:
+    own = zip(problem.pools, modes[0].demand, strict=True)
+    if limit is None or limit == {pool: units for pool, units in own if units and not pool.startswith(EXCLUSIVE_POOL)}:
         return 0
     for at, mode in enumerate(modes):
         if mode.core_limit == limit:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from streamplan.heuristics.structure.constraints import Numbered, order_keeping
+from streamplan.models.constraints import Constraint
 from streamplan.models.ge_stages import is_at_stream_pass
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -15,6 +17,10 @@ from streamplan.models.request import Capacity, Order, Request
 from streamplan.models.topology import invert
 
 NO_LABEL = NO_OP = -1
+MAX_EXCLUSIVE_POOLS = 32
+"""Each pool adds to every mode of every op, so no more sets of ops that may not overlap become one."""
+EXCLUSIVE_POOL = "no_overlap "
+"""How the names of those pools begin."""
 
 
 class OpMode(NamedTuple):
@@ -39,8 +45,9 @@ class Launch(NamedTuple):
 class Problem:
     """The ops, precedences, modes and pools of one device.
 
-    Ops are numbered in the graph order, which is topological. The gap after a kernel is part of its op's duration, so
-    an op *ends* when its followers are released. It frees its cores a gap earlier, and the makespan ends with a kernel.
+    Ops are numbered in the graph order, which is topological, unless a user's `order` goes against it. The gap after a
+    kernel is part of its op's duration, so an op *ends* when its followers are released. It frees its cores a gap
+    earlier, and the makespan ends with a kernel.
     """
 
     names: Sequence[str]
@@ -65,6 +72,8 @@ class Problem:
     """[op]. Empty if no host launches the ops."""
     repeats: bool = False
     """The value is a period, which counts the gap after the last kernel too."""
+    constraints: Sequence[Constraint] = ()
+    """The user's, but for those that have become edges or pools."""
 
     @classmethod
     def of(cls, graph: Graph, hardware: Hardware, request: Request, device: int = 0) -> "Problem":
@@ -77,7 +86,7 @@ class Problem:
         resources = hardware.resources_on(device)
         pools, modes = _modes_of(ops, hardware, device, request.core_limits)
         known: dict[object, int] = {}
-        return cls(
+        problem = cls(
             names=[op.name for op in ops],
             before=[sorted(set(earlier)) if len(earlier) > 1 else earlier for earlier in before],
             modes=modes,
@@ -93,6 +102,11 @@ class Problem:
             launches=_launches(ops, modes, hardware) if graph.has_host or hardware.launch_ns else (),
             repeats=request.objective == "throughput",
         )
+        return _constrained(problem, graph.constraints) if graph.constraints else problem
+
+    @cached_property
+    def numbered(self) -> Numbered:
+        return Numbered(self.constraints, self.names)
 
     @property
     def size(self) -> int:
@@ -210,7 +224,7 @@ class Problem:
         )
 
     def restricted_to(self, ops: Sequence[int]) -> "Problem":
-        """The problem of just these ops, given in ascending order, and the edges between them, with no host."""
+        """The problem of just these ops, given in ascending order, and their edges, with no host or constraints."""
         number = {op: at for at, op in enumerate(ops)}
         known: dict[int, int] = {}
         labels = [self.labels[op] for op in ops]
@@ -221,7 +235,30 @@ class Problem:
             modes=[self.modes[op] for op in ops],
             labels=[label if label == NO_LABEL else known.setdefault(label, len(known)) for label in labels],
             launches=(),
+            constraints=(),
         )
+
+
+def _constrained(problem: Problem, constraints: Sequence[Constraint]) -> Problem:
+    """The problem with these constraints. Where that changes no plan's validity or times, they become edges or pools.
+
+    A fixed-order runtime would derive no event from such an edge, and no op queues for such a pool.
+    """
+    given, done = Numbered(constraints, problem.names), {"same_device"}
+    if problem.capacity != "queue" and 0 < len(given.exclusive) <= MAX_EXCLUSIVE_POOLS:
+        sets = list(map(set, given.exclusive))
+        modes = [
+            [mode._replace(demand=(*mode.demand, *(int(op in ops and mode[0] > 0) for ops in sets))) for mode in row]
+            for op, row in enumerate(problem.modes)
+        ]
+        pools = [*problem.pools, *(f"{EXCLUSIVE_POOL}{at}" for at in range(len(sets)))]
+        problem = replace(problem, modes=modes, pools=pools, pool_sizes=[*problem.pool_sizes, *[1] * len(sets)])
+        done.add("no_overlap")
+    can_be_edges = problem.order == "free" and given.ordered
+    if can_be_edges and (order := order_keeping(problem.before, [*given.ordered, *problem.host_waits])):
+        problem = problem.with_edges(order, given.ordered)
+        done.add("order")
+    return replace(problem, constraints=[one for one in constraints if one.kind not in done])
 
 
 def without_pools(problem: Problem) -> Problem:

@@ -18,7 +18,7 @@ from streamplan.solvers.cpsat.devices.latency import build_latency_model
 from streamplan.solvers.cpsat.devices.latency_search import link_details, read_mappings
 from streamplan.solvers.cpsat.devices.model import MAX_OBJECTIVE
 from streamplan.solvers.cpsat.devices.throughput import ThroughputModel
-from streamplan.solvers.cpsat.streams.execution_rules import forbid_idling
+from streamplan.solvers.cpsat.streams.execution_rules import forbid_idling, may_gain_by_idling
 from streamplan.solvers.cpsat.streams.fixed_order import FixedOrderModel
 from streamplan.solvers.cpsat.streams.free_order import FreeOrderModel
 from streamplan.solvers.shared.horizon import horizon_ns
@@ -88,7 +88,7 @@ def open_streams(problem: Problem, cap: int) -> OpenCpSat:
     formulation = FixedOrderModel if problem.order == "fixed" else FreeOrderModel
     exact = formulation(problem, cap, horizon_ns(Incumbent(problem), cap), Budget(work=_UNLIMITED))
     v = exact.v
-    for op in () if problem.pools else v.ops:  # A user's constraint can make idling pay.
+    for op in () if may_gain_by_idling(v) else v.ops:  # A user's constraint can make idling pay.
         forbid_idling(exact, op)
     v.model.minimize(v.makespan)
     terms = Terms(

@@ -6,8 +6,19 @@ from typing import Concatenate, ParamSpec
 
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Proposal
+from streamplan.models.values import counted
 
 Rest = ParamSpec("Rest")
+NO_EVENTS_KEEP_CONSTRAINTS = "on these streams, every choice of events breaks a constraint"
+
+
+def breaks_constraints(cap: int) -> str:
+    """The reason to give when a model with a user's constraints has no solution."""
+    return f"every plan on at most {counted(cap, 'stream')} breaks a constraint"
+
+
+def no_mapping_keeps_apart(devices: int) -> str:
+    return f"no mapping onto {counted(devices, 'device')} keeps the constraints beside the pins, memory and links"
 
 
 def claims_only_if_exact(

@@ -7,7 +7,9 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 
 from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.streams.repair import repaired
 from streamplan.heuristics.streams.timing import times_of
+from streamplan.heuristics.structure.deadlines import keeps_constraints
 from streamplan.heuristics.structure.events import fixed_order_events, reduced_events
 from streamplan.heuristics.structure.problem import NO_LABEL, NO_OP, OpMode, Problem
 from streamplan.heuristics.structure.schedule import Schedule
@@ -15,6 +17,7 @@ from streamplan.solvers.shared.forbidden_sets import unordered_forbidden_sets
 from streamplan.solvers.shared.order import Pair, PartialOrder, edges_of, stream_arcs
 
 TIMED_OPS_PER_WORK, CHECKED_OPS_PER_WORK = 300, 100
+REPAIR_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,10 @@ class TimedSchedule:
     def score(self) -> tuple[int, int, int]:
         """(makespan in ns, streams, events). Lower is better."""
         return self.makespan_ns, self.schedule.stream_count, len(self.schedule.events)
+
+    @cached_property
+    def keeps_constraints(self) -> bool:
+        return not self.problem.constraints or keeps_constraints(self.problem, self.schedule, self.start_ns)
 
     @cached_property
     def modes(self) -> list[OpMode]:
@@ -96,7 +103,8 @@ class TimedSchedule:
 class Incumbent:
     """The best schedule offered so far. It never exceeds `max_events`, so its makespan is always a safe horizon.
 
-    An offer returns the schedule with its times if it is valid, whether or not it is the best.
+    An offer returns the schedule with its times if it keeps the execution rules, whether or not it is the best. One
+    that breaks a user's constraint is never the best.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -137,6 +145,14 @@ class Incumbent:
         if self._orders_forbidden_sets(schedule):
             self.offer(schedule, budget)
 
+    def search_if_none(self, cap: int, budget: Budget) -> None:
+        """If the user's constraints have refused every schedule so far, search briefly for one that keeps them."""
+        if self.best is None and self.problem.constraints:
+            portion = budget.part(REPAIR_SHARE)
+            if schedule := repaired(self.problem, cap, None, portion):
+                self.offer(schedule, budget)
+            budget.refund(portion)
+
     def offer_every_numbering(self, schedule: Schedule, budget: Budget) -> bool:
         """Offer each numbering of the streams that settles a tie differently. Return False if the budget ends first.
 
@@ -174,7 +190,8 @@ class Incumbent:
         if times is None or (times.queued_ns and problem.capacity != "queue"):
             return None
         timed = TimedSchedule(problem, schedule, times.start_ns, times.makespan_ns, times.queued_ns)
-        if self.best is None or timed.score < self.best.score or (wins_ties and timed.score == self.best.score):
+        wins = self.best is None or timed.score < self.best.score or (wins_ties and timed.score == self.best.score)
+        if wins and timed.keeps_constraints:
             self.best = timed
         return timed
 

@@ -58,4 +58,6 @@ class MappingIncumbent:
         batches = self.traffic.batches(mapping)
         if (spans_ns := self.traffic.spans_ns(mapping, batches)) is None:
             return None
-        return ScoredMapping(mapping, place, [max(end_ns for _, end_ns in spans_ns)], batches, spans_ns)
+        is_late = any(spans_ns[op][1] > due_ns[mapping.device[op]] for op, due_ns in self.problem.due_ns.items())
+        value_ns = max(end_ns for _, end_ns in spans_ns) + is_late * self.problem.late_ns
+        return ScoredMapping(mapping, place, [value_ns], batches, spans_ns)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Protocol
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.plan import Plan
-from streamplan.solvers.shared.transfers import Traffic
 
 Expression = Any
 """A number, or a variable or linear expression of the solver's own library."""
@@ -21,8 +20,8 @@ _OP_INDICES = {
     **dict.fromkeys(("event", "ordered", "before", "covers", "apart", "same_stream", "ends_before"), "oo"),
     **dict.fromkeys(("released_by", "runs_at_ready", "held_at_ready", "starts_at_end", "first_consumer"), "oo"),
     **dict.fromkeys(("runs_before", "leaves", "arrives", "transfer_ns", "transfer_time"), "oo"),
-    **dict.fromkeys(("through", "superseded"), "ooo"),
-    **dict.fromkeys(("joins", "sent_before"), "oooo"),
+    **dict.fromkeys(("through", "superseded", "in_reach", "out_of_reach"), "ooo"),
+    **dict.fromkeys(("joins", "sent_before", "leads_to"), "oooo"),
     "fresh_units": "-o",
     "passed_units": "-oo",
     "on_device": "u",
@@ -85,16 +84,6 @@ class EveryMapping(MappingProblem):
     @cached_property
     def symmetry_classes(self) -> Sequence[Sequence[int]]:
         return [[device] for device in self.devices]
-
-    @cached_property
-    def horizon_ns(self) -> int:
-        """A value that no mapping exceeds: every op at its slowest, and every payload sent alone to each target."""
-        links, traffic = {link for row in self.links for link in row if link}, Traffic(self)
-        sending_ns = sum(
-            max((traffic.transfer_ns(link, [pair]) for link in links), default=0) for pair in traffic.payloads
-        )
-        gates_ns = sum(size * len(ends) / gate.bandwidth_gb_s for gate in self.gates for _, size, ends in self.payloads)
-        return max(1, sum(map(max, zip(*self.duration_ns, strict=True))) + 2 * sending_ns + int(gates_ns) + self.size)
 
 
 def readable_names(ops: Sequence[str], units: Sequence[Sequence[int]] = ()) -> Callable[[str], str]:

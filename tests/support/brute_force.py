@@ -6,7 +6,7 @@ covering pairs that join two chains.
 
 from collections import Counter
 from functools import cache
-from itertools import combinations, permutations, product
+from itertools import combinations, pairwise, permutations, product
 
 import networkx as nx
 
@@ -100,6 +100,33 @@ def best_scores(graph, hardware, cap, capacity="windows", core_limits=True, orde
                     if is_better and (accepts is None or accepts(plan, verdict)):
                         best = verdict.makespan_ns, verdict.events
                         yield best
+
+
+def keeps(constraint, graph, plan, timeline):
+    """Whether a plan with these times keeps a constraint, by the manual's words and with none of the checker's code."""
+    stream = {name: at for at, one in enumerate(plan.streams) for name in one.ops}
+    device = {name: plan.streams[at].device for name, at in stream.items()}
+    ops, kind = constraint.ops, constraint.kind
+    span = {name: (timeline.start_ns[graph.index[name]], timeline.finish_ns[graph.index[name]]) for name in ops}
+    if kind == "deadline":
+        return all(end <= constraint.by_ns for _, end in span.values())
+    if kind not in ("order", "no_overlap"):
+        places = {(stream if "stream" in kind else device)[name] for name in ops}
+        return len(places) == (1 if kind.startswith("same") else len(ops))
+    edges = nx.DiGraph([(edge.source, edge.target) for edge in graph.edges])
+    edges.add_nodes_from(stream)
+    if kind == "no_overlap":
+        return all(
+            max(span[a][0], span[b][0]) >= min(span[a][1], span[b][1])
+            and (device[a] == device[b] or nx.has_path(edges, a, b) or nx.has_path(edges, b, a))
+            for a, b in combinations(ops, 2)
+        )
+    waits = nx.DiGraph([*edges.edges, *((event.record, event.wait) for event in plan.events)])
+    for one in plan.streams:
+        nx.add_path(waits, one.ops)
+    for at, transfer in enumerate(plan.transfers):
+        waits.add_edges_from(arc for source, target in transfer.edges for arc in ((source, at), (at, target)))
+    return all(nx.has_path(waits if device[a] == device[b] else edges, a, b) for a, b in pairwise(ops))
 
 
 def implied_events(plan):

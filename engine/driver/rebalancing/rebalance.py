@@ -76,7 +76,7 @@ def rebalance_plan(
         raise InputError(f"--threshold is {threshold}; give a ratio of 1 or more, such as 1.5")
     cap_bytes = None if cap_bytes is None else count(cap_bytes, "--max-moved-bytes")
     # Fresh durations may make ops queue where none did. The plan still runs, so it is not held to its capacity.
-    now = check_plan(graph, hardware, plan, objective=request.objective, with_usage=True)
+    now = check_plan(graph.untimed(), hardware, plan, objective=request.objective, with_usage=True)
     if not now or now.timeline is None:
         raise InputError(f"the plan is not valid here: {now.reason}; give the graph and hardware that it runs on")
     before_ns, busy = now.value_ns, [use.busy_ns for use in now.usage]
@@ -162,5 +162,8 @@ def _changes(graph: Graph, hardware: Hardware, plan: Plan, request: Request, sta
         graph = group_layers(graph)
     devices = sorted(set(_devices(plan).values()))
     problem = MappingProblem.of(graph, hardware.with_reserve(request.reserve_bytes), request, devices)
-    order = sorted(range(problem.size), key=lambda op: 0 if request.order == "fixed" else start_ns[graph.order[op]])
+    order = sorted(
+        range(problem.size),
+        key=lambda op: 0 if request.order == "fixed" else start_ns[graph.index[problem.ops[op].name]],
+    )
     return MigrationCosts(problem, _place(problem, plan), order)

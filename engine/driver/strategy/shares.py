@@ -16,6 +16,7 @@ ROBUST_PLANNING, ROBUST_CHOICE = 0.7, 0.3
 ROBUST_SWEEP = 0.7  # The rest is for plans with slack.
 CAPTURED = 0.3  # for planning the captured graph, when the run that was asked for is eager and host-bound
 WITH_QUEUEING = 0.15  # for what `--capacity queue` would gain. Under a work limit it is extra.
+CONFLICT_TRIAL = 0.3  # for each solve with fewer constraints. Under a work limit each has the whole limit, as extra.
 AFTER_CRASH = 0.05  # of the whole limit, for `greedy`
 
 # One device: the direct methods inside `auto`
@@ -42,6 +43,7 @@ ROUND_CHECKS = 0.25  # the most of a round that checking its plans may take
 
 # One device: other methods and steps
 WIDEST_PROOF = 0.75  # an exact method at the largest cap, if smaller ones are open
+BEFORE_REPAIR = 0.75  # for a search whose times may miss a deadline that its own clock keeps
 EVENT_REPAIR = 1 / 30  # for each plan with more than `max_events`
 GREEDY_PLACER, GREEDY_PLACER_ALONE, EXACT_PLACER = 0.3, 0.9, 0.95
 UNRESTRICTED, UNRESTRICTED_TIGHT, RESTRICTED = 0.9, 0.4, 0.9  # where activations may overflow

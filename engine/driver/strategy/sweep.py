@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from streamplan.driver.constraint_obstacles import claim_on_any_devices
 from streamplan.driver.execution.runner import Strategy
 from streamplan.driver.methods import is_baseline
 from streamplan.driver.scoreboard import Cell, Scoreboard
@@ -21,6 +22,10 @@ from streamplan.models.targets import stages_for
 def sweep(board: Scoreboard, budget: Budget) -> Strategy:
     """Plan one device at each cap on streams, then each larger count of devices with the streams of each."""
     request = board.request
+    if board.graph.constraints:
+        claim_on_any_devices(board)
+        if board.obstacle(board.cells[-1]):
+            return
     if (stages := stages_for(request.target)) and board.graph.ops:
         plan_stages(board, budget, stages)
         return

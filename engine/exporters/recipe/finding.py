@@ -33,7 +33,7 @@ def find_recipe(job: ExportRequest) -> Recipe:
     """It uses no more streams than the job's plan. A plan that gains nothing gets no changes."""
     graph, request = job.graph, _request(job)
     device = next((stream.device for stream in job.plan.streams if stream.ops), 0)
-    problem = Problem.of(graph, job.hardware, request, device)
+    problem = Problem.of(replace(graph, constraints=()), job.hardware, request, device)  # The source has none.
 
     def judged(source: Source) -> tuple[Plan, Verdict]:
         plan = source.schedule().to_plan(problem, device)
@@ -54,7 +54,7 @@ def find_recipe(job: ExportRequest) -> Recipe:
     if not start.verdict:
         raise InputError(
             f"a recipe starts from the graph's own order and stream labels, and there {start.verdict.reason}; "
-            "remove the labels, or export to another target"
+            "remove the labels and constraints, or export to another target"
         )
     outline, max_changes = Outline(graph, problem), job.max_changes or DEFAULT_CHANGES
     if job.verdict.makespan_ns >= start.time_ns:

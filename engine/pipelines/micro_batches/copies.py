@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 
+from streamplan.models.errors import InputError
 from streamplan.models.execution import Execution
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.plan import Event, Plan, Stream, Transfer
@@ -16,6 +17,9 @@ class Copies:
     """
 
     def __init__(self, one: Execution, count: int) -> None:
+        for constraint in one.placement.graph.constraints:
+            if constraint.kind in ("order", "no_overlap", "deadline"):
+                raise InputError(f"micro-batches overlap, so they cannot keep {constraint}; remove it from the graph")
         self._one, self.count = one, count
         self.hardware = replace(one.placement.hardware, max_events=None)  # The limit is for one run of the plan.
 
@@ -35,7 +39,10 @@ class Copies:
             for at in batches
             for edge in (*graph.edges, *chain)
         )
-        return replace(graph, ops=tuple(ops), edges=tuple(edges), hardware=self.hardware)
+        kept = (
+            replace(one, ops=tuple(f"{name}#{at}" for name in one.ops)) for at in batches for one in graph.constraints
+        )
+        return replace(graph, ops=tuple(ops), edges=tuple(edges), hardware=self.hardware, constraints=tuple(kept))
 
     def plan(self, order: MicroBatchOrder) -> tuple[Plan, list[tuple[int, int]]]:
         """Build the plan for an order. Also return, for each of its tasks, the task of the given plan and the round."""

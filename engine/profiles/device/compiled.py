@@ -125,6 +125,9 @@ def _on_nodes(graph: Graph, found: Sequence[Sequence[CompiledKernel]], hardware:
 
 def _merged(graph: Graph, profiles: _Profiles) -> Graph:
     names = list(profiles.kernels)
+    for constraint in graph.constraints[:1]:
+        fix = "convert the graph with this profile, and constrain the kernels there"
+        raise InputError(f"the profile replaces the ops by its kernels, so it cannot keep {constraint}; {fix}")
     kernels_at = defaultdict[str, list[int]](list)
     for at, kernel in enumerate(profiles.kernels.values()):
         for node in kernel.nodes:

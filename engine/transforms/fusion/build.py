@@ -58,7 +58,7 @@ def relaxed_graph(prices: FusionCostModel, chains: Sequence[FusedOps]) -> Graph:
         for at, least in prices.least(chain).items():
             own, *modes = (Mode(max(0, mode.duration_ns - gap_ns * (at != chain[-1])), mode.demand) for mode in least)
             ops[at] = replace(ops[at], duration_ns=own.duration_ns, modes=tuple(modes))
-    return replace(prices.graph, ops=tuple(ops))
+    return replace(prices.graph, ops=tuple(ops), constraints=())
 
 
 def _kernel(prices: FusionCostModel, chain: FusedOps, name: str) -> Op:

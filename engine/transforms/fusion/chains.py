@@ -25,6 +25,7 @@ class Chains:
         self._traits: dict[int, dict[str, object]] = {}
         self._after: dict[int, list[int]] = {}
         """By the first op of a chain: the consumers of its ops, among those met so far."""
+        self._constrained = {graph.index[name] for one in graph.constraints for name in one.ops}
         self._grow()
         self.joints: list[FusedOps] = []
         """The choices: two kernels that follow each other in a chain, with any views between them."""
@@ -113,6 +114,8 @@ class Chains:
     def _clash(self, chain: Sequence[int], op: int) -> str | None:
         if self.graph.ops[op].exclusive or self.graph.ops[chain[-1]].exclusive:
             return "an exclusive op runs alone"
+        if op in self._constrained or chain[-1] in self._constrained:
+            return "a constraint names one of them"
         held = self._traits[chain[0]]
         differing = (name for name, value in self._traits_of(op).items() if held.get(name, value) != value)
         return next((f"their {name} differ" for name in differing), None)

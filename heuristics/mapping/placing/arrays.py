@@ -20,6 +20,8 @@ class Units(NamedTuple):
     tied_at: Ints
     tied: Ints
     tied_bytes: Ints
+    again_bytes: Ints
+    """By tied weight: what each user after the first adds. A set of units to keep apart is one that then overflows."""
     room_bytes: Ints
 
 
@@ -41,6 +43,10 @@ class OpGraph(NamedTuple):
     size_bytes: Ints
     independent: bool
     """No transfer affects another: they share nothing, and each pair has one payload."""
+    due_ops: Ints
+    due_ns: Ints
+    """[one of `due_ops`, device]: when it must have finished."""
+    late_ns: int
 
 
 class Nets(NamedTuple):

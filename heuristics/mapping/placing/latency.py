@@ -9,7 +9,7 @@ from streamplan.heuristics.mapping.placing.arrays import MappingTimes, OpGraph, 
 from streamplan.heuristics.mapping.placing.links import Links
 from streamplan.heuristics.mapping.placing.moves import propose, reach
 from streamplan.heuristics.mapping.placing.state import BEST, MOVED, VALUE, MappingState, overflow, put, take_back
-from streamplan.heuristics.mapping.placing.timeline import makespan
+from streamplan.heuristics.mapping.placing.timeline import lateness, makespan
 
 
 # Kept whole: a compiled loop that inlines `makespan` once, which keeps compilation short.
@@ -52,6 +52,8 @@ def anneal_latency(  # noqa: C901
                 shift(g.before_at, g.before, s.order, s.position, saved, begin, end, delay)
             limit = energy + temperature_ns * draw_exponential(s.rng)
         value_ns, mean_ns = (NEVER, 0.0) if overflow(u, s) else makespan(g, u, links, s, times, limit)
+        if value_ns < NEVER:
+            value_ns += lateness(g, times)
         if value_ns < s.counters[BEST]:
             s.counters[BEST], limit = value_ns, math.inf
             for op in range(size):

@@ -36,10 +36,8 @@ def put(u: Units, s: MappingState, unit: int, device: int) -> None:
     for at in range(u.tied_at[unit], u.tied_at[unit + 1]):
         weight = u.tied[at]
         s.users[weight, old] -= 1
-        if s.users[weight, old] == 0:
-            s.used_bytes[old] -= u.tied_bytes[weight]
-        if s.users[weight, device] == 0:
-            s.used_bytes[device] += u.tied_bytes[weight]
+        s.used_bytes[old] -= u.again_bytes[weight] if s.users[weight, old] else u.tied_bytes[weight]
+        s.used_bytes[device] += u.again_bytes[weight] if s.users[weight, device] else u.tied_bytes[weight]
         s.users[weight, device] += 1
 
 

@@ -112,3 +112,12 @@ def makespan(  # noqa: C901
             _send(g, links, s, times, op, send, turn)
             send = times.sends[send, 2]
     return last_ns, total_ns / len(s.order)
+
+
+@step
+def lateness(g: OpGraph, times: MappingTimes) -> int:
+    """What a timed mapping pays for the deadlines that it misses."""
+    total_ns = 0
+    for at in range(len(g.due_ops)):
+        total_ns += max(0, times.finish_ns[g.due_ops[at]] - g.due_ns[at, times.where[g.due_ops[at]]])
+    return int(g.late_ns + 4 * total_ns) if total_ns else 0

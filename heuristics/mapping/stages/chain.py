@@ -162,6 +162,8 @@ class Chain:
                 work_ns = np.maximum(work_ns, launched - launched[:, None])
             barred = np.cumsum([0, *(device not in allowed for allowed in self.problem.allowed)])
             is_open = np.triu(barred[:, None] == barred, 1)
+            for lower, higher in (pair for units in self.problem.apart for pair in pairwise(sorted(units))):
+                is_open[: lower + 1, higher + 1 :] = False
             self._work[device] = np.where(is_open, work_ns, np.inf)
         return self._work[device]
 

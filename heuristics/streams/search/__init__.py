@@ -13,6 +13,8 @@ from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
 DECODER_SHARE = 0.25
 """Of the budget, where ops may share pools."""
+PIECES_SHARE = 0.4
+"""Of the budget, where constraints tie the pieces together."""
 
 
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
@@ -24,7 +26,7 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
             search.adopt(start)
         search.improve()
         return Proposal(search.schedule())
-    if not (problem.shared_pools and problem.size):
+    if not (problem.shared_pools and problem.size) or problem.constraints:
         return Proposal(_decoded(problem, cap, start, budget))
     decoded = _decoded(problem, cap, start, budget.part(DECODER_SHARE))
     return Proposal(improve_sharing(problem, cap, [decoded, *filter(None, [start])], budget))
@@ -34,12 +36,18 @@ def _decoded(problem: Problem, cap: int, start: Schedule | None, budget: Budget)
     """Search with the decoder, which has each op wait for its whole demand."""
     if start is None:
         solution = greedy_solution(problem, cap, budget.portion(budget.left / 10))
-    elif pieces_of(problem):
+    elif pieces_of(problem) and not problem.constraints:
         return improve_pieces(problem, cap, start, budget)
     else:
         solution = StreamSolution(problem, cap, budget)
         solution.adopt(start)
-    if pieces_of(problem):
+    if pieces_of(problem) and not problem.constraints:
         return improve_pieces(problem, cap, solution.schedule(), budget)
+    if pieces_of(problem) and not solution.score[0]:  # The pieces know nothing of constraints, but the decoder does.
+        score, genes = solution.score, solution.genes()
+        solution.adopt(improve_pieces(problem, cap, solution.schedule(), budget.part(PIECES_SHARE)))
+        improve(solution, budget.part(1 if solution.score < score else PIECES_SHARE))
+        if score < solution.score:
+            solution.set(*genes)
     improve(solution, budget)
     return solution.schedule()

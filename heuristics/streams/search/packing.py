@@ -29,7 +29,8 @@ def _reversed(problem: Problem) -> Problem:
     last = problem.size - 1
     before = [[last - op for op in reversed(later)] for later in reversed(problem.after)]
     names, modes, labels = problem.names[::-1], problem.modes[::-1], problem.labels[::-1]
-    return replace(problem, names=names, before=before, modes=modes, labels=labels, launches=())
+    untimed = [one for one in problem.constraints if one.kind != "deadline"]
+    return replace(problem, names=names, before=before, modes=modes, labels=labels, launches=(), constraints=untimed)
 
 
 class Packer:

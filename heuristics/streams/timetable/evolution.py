@@ -27,6 +27,7 @@ def has_free_events(problem: Problem) -> bool:
     """Whether an op can be held back, or moved to another stream, at no cost and without limit."""
     unlimited = problem.hardware.max_events is None and problem.label_count <= 64 and problem.size <= MAX_OPS
     is_free = not (problem.hand_over_ns or problem.gap_ns or problem.launches or problem.hardware.scaled_slowdown)
+    is_free = is_free and not problem.constraints  # A timetable knows nothing of them.
     return is_free and unlimited and problem.capacity != "strict" and problem.order == "free"
 
 

@@ -30,6 +30,13 @@ class Assignment:
         ]
         """[unit][device], for the devices that its pins and demands allow."""
         self._ranked_units: list[int] = []
+        self.keep_apart()
+
+    def keep_apart(self) -> None:
+        """Of the units that a user's constraint keeps apart, a device has at most one."""
+        for units in self.problem.apart:
+            for device in self.problem.devices:
+                self.model.add(weighted_sum([(1, self.is_on(unit, device)) for unit in units]) <= 1)
 
     def is_on(self, unit: int, device: int) -> Condition:
         return self.on_device[unit].get(device, False)

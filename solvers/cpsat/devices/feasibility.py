@@ -9,6 +9,7 @@ from streamplan.models.values import show_bytes
 from streamplan.solvers.cpsat.backend.model import TooLargeError
 from streamplan.solvers.cpsat.backend.solver import minimise
 from streamplan.solvers.cpsat.devices.assignment import Assignment
+from streamplan.solvers.shared.claims import no_mapping_keeps_apart
 
 
 def any_mapping(problem: MappingProblem, budget: Budget) -> MappingProposal:
@@ -39,6 +40,8 @@ def _solve(problem: MappingProblem, budget: Budget, memory: bool, links: bool) -
 
 
 def _why_impossible(problem: MappingProblem, budget: Budget) -> str:
+    if problem.apart:
+        return no_mapping_keeps_apart(len(problem.devices))
     if _solve(problem, budget, memory=False, links=True)[1]:
         return "pins, groups and demands put an edge between two devices that have no link; add one or drop a pin"
     weights = f"the {show_bytes(resident_bytes(problem.ops))} of weights and state"

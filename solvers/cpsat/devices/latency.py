@@ -27,6 +27,7 @@ def build_latency_model(traffic: Traffic, detail: LinkDetail, horizon_ns: int, b
             shortest = min(delays.values(), default=0)
             v.model.charge(2 + len(delays) // 8 + sum(delay > shortest for delay in delays.values()))
             add_transfer_delay(v, source, target, delays)
+    add_deadlines(v)
     add_makespan(v)
     if detail is not LinkDetail.DELAYS:
         links.add_shared_bytes(v)
@@ -70,6 +71,13 @@ def add_transfer_delay(v: LatencyVariables, source: int, target: int, delays: di
         if delay > shortest:
             takes_link = [v.on_device[source][sender], v.on_device[target][receiver]]
             v.model.add(start >= end + delay).only_enforce_if(takes_link)
+
+
+def add_deadlines(v: LatencyVariables) -> None:
+    """An op ends by its deadline."""
+    for op, due_ns in v.problem.due_ns.items():
+        for device, here in v.on_device[op].items():
+            v.model.add(v.end[op] <= v.units(due_ns[device])).only_enforce_if(here)
 
 
 def add_makespan(v: LatencyVariables) -> None:

@@ -13,7 +13,7 @@ from streamplan.solvers.cpsat.backend.model import TooLargeError
 from streamplan.solvers.cpsat.events.given_streams import GivenStreams
 from streamplan.solvers.cpsat.events.vector_clocks import VectorClockModel
 from streamplan.solvers.cpsat.streams.exact_search import ExactSearch
-from streamplan.solvers.shared.claims import claims_only_if_exact
+from streamplan.solvers.shared.claims import NO_EVENTS_KEEP_CONSTRAINTS, claims_only_if_exact
 from streamplan.solvers.shared.horizon import horizon_ns
 from streamplan.solvers.shared.incumbent import Incumbent
 from streamplan.solvers.shared.order import Pair
@@ -81,6 +81,8 @@ def _affordable(candidates: list[Pair], given: GivenStreams, best: Schedule | No
 
 def _why_impossible(problem: Problem) -> str:
     """Blame `max_events`, since enough events can order anything."""
+    if problem.constraints:
+        return NO_EVENTS_KEEP_CONSTRAINTS
     also = f" and keep {problem.capacity} capacity" if problem.capacity != "queue" and problem.pools else ""
     return (
         f"to order their edges{also}, these streams need more events than max_events, "

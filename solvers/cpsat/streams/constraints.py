@@ -3,6 +3,7 @@
 from ortools.sat.python.cp_model import LinearExpr
 
 from streamplan.models.hardware import SLOWDOWN_SCALE
+from streamplan.solvers.cpsat.streams.user_constraints import add_user_streams, add_user_times
 from streamplan.solvers.cpsat.streams.variables import ScheduleVariables
 from streamplan.solvers.shared.indexed import name_of
 from streamplan.solvers.shared.order import edges_of
@@ -19,6 +20,7 @@ def add_times_and_pools(v: ScheduleVariables) -> None:
         add_pool_capacity(v, pool)
     if v.problem.hardware.scaled_slowdown:
         add_slowdown(v)
+    add_user_times(v)
     add_makespan(v)
 
 
@@ -30,6 +32,7 @@ def add_numbered_streams(v: ScheduleVariables) -> None:
     break_stream_symmetry(v)
     for edge in v.model.within_budget(edges_of(v.problem)):
         add_precedence(v, *edge)
+    add_user_streams(v)
 
 
 def add_mode_choice(v: ScheduleVariables, op: int) -> None:

@@ -99,7 +99,8 @@ class ExactSearch:
             self.repair(schedule)
             return True
         timed = self.incumbent.offer(schedule, self.budget)
-        if problem.capacity != "queue" or (timed and timed.makespan_ns <= makespan * self.v.unit_ns):
+        is_true = problem.capacity != "queue" or (timed and timed.makespan_ns <= makespan * self.v.unit_ns)
+        if is_true and (timed is None or timed.keeps_constraints):
             return False
         if all_were_timed := self.incumbent.offer_every_numbering(schedule, self.budget):
             exclude_schedule(self.exact, schedule)

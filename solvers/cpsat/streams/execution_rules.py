@@ -46,7 +46,7 @@ def add_execution_rules(exact: ExactModel) -> None:
     v = exact.v
     for op in v.model.within_budget(v.ops):
         add_release(exact, op)
-        if v.problem.pools or v.problem.hardware.scaled_slowdown:  # Otherwise idling gains nothing.
+        if may_gain_by_idling(v):
             forbid_idling(exact, op)
         add_ready_time(v, op)
     add_event_count(v)
@@ -57,6 +57,10 @@ def add_execution_rules(exact: ExactModel) -> None:
         for forbidden_set in small_forbidden_sets(v.problem, exact.may_overlap):
             resolve_forbidden_set(exact, forbidden_set)
     v.model.check_budget()
+
+
+def may_gain_by_idling(v: ScheduleVariables) -> bool:
+    return bool(v.problem.pools or v.problem.hardware.scaled_slowdown or v.problem.numbered.exclusive)
 
 
 def add_release(exact: ExactModel, op: int) -> None:

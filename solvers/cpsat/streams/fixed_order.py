@@ -14,6 +14,7 @@ from streamplan.solvers.cpsat.backend.solver import Solution
 from streamplan.solvers.cpsat.streams.constraints import add_numbered_streams, add_times_and_pools
 from streamplan.solvers.cpsat.streams.execution_rules import add_execution_rules
 from streamplan.solvers.cpsat.streams.solutions import chosen_literals, read_schedule
+from streamplan.solvers.cpsat.streams.user_constraints import add_path
 from streamplan.solvers.cpsat.streams.variables import ScheduleVariables
 from streamplan.solvers.shared.indexed import Indexed, member_name, name_of
 from streamplan.solvers.shared.order import PartialOrder, edges_of
@@ -32,6 +33,9 @@ class FixedOrderModel:
         add_numbered_streams(self.v)
         for edge in self.model.within_budget(edges_of(self.problem)):
             self.define_event(*edge)
+        for pair in self.problem.numbered.ordered:
+            if not self.graph.has(*pair):
+                add_path(self.v, *pair)
         add_execution_rules(self)
 
     def define_event(self, producer: int, op: int) -> None:

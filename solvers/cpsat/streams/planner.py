@@ -16,7 +16,7 @@ from streamplan.solvers.cpsat.streams.fixed_order import FixedOrderModel
 from streamplan.solvers.cpsat.streams.free_order import FreeOrderModel
 from streamplan.solvers.cpsat.streams.relaxation import build_relaxation
 from streamplan.solvers.cpsat.streams.solutions import hint_values, read_schedule
-from streamplan.solvers.shared.claims import claims_only_if_exact
+from streamplan.solvers.shared.claims import breaks_constraints, claims_only_if_exact
 from streamplan.solvers.shared.horizon import horizon_ns
 from streamplan.solvers.shared.incumbent import Incumbent
 
@@ -37,10 +37,12 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget, bre
         return Proposal(one_stream(problem))
     stages = _Stages(problem, cap, budget, break_ties)
     stages.find_first_plan(start)
+    stages.incumbent.search_if_none(cap, budget)
     with suppress(TooLargeError):
         if stages.has_gap:
             stages.solve_relaxation()
-        if problem.size <= MAX_EXACT_OPS[problem.order] and (stages.has_gap or stages.has_ties):
+        is_open = not stages.impossible and (stages.has_gap or stages.has_ties)
+        if problem.size <= MAX_EXACT_OPS[problem.order] and is_open:
             stages.solve_exact_model()
     if stages.impossible:
         return Proposal(impossible=_why_impossible(problem, cap))
@@ -105,6 +107,7 @@ class _Stages:
         found: list[Schedule] = []
         max_work = budget.left * self._relaxation_share()
         result = minimise(v.model, budget, lambda solution: found.append(read_schedule(v, solution)), max_work)
+        self.impossible = result.infeasible and self.incumbent.best is None and bool(problem.constraints)
         end_ns = result.bound * v.unit_ns + problem.last_gap_ns
         self.bound_ns = max(self.bound_ns, slowed_ns(problem, end_ns) - problem.last_gap_ns if result.bound else 0)
         for proposal in found[::-1][:MAX_DECODED_SOLUTIONS]:
@@ -123,7 +126,7 @@ class _Stages:
     def _relaxation_share(self) -> float:
         problem = self.problem
         events_are_free = not problem.hand_over_ns and problem.hardware.max_events is None
-        is_tight = events_are_free and not (problem.gap_ns or problem.hardware.scaled_slowdown)
+        is_tight = events_are_free and not (problem.gap_ns or problem.hardware.scaled_slowdown or problem.constraints)
         if is_tight and problem.order == "free" and problem.capacity != "strict":
             return 1.0
         if problem.size > MAX_EXACT_OPS[problem.order]:
@@ -133,6 +136,8 @@ class _Stages:
 
 def _why_impossible(problem: Problem, cap: int) -> str:
     """Blame the labels and `max_events`: one stream needs no event, and enough events can order anything."""
+    if problem.constraints:
+        return breaks_constraints(cap)
     also = " and fixed order" if problem.order == "fixed" else ""
     if problem.capacity != "queue" and problem.pools:
         also = f" and {problem.capacity} capacity"

@@ -9,6 +9,7 @@ from dataclasses import replace
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.solvers.cpsat.streams import constraints
+from streamplan.solvers.cpsat.streams.user_constraints import add_user_streams
 from streamplan.solvers.cpsat.streams.variables import ScheduleVariables
 from streamplan.solvers.shared.indexed import name_of
 from streamplan.solvers.shared.order import edges_of
@@ -24,7 +25,8 @@ def build_relaxation(problem: Problem, cap: int, horizon_ns: int, budget: Budget
     v = ScheduleVariables(problem, cap, horizon_ns, budget)
     constraints.add_times_and_pools(v)
     constraints.add_concurrency_limit(v)
-    if problem.hand_over_ns or problem.label_count:  # Otherwise all streams are alike, and only their number matters.
+    # Otherwise all streams are alike, and only their number matters.
+    if problem.hand_over_ns or problem.label_count or problem.numbered.together or problem.numbered.apart:
         for op in v.model.within_budget(v.ops):
             constraints.add_stream_choice(v, op)
         if problem.size <= MAX_OPS_TO_BREAK_SYMMETRY:
@@ -34,6 +36,7 @@ def build_relaxation(problem: Problem, cap: int, horizon_ns: int, budget: Budget
         add_no_overlap_on_streams(v)
     for edge in v.model.within_budget(edges_of(problem)):
         constraints.add_precedence(v, *edge)
+    add_user_streams(v)
     return v
 
 

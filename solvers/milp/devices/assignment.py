@@ -36,8 +36,15 @@ class Assignment:
     def add_constraints(self) -> None:
         self.add_memory_limits()
         self.forbid_missing_links()
+        self.keep_apart()
         if self.is_whole:
             self.break_device_symmetry()
+
+    def keep_apart(self) -> None:
+        """Of the units that a user's constraint keeps apart, a device has at most one."""
+        for units in self.problem.apart:
+            for device in self.problem.devices:
+                self.model.add(total(self.on_device[unit].get(device, 0) for unit in units) <= 1)
 
     def add_memory_limits(self) -> None:
         """A device holds its units' weights and state. A tied weight counts once, if any of its units is there.

@@ -10,6 +10,7 @@ from streamplan.solvers.milp.backend.result import MilpResult
 from streamplan.solvers.milp.backend.scale import RelaxingScale
 from streamplan.solvers.milp.devices.assignment import Assignment
 from streamplan.solvers.milp.devices.formulation import Formulation
+from streamplan.solvers.shared.claims import no_mapping_keeps_apart
 from streamplan.solvers.shared.mapping_incumbent import MappingIncumbent
 
 _FIXES = {
@@ -41,6 +42,8 @@ def unit_without_device(problem: MappingProblem) -> str | None:
 
 def why_impossible(problem: MappingProblem, budget: Budget) -> str:
     """Name the limits that leave no mapping. Each is dropped in turn, and stays dropped if there is still none."""
+    if problem.apart:
+        return no_mapping_keeps_apart(len(problem.devices))
     needed = []
     for name in _FIXES:
         relaxed = _without(problem, name)

@@ -17,6 +17,7 @@ def build_latency_model(traffic: Traffic, horizon_ns: int, with_transfers: bool)
     v = LatencyVariables(Assignment(traffic.problem), traffic, horizon_ns)
     add_makespan(v)
     add_precedences(v)
+    add_deadlines(v)
     add_work_before_and_after(v)
     add_no_overlap_on_devices(v, v.graph.unordered())
     if with_transfers:
@@ -49,6 +50,12 @@ def add_precedences(v: LatencyVariables) -> None:
             if big_m := max((delay for delay, _ in delays), default=0):
                 lag = total(delay * there for delay, there in delays) - big_m * (1 - here)
                 v.model.add(v.start[target] >= v.end[source] + lag)
+
+
+def add_deadlines(v: LatencyVariables) -> None:
+    """An op ends by its deadline."""
+    for op, due_ns in v.problem.due_ns.items():
+        v.model.add(v.end[op] <= total(v.scale.limit(due_ns[at]) * here for at, here in v.on_device[op].items()))
 
 
 def add_work_before_and_after(v: LatencyVariables) -> None:

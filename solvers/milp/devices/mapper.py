@@ -46,7 +46,7 @@ def map_devices(problem: MappingProblem, start: Mapping | None, budget: Budget) 
         result = find_any_mapping(incumbent, fitting)
         if not incumbent.found:
             return MappingProposal(impossible=why_impossible(problem, fitting) if result.infeasible else None)
-    if len(problem.devices) == 1:
+    if len(problem.devices) == 1 and not problem.due_ns:
         return MappingProposal(incumbent.best.mapping, incumbent.best.value_ns)
     bound_ns = (_shorten_makespan if objective == "latency" else _shorten_period)(incumbent, budget)
     return MappingProposal(incumbent.best.mapping, bound_ns)
@@ -103,5 +103,7 @@ def _reserve(rows: int, budget: Budget) -> float:
 
 
 def _solve_whole(whole: Formulation, incumbent: MappingIncumbent, budget: Budget) -> int:
-    bound_ns = whole.scale.bound_ns(whole.solve(incumbent, budget).bound)
-    return min(incumbent.best.value_ns, bound_ns)
+    result, problem = whole.solve(incumbent, budget), incumbent.problem
+    if result.infeasible and incumbent.best.value_ns >= problem.late_ns > 0:  # Every mapping misses a deadline.
+        return problem.late_ns
+    return min(incumbent.best.value_ns, whole.scale.bound_ns(result.bound))

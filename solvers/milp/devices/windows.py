@@ -41,6 +41,7 @@ def _build_window(incumbent: MappingIncumbent, first: int, end: int) -> LatencyV
     v = LatencyVariables(Assignment(problem, choices), incumbent.traffic, best.value_ns)
     latency.add_makespan(v)
     latency.add_precedences(v)
+    latency.add_deadlines(v)
     latency.add_no_overlap_on_devices(v, (pair for pair in combinations(sorted(free), 2) if not v.graph.has(*pair)))
     for device in problem.devices:
         earlier, later = (

@@ -12,7 +12,7 @@ from streamplan.solvers.milp.backend.solver import find_solver
 from streamplan.solvers.milp.streams.exact import add_exact_constraints, exact_size
 from streamplan.solvers.milp.streams.exact_search import ExactSearch
 from streamplan.solvers.milp.streams.variables import StreamVariables
-from streamplan.solvers.shared.claims import claims_only_if_exact
+from streamplan.solvers.shared.claims import NO_EVENTS_KEEP_CONSTRAINTS, claims_only_if_exact
 from streamplan.solvers.shared.horizon import horizon_ns
 from streamplan.solvers.shared.incumbent import Incumbent, keeps_labels
 from streamplan.solvers.shared.order import PartialOrder, edges_of, stream_arcs
@@ -48,6 +48,8 @@ def _solve(problem: Problem, schedule: Schedule, given: PartialOrder, budget: Bu
     add_exact_constraints(v, break_symmetry=False)
     search = ExactSearch(v, incumbent)
     search.minimise_makespan(budget)
+    if search.impossible and problem.constraints:
+        return Proposal(impossible=NO_EVENTS_KEEP_CONSTRAINTS)
     if search.impossible:
         capacity = f" and keep --capacity {problem.capacity}" * (problem.capacity != "queue" and bool(problem.pools))
         limit = problem.hardware.max_events
@@ -64,7 +66,7 @@ def _with_derived_events(problem: Problem, schedule: Schedule, budget: Budget) -
     if not problem.size:
         return Proposal(derived)
     if timed := Incumbent(problem).check_and_offer(derived, budget):
-        return Proposal(derived, timed.makespan_ns)
+        return Proposal(derived, timed.makespan_ns) if timed.keeps_constraints else Proposal()
     limit = problem.hardware.max_events
     return Proposal(impossible=f"max_events is {limit}, and --order fixed gives these streams {len(derived.events)}")
 

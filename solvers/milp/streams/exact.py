@@ -6,7 +6,7 @@ is such a plan too. Under `queue` a solution may be faster than its plan.
 
 from streamplan.solvers.milp.backend.model import Term, is_constant, is_zero, total, value
 from streamplan.solvers.milp.backend.result import Values
-from streamplan.solvers.milp.streams import constraints, queueing
+from streamplan.solvers.milp.streams import constraints, queueing, user_constraints
 from streamplan.solvers.milp.streams.variables import StreamVariables
 from streamplan.solvers.shared.indexed import name_of
 from streamplan.solvers.shared.order import PartialOrder, edges_of
@@ -19,6 +19,9 @@ def add_exact_constraints(v: StreamVariables, break_symmetry: bool) -> None:
     if v.problem.order == "fixed":
         define_fixed_order(v)
         define_derived_events(v)
+        for pair in v.problem.numbered.ordered:
+            if not v.given.has(*pair):
+                user_constraints.add_path(v, *pair)
     else:
         add_partial_order(v)
         for pair in v.ordered:
@@ -30,6 +33,9 @@ def add_exact_constraints(v: StreamVariables, break_symmetry: bool) -> None:
         (add_strict_capacity if v.problem.capacity == "strict" else add_capacity_in_time)(v)
     if v.may_queue:
         queueing.add_queueing(v)
+    user_constraints.add_user_constraints(v)
+    if v.problem.numbered.exclusive and not v.scarce_pools:
+        forbid_idling(v)
     if break_symmetry:
         constraints.break_stream_symmetry(v)
 

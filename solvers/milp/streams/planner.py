@@ -12,7 +12,7 @@ from streamplan.solvers.milp.streams.exact import add_exact_constraints, exact_s
 from streamplan.solvers.milp.streams.exact_search import ExactSearch
 from streamplan.solvers.milp.streams.neighbourhoods import slide_window, solve_relaxation
 from streamplan.solvers.milp.streams.variables import StreamVariables
-from streamplan.solvers.shared.claims import claims_only_if_exact
+from streamplan.solvers.shared.claims import breaks_constraints, claims_only_if_exact
 from streamplan.solvers.shared.horizon import horizon_ns
 from streamplan.solvers.shared.incumbent import Incumbent
 from streamplan.solvers.shared.order import PartialOrder
@@ -55,11 +55,12 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
 def _first_plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Incumbent:
     """Take the given start if it is valid, or else the better of greedy's plan and one stream for each label."""
     incumbent = Incumbent(problem)
-    if start is None or start.stream_count > cap or not incumbent.check_and_offer(start, budget):
+    if start is None or start.stream_count > cap or not (incumbent.check_and_offer(start, budget) and incumbent.best):
         if schedule := greedy.plan(problem, cap, None, budget).schedule:
             incumbent.check_and_offer(schedule, budget)
         by_label = [0 if label == NO_LABEL else label for label in problem.labels]
         incumbent.check_and_offer(with_data_events(problem, range(problem.size), by_label, problem.fastest), budget)
+    incumbent.search_if_none(cap, budget)
     return incumbent
 
 
@@ -77,6 +78,8 @@ def _solve_exact_model(incumbent: Incumbent, cap: int, budget: Budget) -> Propos
 
 def _why_impossible(problem: Problem, cap: int, budget: Budget) -> str:
     """Blame the labels and `max_events`: one stream needs no event, and enough events can order anything."""
+    if problem.constraints:
+        return breaks_constraints(cap)
     reason = f"max_events is {problem.hardware.max_events}, and the {problem.label_count} labelled streams need more"
     with_queueing = Incumbent(replace(problem, capacity="queue"))
     if problem.capacity != "queue" and not _solve_exact_model(with_queueing, cap, budget).impossible:

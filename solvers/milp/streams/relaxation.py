@@ -4,7 +4,7 @@ An edge between two streams costs at least one latency and one wait, whichever e
 exceed a pool. So every plan is a solution at its simulated makespan. A solution is only a proposal until it is decoded.
 """
 
-from streamplan.solvers.milp.streams import constraints
+from streamplan.solvers.milp.streams import constraints, user_constraints
 from streamplan.solvers.milp.streams.variables import StreamVariables
 from streamplan.solvers.shared.order import Pair, edges_of
 
@@ -21,6 +21,7 @@ def add_relaxed_constraints(v: StreamVariables, break_symmetry: bool) -> None:
         add_graph_order(v)
     for pool in v.scarce_pools:
         constraints.add_resource_flow(v, pool, v.ends_before)
+    user_constraints.add_user_constraints(v)
     if break_symmetry:
         constraints.break_stream_symmetry(v)
 

@@ -56,7 +56,10 @@ class MappingRepair:
         if _rank(verdict)[0] and self.board.request.order == "free":
             if not self._orders:
                 whole = Problem.of(self.graph, self.board.hardware, self.board.request)
-                self._orders = list(plain_orders(Activations(whole, self.graph)))
+                number = {op.name: at for at, op in enumerate(self.problem.ops)}
+                self._orders = [
+                    [number[whole.names[op]] for op in one] for one in plain_orders(Activations(whole, self.graph))
+                ]
             tried += [(other := Mapping(order, mapping.device), self._check(other)) for order in self._orders]
         return min(tried, key=lambda entry: _rank(entry[1]))
 

@@ -17,6 +17,7 @@ from streamplan.heuristics.mapping.fusing import fused_variants
 from streamplan.heuristics.mapping.mapping import Mapping, MappingProposal
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.errors import MethodUnavailableError
+from streamplan.models.graph import Graph
 from streamplan.models.plan import Plan
 from streamplan.models.usage import overflow
 
@@ -121,8 +122,7 @@ class MappingSearch(Search):
         turn = self.board.next_turn() if turn is None else turn
         plan = mapping.to_plan(site.problem)
         entry = self.submit_fused(plan, method, site, turn, self._steps_for_streams)
-        if entry is None and len({op.stream for op in site.graph.ops} - {None}) > 1:
-            unlabelled = replace(site.graph, ops=tuple(replace(op, stream=None) for op in site.graph.ops))
+        if entry is None and (unlabelled := self._with_streams_aside(site.graph)):
             verdict = self.board.check(plan, unlabelled)
             fits = self.board.request.ignore_activations or not overflow(verdict.usage)
             entry = Entry(plan, verdict, method, turn, site.graph) if verdict and fits else None
@@ -136,6 +136,14 @@ class MappingSearch(Search):
             if (old := self.found.get((site.devices, method))) is None or entry.rank < old.rank:
                 self.found[site.devices, method] = mapped
         return mapped
+
+    def _with_streams_aside(self, graph: Graph) -> Graph | None:
+        """The graph without the labels and constraints that more streams may yet meet. None if it has none."""
+        open_kinds = ("different_streams", "deadline") if self.board.usable_streams() > 1 else ()
+        kept = tuple(one for one in graph.constraints if one.kind not in open_kinds)
+        if len({op.stream for op in graph.ops} - {None}) <= 1 and len(kept) == len(graph.constraints):
+            return None
+        return replace(graph, ops=tuple(replace(op, stream=None) for op in graph.ops), constraints=kept)
 
     def submit_fused(
         self, plan: Plan, method: str, site: Site, turn: int | None, steps_kept: float = 0
@@ -169,11 +177,16 @@ class MappingSearch(Search):
         """Claim for a cap the least that is proved over its sites."""
         with self.lock:
             bound = math.inf if proposal.impossible else site.problem.proved_ns(proposal.bound_ns)
+            if site.problem.due_ns and bound > site.problem.horizon_ns:
+                bound = math.inf
             if bound > self._proved.get(site.problem, (0, None))[0]:
                 self._proved[site.problem] = bound, proposal.impossible
             proofs = [self._proved.get(problem, (0, None)) for problem in self.sites.complete.get(site.devices, ())]
-        bound, reason = min(proofs, key=lambda proof: proof[0], default=(0, None))
+        bound, reason = min(proofs, key=lambda proof: (proof[0], bool(proof[1])), default=(0, None))
         if reason:  # Streams change neither memory nor links.
             self.board.claim_impossible(Cell(site.devices, self.board.request.streams[-1]), reason)
+        elif bound == math.inf:
+            reason = "with one stream on each device, every mapping misses a deadline"
+            self.board.claim_impossible(Cell(site.devices, 1), reason)
         elif bound:
             self.board.claim_bound(Cell(site.devices, 1), int(bound))

@@ -45,6 +45,21 @@ def _labels_apart(problem: MappingProblem, streams: int) -> list[MappingProblem]
     return [pinned] if all(pinned.allowed) else []
 
 
+def _streams_apart(problem: MappingProblem, streams: int) -> list[MappingProblem]:
+    """The problem with ops that need different streams on different devices, if they outnumber a device's streams."""
+    wide = [
+        one.kind == "different_streams" and streams < len(one.ops) <= len(problem.devices)
+        for one in problem.constraints
+    ]
+    if not any(wide) or problem.request.streams[-1] == 1:
+        return []
+    moved = (
+        replace(one, kind="different_devices") if is_wide else one
+        for one, is_wide in zip(problem.constraints, wide, strict=True)
+    )
+    return [replace(problem, constraints=list(moved))]
+
+
 class Sites:
     def __init__(self, board: Scoreboard) -> None:
         self.board = board
@@ -69,6 +84,8 @@ class Sites:
     def open(self, count: int) -> list[Site]:
         """Claim the count's obstacle or its plain bounds, and return its sites. Call it with ascending counts."""
         board, request = self.board, self.board.request
+        if board.graph.constraints and board.obstacle(Cell(count, request.streams[-1])):
+            return []
         if reason := obstacle(self.whole, count) or self._oversized:
             board.claim_impossible(Cell(count, request.streams[-1]), reason)
             return []
@@ -79,6 +96,8 @@ class Sites:
             self.complete[count] = [site.problem for site in sites]
         if usable > 1 and (apart := _labels_apart(sites[0].problem, board.usable_streams(request.streams[0]))):
             sites += [Site(board.graph, problem, count) for problem in apart]
+        for streams in {board.usable_streams(cap) for cap in (request.streams[0], None)} if usable > 1 else ():
+            sites += [Site(board.graph, problem, count) for problem in _streams_apart(sites[0].problem, streams)]
         if request.split_tensors and usable > 1:
             sites = [*([] if request.method == TENSOR_PARALLEL else sites), *self._split(count, choices[0])]
         for streams in request.streams:

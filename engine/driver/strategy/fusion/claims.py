@@ -57,6 +57,8 @@ def claim_proved(trials: Trials) -> None:
         for cell, *bounds in zip(board.cells, *trials.bounds_ns.values(), strict=False):
             board.claim_bound(cell, min(bounds))
     graph, most = board.graph, board.hardware.max_events
+    if trials.all and any(one.kind in ("order", "no_overlap", "deadline") for one in graph.constraints):
+        return  # A merge changes the times, and what the edges order.
     if most is None or most >= len(graph.dependencies) + len(graph.ops):
         for cell in board.cells:
             if plain and (reason := plain.obstacle(cell)):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from streamplan.driver.constraint_obstacles import claim_on_one_device
 from streamplan.driver.execution.runner import Round, Strategy
 from streamplan.driver.execution.start_up import load_planners
 from streamplan.driver.methods import AUTO, METHODS
@@ -28,6 +29,8 @@ def plan_streams(board: Scoreboard, budget: Budget, device: int) -> Strategy:
     """Claim what is plain about each row, and run the method on the rows that stay open."""
     problem, widest = board.problem_on(device), Cell(1, board.request.streams[-1])
     claim_obstacles(board, problem)
+    if problem.constraints:
+        claim_on_one_device(board, problem)
     if board.obstacle(widest):
         return
     method = board.request.method if board.request.method in (AUTO, *METHODS) else "greedy"

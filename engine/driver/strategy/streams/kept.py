@@ -46,7 +46,13 @@ def place_events(board: Scoreboard, budget: Budget, kept: Plan) -> Strategy:
         return
     plain = with_data_events(problem, given.order, given.stream, given.mode)
     unlimited = board.hardware if problem.order == "fixed" else replace(board.hardware, max_events=None)
-    if not (verdict := check_plan(board.graph, unlimited, plain.to_plan(problem, device))):
+    if not (
+        verdict := check_plan(
+            board.graph if problem.order == "fixed" else board.graph.untimed(),
+            unlimited,
+            plain.to_plan(problem, device),
+        )
+    ):
         board.claim_impossible(cell, f"the streams cannot be kept: {verdict.reason}")
         return
     search = StreamSearch(problem, board, device)

@@ -13,6 +13,10 @@ from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.structure.events import with_data_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule
+from streamplan.heuristics.structure.stream_groups import fewest_streams
+
+_REPAIRED = ("greedy", "dp", "search", "search-large", "lns", "cpsat-pieces")
+"""A plan of these that breaks a constraint is searched on. Inside `auto`, the search does that for the direct ones."""
 
 
 class Found(NamedTuple):
@@ -36,10 +40,20 @@ class StreamSearch(Search):
 
     def _plan(self, name: str, cap: int, start: Schedule | None, budget: Budget, turn: int | None) -> None:
         method = STAGES.get(name) or METHODS[name]
-        proposal = method.load(name, self.board.graph)(self.problem, cap, start, budget)
+        may_repair = bool(self.problem.constraints) and name in _REPAIRED
+        may_repair &= method.kind != "direct" or name == self.board.request.method or name in STAGES
+        is_off = self.problem.hardware.scaled_slowdown or self.problem.shared_pools or name == "lns"
+        own = budget.part(shares.BEFORE_REPAIR) if may_repair and is_off and method.kind != "direct" else budget
+        proposal = method.load(name, self.board.graph)(self.problem, cap, start, own)
         if proposal.schedule and not method.queues:
             proposal = replace(proposal, schedule=self.within_max_events(proposal.schedule, budget.parent or budget))
-        self.accept(proposal, name.removesuffix("-large"), cap, turn)
+        is_refused = not self.accept(proposal, name.removesuffix("-large"), cap, turn)
+        if may_repair and is_refused and proposal.schedule and not budget.exhausted:
+            from streamplan.heuristics.streams.repair import repaired
+
+            self.accept(
+                Proposal(repaired(self.problem, cap, proposal.schedule, budget)), name.removesuffix("-large"), cap, turn
+            )
         if proposal.schedule and not method.queues and not self.problem.is_exact and self.problem.order == "free":
             self.offer(_adapted(self.problem, proposal.schedule, budget), name.removesuffix("-large"), cap, turn)
 
@@ -53,18 +67,18 @@ class StreamSearch(Search):
         spare = budget.part(shares.EVENT_REPAIR) if budget.is_timed else Budget(work=0, parent=budget)
         return place_events(self.problem, schedule, spare).schedule
 
-    def accept(self, proposal: Proposal, method: str, cap: int, turn: int | None = None) -> None:
-        """Hand a planner's bound, proof of impossibility and schedule to the scoreboard."""
+    def accept(self, proposal: Proposal, method: str, cap: int, turn: int | None = None) -> bool:
+        """Hand a planner's bound, proof of impossibility and schedule to the scoreboard. Say if it took a plan."""
         if proposal.bound_ns:
             self.board.claim_bound(Cell(1, cap), proposal.bound_ns)
         if proposal.impossible:
             self.board.claim_impossible(Cell(1, cap), proposal.impossible)
-        if proposal.schedule is not None:
-            self.offer(proposal.schedule, method, cap, turn)
+        return proposal.schedule is not None and self.offer(proposal.schedule, method, cap, turn)
 
-    def offer(self, schedule: Schedule, method: str, cap: int, turn: int | None = None) -> None:
+    def offer(self, schedule: Schedule, method: str, cap: int, turn: int | None = None) -> bool:
         if entry := self.submit(schedule.to_plan(self.problem, self.device), method, turn):
             self.keep(Found(entry, schedule), cap)
+        return entry is not None
 
     def keep(self, found: Found, cap: int) -> None:
         with self.lock:
@@ -81,7 +95,7 @@ class StreamSearch(Search):
     def open_caps(self, asked: Sequence[int]) -> list[int]:
         """The caps to plan for: the largest, then powers of two. Where streams cost time, fewer may be best."""
         problem = self.problem
-        fewest, most = max(1, problem.label_count), min(asked[-1], max(1, problem.size))
+        fewest, most = fewest_streams(problem), min(asked[-1], max(1, problem.size))
         sample = asked if len(asked) <= 16 else [*asked[:8], *asked[8 :: len(asked) // 8], most]
         wanted = {min(cap, most) for cap in sample}
         if problem.hand_over_ns or problem.hardware.stream_overhead_ns or problem.hardware.max_events is not None:
