@@ -16,6 +16,7 @@ from .api.export import Export as Export
 from .api.export import export as export
 from .api.formulate import formulate as formulate
 from .api.inspect import inspect as inspect
+from .api.layouts import layouts as layouts
 from .api.rebalance import rebalance as rebalance
 from .api.replay import replay as replay
 from .api.report import report as report
@@ -32,6 +33,8 @@ from .driver.comparison import MethodRow as MethodRow
 from .driver.errors import Interrupted as Interrupted
 from .driver.errors import NoPlanError as NoPlanError
 from .driver.formulation import Formulation as Formulation
+from .driver.layouts.results import LayoutRow as LayoutRow
+from .driver.layouts.results import Layouts as Layouts
 from .driver.methods import register_method as register_method
 from .driver.rebalancing.rebalance import Move as Move
 from .driver.rebalancing.rebalance import Rebalancing as Rebalancing
@@ -56,6 +59,7 @@ from .models.graph import Graph as Graph
 from .models.hardware import Device as Device
 from .models.hardware import Hardware as Hardware
 from .models.hardware import Link as Link
+from .models.layout import Layout as Layout
 from .models.op import Mode as Mode
 from .models.op import Op as Op
 from .models.pipeline import Buffer as Buffer

@@ -13,6 +13,7 @@ from streamplan.models.execution import Execution
 from streamplan.models.fixed_order import require_fixed_order
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
+from streamplan.models.layout import Layout
 from streamplan.models.placement import Placement
 from streamplan.models.plan import Plan
 from streamplan.models.request import Capacity, Objective, Order
@@ -60,6 +61,8 @@ def check_plan(
     """Check a plan against the execution rules and the given capacity and order, and simulate it."""
     try:
         placement = Placement(graph, hardware, plan)
+        if plan.layout:
+            _require_ranks(plan.layout, placement)
         execution = Execution(placement)
         if order == "fixed":
             require_fixed_order(placement)
@@ -79,8 +82,16 @@ def check_plan(
         queued_ns=timeline.queued_ns,
         period_ns=period_ns,
         streams=max(placement.streams_on.values(), default=1),
-        devices=len(placement.streams_on),
+        devices=plan.layout.devices if plan.layout else len(placement.streams_on),
         events=len(placement.events),
         usage=usage(execution, timeline, period_ns) if with_usage else (),
         timeline=timeline,
     )
+
+
+def _require_ranks(layout: Layout, placement: Placement) -> None:
+    if not placement.hardware.has_device(layout.devices - 1):
+        most = placement.hardware.device_count
+        raise InvalidPlanError(f"its layout takes {layout.devices} devices, but device_count is {most}")
+    if len(placement.streams_on) != layout.pipeline or not all(map(placement.streams_on.get, layout.first_ranks)):
+        raise InvalidPlanError("its streams are not on the first device of each stage of its layout")

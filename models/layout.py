@@ -14,10 +14,32 @@ class Layout:
     expert: int = 1
     """How many of a stage's devices share out whole experts. With 1, each expert is sharded as other weights are."""
     data: int = 1
+    requests: int | None = None
+    """The most requests that one copy serves at once, if its times were simulated for a number of them."""
 
     @property
     def devices(self) -> int:
         return self.tensor * self.pipeline * self.data
+
+    @property
+    def is_split(self) -> bool:
+        """Whether several devices share a layer."""
+        return self.tensor > 1 or self.expert > 1
+
+    @property
+    def first_ranks(self) -> range:
+        """The first device of each stage of the first copy. vLLM numbers them by copy, then stage, then tensor rank."""
+        return range(0, self.tensor * self.pipeline, self.tensor)
+
+    def groups(self, *, across_copies: bool) -> list[list[int]]:
+        """List the devices that share each stage: within each copy, or in all copies together."""
+        copies = range(0, self.devices, self.tensor * self.pipeline)
+        sets = [list(copies)] if across_copies else [[copy] for copy in copies]
+        return [
+            [copy + first + rank for copy in own for rank in range(self.tensor)]
+            for own in sets
+            for first in self.first_ranks
+        ]
 
 
 def vllm_refusal(

@@ -9,6 +9,7 @@ from immutabledict import immutabledict
 from streamplan.models.errors import quote
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
+from streamplan.models.layout import Layout
 from streamplan.models.request import Request
 from streamplan.models.result import Result
 from streamplan.models.values import EMPTY, count, settle, units
@@ -100,6 +101,8 @@ class Plan(_WithScene):
     read_with: ReadWith | None = field(default=None, compare=False)
     scene: InitVar[Scene | None] = None
     """With one, the plan draws itself in a notebook. A changed copy has none, so it never shows the old picture."""
+    layout: Layout | None = None
+    """With one, each stream is the first rank of a stage, and stands for the ranks that share it and for its copies."""
 
     def __post_init__(self, scene: Scene | None) -> None:
         if scene:

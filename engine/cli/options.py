@@ -28,7 +28,7 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def _parse_dims(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
+def parse_dims(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
     dims: dict[str, int] = {}
     for text in given:
         name, _, value = text.rpartition("=")
@@ -78,7 +78,7 @@ def graph_options(command: Callable[..., None]) -> Callable[..., None]:
             "dims",
             metavar="NAME=VALUE",
             multiple=True,
-            callback=_parse_dims,
+            callback=parse_dims,
             help="Fix an open dimension; repeat it for each.",
         ),
         click.option("--force", is_flag=True, help="Take a profile even if less than half of it matches."),

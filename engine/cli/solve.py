@@ -62,10 +62,13 @@ def solve(
     from streamplan.api.save import claim_companion
     from streamplan.cli import console, inputs
     from streamplan.driver.methods import TENSOR_PARALLEL, require_known
+    from streamplan.formats.plan_json import layout_to_json
     from streamplan.formats.result_json import result_to_json
     from streamplan.loading.pass_sources import require_source_for
-    from streamplan.loading.recall import record_reading
+    from streamplan.loading.recall import load_planned, record_reading
+    from streamplan.reporting.layouts import layout_lines
     from streamplan.reporting.result import sections
+    from streamplan.reporting.sections import untitled
     from streamplan.system.collector import collector_relaxed
 
     request = streamplan.Request(**options)
@@ -92,11 +95,12 @@ def solve(
     derived_path = _save(outputs, graph, graph_output, plan, output)
 
     if as_json:
-        console.print_json(result_to_json(result))
+        console.print_json(result_to_json(result) | ({"layout": layout_to_json(plan.layout)} if plan.layout else {}))
     else:
         wants_timeline = sys.stdout.isatty() if timeline is None else timeline
-        lines = console.timeline(plan.graph or graph, plan.hardware, plan, default_width=80) if wants_timeline else []
-        console.print_sections(sections(result, lines))
+        drawn = load_planned(graph, plan)[0] if plan.layout and wants_timeline else plan.graph or graph
+        lines = console.timeline(drawn, plan.hardware, plan, default_width=80) if wants_timeline else []
+        console.print_sections([*sections(result, lines), untitled(*layout_lines(plan.layout))])
     is_by_method = request.method != "auto" and kept is None and not result.ge_option
     if is_by_method and result.streams == 1 and result.status != "optimal":
         console.note(f"That is by --method {request.method} alone; leave it out to search further.")

@@ -74,6 +74,8 @@ def _best_replicas(board: Scoreboard, row: SweepRow) -> Replicas | None:
 def _copies(board: Scoreboard, entry: Entry, devices: int) -> int:
     """How many times the plan fits, shifted along the numbers onto like devices and links, sharing no channel."""
     hardware, used = board.hardware, sorted({stream.device for stream in entry.plan.streams})
+    if entry.plan.layout:
+        return devices // entry.plan.layout.devices
     if not used or any(op.device is not None for op in board.graph.ops):
         return 1
 

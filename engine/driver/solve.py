@@ -37,6 +37,7 @@ from streamplan.models.request import Request
 from streamplan.models.targets import labelled_for, stages_for
 from streamplan.models.usage import overflow
 from streamplan.system.collector import collector_relaxed
+from streamplan.transforms.sharding.ranks import as_laid_out
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,7 +140,7 @@ class _Solve:
         refusal = board.refusals.get(self.request.method) if best.method == "single" else None
         for message in filter(None, (refusal, overflow(result.usage))):
             warnings.warn(message, StreamplanWarning, stacklevel=5)
-        derived = None if best.graph is board.graph else best.graph
+        derived = None if best.graph is board.graph or best.plan.layout else best.graph
         capture = None if interrupted else self.capture.figures(best)
         result = replace(result, with_queueing_ns=self.queueing.value_ns(board.best() or best))
         plan = replace(
@@ -147,7 +148,7 @@ class _Solve:
             result=replace(result, fusion=account_of(self.trials, best) if self.trials else None, capture=capture),
             hardware=board.given_hardware,
             request=self.request,
-            graph_digest=(derived or given).digest,
+            graph_digest=(derived or as_laid_out(given, board.given_hardware, best.plan)).digest,
             graph=derived,
         )
         if interrupted:

@@ -31,7 +31,9 @@ def require_known_edges(name: str, graph: Graph) -> None:
 
 def require_original(name: str, graph: Graph, plan: Plan) -> None:
     """Refuse a plan for fused ops or split tensors. It need not be valid, as it is not for the original graph."""
-    if target_named(name).derived_graphs:
+    if plan.layout and plan.layout.is_split and target_named(name).stages != "layers":
+        raise InputError(f"the plan is for one rank of split layers, which only vllm takes; solve with --for {name}")
+    if target_named(name).derived_graphs or plan.layout:
         return
     may_derive = plan.request is not None and plan.request.may_derive
     has_new_ops = any(op not in graph.index for stream in plan.streams for op in stream.ops)

@@ -28,7 +28,12 @@ def export(request: ExportRequest) -> Exported:
         model = os.path.abspath(request.source.parent)
     if reason := vllm_refusal(layout, layers=layers):
         raise InputError(f"vllm cannot run this plan: {reason}; plan the whole of a decoder-only model")
-    return serve_script(layout, request.hardware, model, list(stages))
+    if (sizes := request.plan.layout) is None:
+        return serve_script(layout, request.hardware, model, list(stages))
+    # Its heads and experts were held to vLLM's rules when one rank's graph was made.
+    if sizes.layers != layout.layers:
+        raise InputError("the layers of the plan's layout are not those of its streams; solve it again")
+    return serve_script(sizes, request.hardware, model)
 
 
 def serve_script(layout: Layout, hardware: Hardware, model: str | None = None, devices: Sequence[int] = ()) -> bytes:
@@ -56,6 +61,8 @@ def serve_script(layout: Layout, hardware: Hardware, model: str | None = None, d
         f"--data-parallel-size {layout.data}",
         *["--enable-expert-parallel"] * (layout.expert > 1),
     ]
+    if layout.requests:  # Without the second, vLLM stops unless the cache holds the model's longest context.
+        flags += [f"--max-num-seqs {layout.requests}", "--max-model-len=-1"]
     lines.append(f"export VLLM_PP_LAYER_PARTITION={','.join(map(str, layout.layers))}")
     lines.append(" \\\n  ".join(['exec vllm serve "$model"', *flags, '"$@"']))
     return os.fsencode("\n".join(lines) + "\n")

@@ -13,8 +13,11 @@ from streamplan.formats.fields import CLOSED, Items, Natural, Pair, Positive, Wh
 from streamplan.formats.hardware_json import HardwareJson, build_hardware, hardware_to_json
 from streamplan.formats.result_json import result_from_json, result_to_json
 from streamplan.models.compilation import Fusions, Precision
+from streamplan.models.layout import Layout
+from streamplan.models.limits import MAX_DEVICES
 from streamplan.models.plan import Event, Plan, ReadWith, Stream, Transfer
 from streamplan.models.request import Capacity, Objective, Order, Request
+from streamplan.models.values import count
 
 
 @with_config(CLOSED)
@@ -90,6 +93,18 @@ class ReadWithJson(TypedDict, total=False):
 
 
 @with_config(CLOSED)
+class LayoutJson(TypedDict):
+    """The parallel sizes of a language model, and the layers of each pipeline stage."""
+
+    layers: list[Natural]
+    tensor: NotRequired[Natural]
+    pipeline: NotRequired[Natural]
+    expert: NotRequired[Natural]
+    data: NotRequired[Natural]
+    requests: NotRequired[Natural]
+
+
+@with_config(CLOSED)
 class PlanJson(TypedDict, total=False):
     """Order, events, transfers and core limits. A plan has no start times."""
 
@@ -103,6 +118,7 @@ class PlanJson(TypedDict, total=False):
     request: RequestJson | None
     graph_hash: str | None
     read_with: ReadWithJson
+    layout: LayoutJson
 
 
 PLAN = Format("plan", PlanJson)
@@ -125,6 +141,7 @@ def plan_from_json(document: Any, where: str) -> Plan:
             request=None if request is None else Request(**request),
             graph_digest=checked.get("graph_hash"),
             read_with=_read_with(checked["read_with"], where) if "read_with" in checked else None,
+            layout=_layout(checked["layout"]) if "layout" in checked else None,
         )
 
 
@@ -145,8 +162,26 @@ def plan_to_json(plan: Plan, where: str = "plan.json") -> dict[str, Any]:
             "request": plan.request and _request_to_json(plan.request),
             "graph_hash": plan.graph_digest,
             "read_with": plan.read_with and read_with_to_json(plan.read_with, where),
+            "layout": plan.layout and layout_to_json(plan.layout),
         }
     )
+
+
+def layout_to_json(layout: Layout) -> dict[str, Any]:
+    return present(asdict(layout)) | {"layers": list(layout.layers)}
+
+
+def _layout(checked: LayoutJson) -> Layout:
+    layout = Layout(
+        layers=tuple(checked["layers"]),
+        tensor=checked.get("tensor", 1),
+        pipeline=checked.get("pipeline", len(checked["layers"])),
+        expert=checked.get("expert", 1),
+        data=checked.get("data", 1),
+        requests=count(checked["requests"], "its layout's requests", 1) if "requests" in checked else None,
+    )
+    count(layout.devices, "the number of its layout's devices", 1, MAX_DEVICES)
+    return layout
 
 
 def read_with_to_json(record: ReadWith, where: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from streamplan.formats.plan_json import relative_path
+from streamplan.loading.input_files import config_in
 from streamplan.loading.plans import load_plan
 from streamplan.loading.sources import FilePath, load_graph
 from streamplan.models.errors import InputError, StreamplanWarning
@@ -40,8 +41,13 @@ def load_for(plans: Sequence[Plan], source: Graph | FilePath, reading: Mapping[s
     """Load a graph and its hardware. The ops are the model's nodes if the plans are for those, and not for kernels."""
     source = _as_planned(source, plans) if isinstance(source, Graph) else source
     graph = _as_planned(load_graph(source, **reading), plans)
-    assert graph.hardware is not None
-    return graph, graph.hardware
+    hardware = graph.hardware
+    assert hardware is not None
+    if plans and plans[0].layout and all(plan.layout == plans[0].layout for plan in plans):
+        from streamplan.transforms.sharding.ranks import as_laid_out
+
+        graph = as_laid_out(graph, hardware, plans[0])
+    return graph, hardware
 
 
 def _as_planned(graph: Graph, plans: Sequence[Plan]) -> Graph:
@@ -82,10 +88,11 @@ def recalled_reading(source: Graph | FilePath, plans: Iterable[Plan], given: Map
 
 
 def recorded_reading(source: object, plan: Plan) -> Mapping[str, Any]:
-    """Return the plan's record of how its model was read, if `source` is a file of that model's name."""
-    if plan.read_with and isinstance(source, str | os.PathLike) and plan.read_with.graph == Path(source).name:
-        return plan.read_with.options
-    return {}
+    """Return the plan's record of how its model was read, if `source` has that model's name or is its folder."""
+    if not (plan.read_with and isinstance(source, str | os.PathLike)):
+        return {}
+    is_same = plan.read_with.graph in (Path(source).name, Path(config_in(source)).name)
+    return plan.read_with.options if is_same else {}
 
 
 def record_reading(source: Graph | FilePath, reading: Mapping[str, Any]) -> ReadWith | None:

@@ -20,8 +20,8 @@ from streamplan.reporting.pictures.layout import PLOT_PT, PictureLayout
 from streamplan.reporting.pictures.marks import INK, draw_marks
 
 _NAME_PT, _LABEL_PT, _TOP_PT, _BOTTOM_PT, _RIGHT_PT = 7.5, 8.5, 6, 52, 22
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "streamplan", "text.parse_math": False, "font.size": _LABEL_PT}
-_drawing = threading.Lock()
+STYLE = {"svg.fonttype": "none", "svg.hashsalt": "streamplan", "text.parse_math": False, "font.size": _LABEL_PT}
+DRAWING = threading.Lock()
 """matplotlib reads some settings only from its global table, which is changed for one picture and put back."""
 
 
@@ -38,14 +38,18 @@ def picture(playbacks: Mapping[str, Playback], kind: Literal["svg", "png"]) -> b
     left = 14 + _LABEL_PT * max((sum(map(width_em, label)) for _, label in layout.labels), default=0)
     texts = [name for _, _, name in names] + [text for _, text in (*layout.headings, *layout.labels)]
     texts += [pool for strip in layout.strips for pool in strip.shares]
-    with _drawing:
-        style = _STYLE | {"font.family": families_for(texts) if kind == "png" else [FAMILY, "sans-serif"]}
+    with DRAWING:
+        style = STYLE | {"font.family": families_for(texts) if kind == "png" else [FAMILY, "sans-serif"]}
         with matplotlib.style.context(["default", style]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-            metadata = {"Software": None} if kind == "png" else dict.fromkeys(("Date", "Creator", "Format", "Type"))
             dpi = min(144, 72 * 30_000 // (layout.height + _TOP_PT + _BOTTOM_PT))
-            _figure(layout, names, left).savefig(output, format=kind, dpi=dpi, metadata=metadata)
+            _figure(layout, names, left).savefig(output, format=kind, dpi=dpi, metadata=metadata_of(kind))
     return output.getvalue() if kind == "png" else _with_tooltips(output.getvalue(), layout, left)
+
+
+def metadata_of(kind: Literal["svg", "png"]) -> dict[str, None]:
+    """Blank the fields that would make two pictures of the same thing differ."""
+    return dict.fromkeys(("Software",) if kind == "png" else ("Date", "Creator", "Format", "Type"))
 
 
 def _names(layout: PictureLayout) -> list[tuple[float, float, str]]:

@@ -42,7 +42,7 @@ IN_TERMS = (Role.ROWS, Role.TERMS)
 class ShardLayout:
     """The role of each op and the sizes of its tensors, in lists by position in `Graph.ops`.
 
-    In a graph with attention, fused or not, or with no op that takes `long_ns` or is large, every weight matrix is split.
+    In a graph with attention, or with no op that is large or takes `long_ns`, every weight matrix is split.
     """
 
     def __init__(self, graph: Graph, long_ns: int = 0) -> None:

@@ -51,7 +51,7 @@ class Shards:
 
     def of(self, at: int, part: int) -> Op:
         """Return one device's shard of the op, with the op's name and the names of its tied weights."""
-        op, ways = self._with_copied_heads(at), self._weight_ways(at)
+        op = self._with_copied_heads(at)
         heads = self.heads.attentions.get(at)
         if is_priced(op) and op.work:
             op = replace(op, work=self._work(at, op.work, part))
@@ -59,8 +59,8 @@ class Shards:
             op = _scaled(op, self.ways(at), self.hardware)
         return replace(
             op,
-            weight_bytes=self._share(op.weight_bytes, part, ways),
-            weights={name: self._share(size, part, ways) for name, size in op.weights.items()},
+            weight_bytes=self._weight_bytes(at, op.weight_bytes, part),
+            weights={name: self._weight_bytes(at, size, part) for name, size in op.weights.items()},
             state_bytes=self._share(op.state_bytes, part, min(self.parts, heads.kv) if heads else self.ways(at)),
         )
 
@@ -85,6 +85,15 @@ class Shards:
         if at in layout.stored:
             return any(map(self._of_experts, layout.readers[at]))
         return any(layout.kind[one] is ShardingKind.EXPERTS for one in layout.roots.get(at, (at,)))
+
+    def _weight_bytes(self, at: int, size: int, part: int) -> int:
+        """Return one device's part of a weight of the op. Experts go whole, so some devices may get one more."""
+        user = at
+        while user in self.layout.stored:
+            user = self.layout.readers[user][-1]
+        if self.spreads(user) and (dims := dims_of(self.layout.graph.ops[user])) and dims[0] % self.expert_ranks:
+            return size * share(dims[0], part, self.expert_ranks) // dims[0]
+        return self._share(size, part, self._weight_ways(at))
 
     def _weight_ways(self, at: int) -> int:
         if self.spreads(at):
@@ -123,8 +132,9 @@ class Shards:
     def _spread(self, work: Work, weight_bytes: int) -> Work:
         """Count the busiest device's experts, if the tokens of all replicas are routed evenly."""
         count, in_use, rows, n, k = work.dims
-        own_count, own_rows = share(count, 0, self.expert_ranks), share(rows * self.replicas, 0, self.expert_ranks)
-        own_use = min(own_count, share(in_use * self.replicas, 0, self.expert_ranks))
+        own_count = share(count, 0, self.expert_ranks)
+        own_rows = share(rows * self.replicas * own_count, 0, count)
+        own_use = min(own_count, share(in_use * self.replicas * own_count, 0, count))
         read_bytes = min(work.moved_bytes, weight_bytes * in_use // count)
         moved_bytes = read_bytes * own_use // in_use + (work.moved_bytes - read_bytes) * own_rows // rows
         return resized(work, work.flops * own_rows // rows, moved_bytes, [own_count, own_use, own_rows, n, k])

@@ -7,6 +7,7 @@ from streamplan.driver.execution.runner import Search
 from streamplan.driver.methods import AUTO, EVEN_LAYERS, MAPPERS
 from streamplan.driver.scoreboard import Cell, Scoreboard
 from streamplan.driver.strategy.devices.sites import Site, Sites
+from streamplan.driver.strategy.devices.tensor_groups import TensorGroups
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
@@ -38,11 +39,15 @@ class _StageSearch(Search):
     def run(self, budget: Budget) -> None:
         board, request = self.board, self.board.request
         splits = self._splits(self.rooms, request.devices[-1])
+        may_share = self.stages == "layers" and request.method in (AUTO, "dp") and request.devices[-1] > 1
+        groups = TensorGroups(board) if may_share else None
         for count in request.devices:
+            # These go first: the simple bounds below leave them out, and one that a plan refutes is dropped.
+            shared_ns = groups.offer(count) if groups else None
+            within = [split for split in splits if len(split.devices) <= count]
+            self._claim(count, within, shared_ns)
             if not (sites := self.sites.open(count)) or budget.cancelled:
                 continue
-            within = [split for split in splits if len(split.devices) <= count]
-            self._claim(count, within)
             if request.method != EVEN_LAYERS and within:
                 self._offer_fitting(min(within, key=_rank), count)
                 if not board.is_settled(Cell(count, 1)):  # What the costs leave out, such as a host, may favour more.
@@ -57,19 +62,19 @@ class _StageSearch(Search):
         prefixes = dict.fromkeys(devices[:count] for devices in self.sequences)
         return [split for devices in prefixes for split in self.chain.splits(devices, rooms)]
 
-    def _claim(self, count: int, splits: Sequence[Split]) -> None:
-        """Record what is proved of every plan that the target obeys."""
-        board, cell = self.board, Cell(count, 1)
-        if board.request.objective == "latency":
+    def _claim(self, count: int, splits: Sequence[Split], shared_ns: int | None) -> None:
+        """Record what is proved of every plan that the target obeys. `shared_ns` is the least with split layers."""
+        board, cell, others = self.board, Cell(count, 1), [] if shared_ns is None else [shared_ns]
+        if board.request.objective == "latency" and not others:
             board.claim_bound(cell, self.chain.path_bound_ns())
         if self.stages == "modules" or len(self.sequences) >= MAX_SEQUENCES:
             return
-        if not splits:
+        if not (splits or others):
             whole = "layers" if self.stages == "layers" else "modules"
             reason = f"no split into {count} or fewer stages of whole {whole} fits the devices' memory, links and pins"
             board.claim_impossible(cell, reason)
         elif self.chain.proves:
-            board.claim_bound(cell, min(split.value_ns for split in splits))
+            board.claim_bound(cell, min([*others, *(split.value_ns for split in splits)]))
 
     def _offer_fitting(self, split: Split, count: int) -> None:
         """Offer the split. While its activations overflow a device, give that device less and split again."""
