@@ -75,6 +75,8 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Pipeline:
+    """The stages that every item passes through, with their dependencies and buffers."""
+
     stages: tuple[Stage, ...]
     flows: tuple[Flow, ...] = ()
     buffers: tuple[Buffer, ...] = ()

@@ -31,6 +31,8 @@ MAX_CHANGES = 50
 
 @dataclass(frozen=True, slots=True)
 class Export:
+    """The files that `export` wrote, and the figures of their plan."""
+
     target: str
     files: tuple[Path, ...]
     verdict: Verdict

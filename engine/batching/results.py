@@ -44,6 +44,8 @@ class BatchRow:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BatchProgress:
+    """How a batch is going."""
+
     total: int
     done: int
     """The jobs that have ended, with those kept from an earlier run."""

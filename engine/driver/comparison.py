@@ -56,6 +56,8 @@ class MethodRow:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Comparison:
+    """The best plans of several methods for one graph, scored by one simulator."""
+
     methods: tuple[MethodRow, ...]
     lower_bound_ns: int
     """The best bound that any method proved for the request."""

@@ -36,6 +36,8 @@ SYMPTOMS = tuple(TITLES)[8:]
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """The outcome of one of the checks of `explain`, with its evidence."""
+
     id: str
     status: Status
     """`found`: a point of the checklist is not met, or a symptom shows."""

@@ -27,6 +27,8 @@ from streamplan.models.values import count, show_bytes
 
 @dataclass(frozen=True, slots=True)
 class Move:
+    """An op that goes from device `source` to device `target`."""
+
     op: str
     source: int
     target: int
