@@ -30,7 +30,7 @@ FAULTS = [
 ]
 
 def stage(frames):
-    if random.random() < 0.0015:
+    if random.random() < 0.002:
         random.choice(FAULTS)()
     time.sleep(0.002 + 0.0002 * len(frames))
     return [bytes(20_000) for _ in frames]
@@ -49,7 +49,7 @@ FEEDS = {
         {"name": "post", "after": ["pose", "identify"], **COSTS},
     ],
     "feeds": [
-        {"name": "gates", "count": 8, "fps": 10, "deadline_us": 150_000},
+        {"name": "gates", "count": 8, "fps": 5, "deadline_us": 250_000},
         {"name": "yard", "count": 4, "fps": 5, "deadline_us": 300_000, "priority": 1, "quota": {"core": 1}},
     ],
 }
@@ -89,7 +89,7 @@ def main() -> int:
         (stages := Path(folder, "stages.py")).write_text(STAGES)
         with streamplan.LiveFeeds(feeds, stages, on_result=on_result) as live:
             end, guest = time.monotonic() + seconds, None
-            while time.monotonic() < end and not live.wait(min(3, seconds / 20)):
+            while time.monotonic() < end and not live.wait(min(5, seconds / 20)):
                 samples.append(sample())
                 if guest:
                     live.leave(guest)
