@@ -8,6 +8,8 @@ import numpy as np
 from streamplan.models.errors import InputError, quote
 from streamplan.system import extras
 
+_NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
+
 
 def onnx_stage(path: Path) -> Callable[[list[object]], list[object]]:
     """Open a model whose first axis is the batch.
@@ -15,18 +17,14 @@ def onnx_stage(path: Path) -> Callable[[list[object]], list[object]]:
     A frame is an array without that axis, or a dict of them by input name, and a result likewise.
     """
     extras.require("onnxruntime", "run", "a stage that is an ONNX model")
-    import onnx
-
     from streamplan.running.ort.sessions import open_session, options, run_once
 
     if not path.is_file():
         raise InputError(f"there is no model {path}; give an ONNX file, relative to the stages")
-    model = onnx.load(path, load_external_data=False)
-    session = open_session(model, path.parent, options(), str(path))
+    session = open_session(path, path.parent, options(), str(path))
     shapes = {given.name: given.shape for given in session.get_inputs()}
     outputs = [made.name for made in session.get_outputs()]
-    elements = {given.name: given.type.tensor_type.elem_type for given in model.graph.input}
-    types = {name: onnx.helper.tensor_dtype_to_np_dtype(elements[name]) for name in shapes}
+    types = {given.name: _dtype(given.type, given.name, path) for given in session.get_inputs()}
     fixed = next((shape[0] for shape in shapes.values() if shape and isinstance(shape[0], int)), None)
 
     def tensor(frame: object, name: str) -> np.ndarray:
@@ -50,3 +48,11 @@ def onnx_stage(path: Path) -> Callable[[list[object]], list[object]]:
         return results
 
     return stage
+
+
+def _dtype(kind: str, name: str, path: Path) -> np.dtype:
+    element = kind.removeprefix("tensor(").removesuffix(")")
+    try:
+        return np.dtype(_NUMPY_NAMES.get(element, element))
+    except TypeError:
+        raise InputError(f"input {quote(name)} of {path.name} is a {kind}; call the model in a function") from None

@@ -194,8 +194,9 @@ class Scheduler:
         for pool, held in node.planned.demands[batch.kind].items():
             tally.busy_ns[pool] = tally.busy_ns.get(pool, 0) + held * (now_ns - call.began_ns)
         if tally.slices.maxlen:
-            what = node.planned.name, self._feeds.classes[batch.kind].name, len(batch.frames)
-            tally.slices.append(Slice(*node.post, member.seat, *what, call.began_ns, now_ns, has_failed))
+            (card, pool), size, class_name = node.post, len(batch.frames), self._feeds.classes[batch.kind].name
+            what = card, pool, member.seat, node.planned.name, class_name, size
+            tally.slices.append(Slice(*what, call.began_ns, now_ns, has_failed))
         if node.is_last or has_failed:  # Frames are about to leave their queues, which earlier arrivals found fuller.
             self._advance(policy, now_ns)
         policy.finish(batch, now_ns, has_failed=has_failed)

@@ -153,7 +153,8 @@ def _on_host_cores(feeds: Feeds, costs: Mapping[str, StageCost]) -> Feeds:
     frames = frames_in_round(feeds, feeds.given)
     core_ns = sum(stage.frame_ns + stage.submit_ns / stage.max_batch for stage in computing) / cores
     load = frames * core_ns / feeds.round_ns
-    if load / min(1, least_cards(feeds, feeds.given)) < _AMPLE_LOAD:  # With the given feeds, or with a full card.
+    card_share = min(1.0, float(least_cards(feeds, feeds.given)))
+    if load / card_share < _AMPLE_LOAD:  # With the given feeds, or with a full card.
         return feeds
     cards, slots = feeds.cards or 1, dict[str, int]()
     for stage in computing:

@@ -4,13 +4,15 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import onnxruntime as ort
-from onnx import ModelProto
 
 from streamplan.models.errors import InputError, quote
 from streamplan.running.backend import Kernel, RunError, Tensors
+
+if TYPE_CHECKING:  # It takes seconds to import, and the workers of live feeds need to start soon.
+    from onnx import ModelProto
 
 Level = Literal["DISABLE_ALL", "ENABLE_BASIC", "ENABLE_ALL"]
 _FATAL_ONLY = 4
@@ -43,11 +45,14 @@ def segment_options(level: Level) -> ort.SessionOptions:
     return chosen
 
 
-def open_session(model: ModelProto, folder: Path, chosen: ort.SessionOptions, where: str) -> ort.InferenceSession:
+def open_session(
+    model: "ModelProto | Path", folder: Path, chosen: ort.SessionOptions, where: str
+) -> ort.InferenceSession:
     chosen.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     providers = ["CPUExecutionProvider"]
     try:
-        return ort.InferenceSession(model.SerializeToString(), chosen, providers, enable_fallback=False)
+        data = model.read_bytes() if isinstance(model, Path) else model.SerializeToString()
+        return ort.InferenceSession(data, chosen, providers, enable_fallback=False)
     except Exception as error:  # noqa: BLE001 (its errors have no base class of their own)
         raise InputError(f"{where}: ONNX Runtime cannot load it: {_one_line(str(error))}") from None
 

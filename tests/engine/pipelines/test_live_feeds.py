@@ -309,6 +309,7 @@ def test_tune_replaces_the_times_of_the_file_and_the_result_runs(cli):
         ("def infer(:", {}, [], "stages.py: loading it raised SyntaxError"),
         ("import os; os._exit(4)", {}, [], "while it loaded, its process ended with status 4"),
         ("import streamplan; streamplan.run_feeds('feeds.json', __file__)", {}, [], "importing it starts a run"),
+        ('infer = "feeds.json"', {}, [], "ONNX Runtime cannot load it"),
         (PLAIN, {"video": "stages.py"}, [], "give a video file"),
         (PLAIN, {}, ["--seconds", "nan"], "give a time above 0"),
         (PLAIN, {}, ["--repeats", 3], "--repeats is for a model"),
