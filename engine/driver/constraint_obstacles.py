@@ -77,7 +77,8 @@ class _Contradictions:
                 > 1
             ):
                 yield f"the labels {listing(labels[:2], ' and ')} would have to share a stream"
-        yield from self._on_devices()
+        if request.devices[-1] > 1:
+            yield from self._on_devices()
         yield from self._too_soon()
 
     def _split(self, together: Sequence[Sequence[int]], apart: Sequence[Sequence[int]]) -> Iterator[str]:

@@ -38,6 +38,9 @@ def _fewest_events(problem: Problem) -> int:
 def why_one_stream(board: Scoreboard, score: SweepRow, device: int) -> str:
     if 1 in (score.streams, board.hardware.max_streams):
         return "no more are allowed"
+    if board.graph.constraints:
+        verb = "exists" if score.status == "optimal" else "was found"
+        return f"no faster plan on more streams {verb} that keeps the constraints"
     problem = board.problem_on(device)
     total_ns = sum(problem.least_ns)
     if len(cut_ops(problem)) == problem.size:
