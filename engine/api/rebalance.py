@@ -37,6 +37,8 @@ def rebalance(
     The fresh durations are the graph's, but for those in `durations`: nanoseconds by op name, or a CSV table.
     """
     plan = as_plan(plan)
+    if plan.layout:
+        raise InputError("the plan has a layout, whose ops cannot move one by one; run `layouts` or `solve` again")
     graph, hardware = load_planned(graph, plan, hardware)
     require_fit(graph, hardware)
     plan = with_exact_limits(graph, hardware, plan)

@@ -9,6 +9,7 @@ from streamplan.driver.scoreboard import Cell, Scoreboard
 from streamplan.driver.strategy.devices.choices import device_choices
 from streamplan.driver.strategy.devices.obstacles import label_obstacle, obstacle, oversized_op
 from streamplan.heuristics.mapping.bounds import MappingBounds
+from streamplan.heuristics.mapping.joins import joins_bound_ns
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.heuristics.mapping.spine import Spine
@@ -67,7 +68,9 @@ class Sites:
         """For a cap whose sites cover every plan that the request allows: their problems."""
         self.whole = MappingProblem.of(board.graph, board.hardware, board.request)
         self._oversized = oversized_op(board, self.whole)
-        self._bounds = [MappingBounds(self.whole)]
+        self._bounds = MappingBounds(self.whole)
+        self._sharded: list[tuple[MappingBounds, int]] = []
+        """For each sharded graph so far: its plain bounds, and that from its joins."""
 
     @cached_property
     def spine(self) -> Spine | None:
@@ -77,9 +80,8 @@ class Sites:
 
     @cached_property
     def _spine_ns(self) -> int:
-        """The bound from the pieces' paths, memory and transfers. Splitting and compression would change those."""
-        request = self.board.request
-        return self.spine.bound_ns({}) if self.spine and not (request.split_tensors or request.compression) else 0
+        """The bound from the pieces' paths, memory and transfers. It is of the given graph, with plain transfers."""
+        return self.spine.bound_ns({}) if self.spine and not self.board.request.compression else 0
 
     def open(self, count: int) -> list[Site]:
         """Claim the count's obstacle or its plain bounds, and return its sites. Call it with ascending counts."""
@@ -100,13 +102,12 @@ class Sites:
             sites += [Site(board.graph, problem, count) for problem in _streams_apart(sites[0].problem, streams)]
         if request.split_tensors and usable > 1:
             sites = [*([] if request.method == TENSOR_PARALLEL else sites), *self._split(count, choices[0])]
+        graphs = [(self._bounds, self._spine_ns if count > 1 else 0), *self._sharded]
         for streams in request.streams:
             most = board.usable_streams(streams)
             if count > 1 and (reason := label_obstacle(self.whole, usable, most)):
                 board.claim_impossible(Cell(count, streams), reason)
-            board.claim_bound(Cell(count, streams), min(bounds.within(usable, most) for bounds in self._bounds))
-        if count > 1:
-            board.claim_bound(Cell(count, request.streams[-1]), self._spine_ns)
+            board.claim_bound(Cell(count, streams), min(max(plain.within(usable, most), ns) for plain, ns in graphs))
         return sites
 
     def derive(self, derived: Derived, count: int, device_ids: tuple[int, ...]) -> Site:
@@ -122,7 +123,7 @@ class Sites:
         try:
             sharded = shard(self.board.graph, self.board.hardware, device_ids)
         except UnsplittableError as error:
-            if len(self._bounds) == 1 and count == request.devices[-1]:
+            if not self._sharded and count == request.devices[-1]:
                 if request.method == TENSOR_PARALLEL:
                     raise
                 warn(str(error))
@@ -130,5 +131,7 @@ class Sites:
         if (used := len(set(sharded.device_of.values()))) < len(device_ids) and count == request.devices[-1]:
             warn(f"the attention heads do not divide over {len(device_ids)} devices, so tensors are split over {used}")
         site = self.derive(sharded, count, device_ids)
-        self._bounds.append(MappingBounds(site.problem.on(self.whole.device_ids)))
+        anywhere = site.problem.on(self.whole.device_ids)
+        has_joins = request.objective == "latency" and not request.compression
+        self._sharded.append((MappingBounds(anywhere), joins_bound_ns(anywhere) if has_joins else 0))
         return [site]
