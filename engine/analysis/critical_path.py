@@ -1,62 +1,61 @@
-"""Finds the critical path of a simulated timeline, and what held up each task on it."""
+"""Finds the critical path of a simulated timeline: the chain of causes behind its last task."""
 
-from collections import defaultdict
-from typing import Literal, NamedTuple
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from streamplan.models.execution import Execution
-from streamplan.models.simulator import Timeline
+from streamplan.analysis.causes import Causes, Kind
 
-Cause = Literal["start", "data", "order", "event", "cores", "transfer", "link", "host"]
-"""Why a task follows the one before it on the path. `order` is a stream's or an event's, with no edge behind it."""
+_PART: dict[Kind, str] = {"stream": "order", "event": "order", "cores": "cores"}
 
 
 class PathStep(NamedTuple):
     task: int
-    cause: Cause
+    cause: Kind
     gap_ns: int
-    """From the end of the task before it, or from 0, to its own start: gaps, launches, events, or a send's wait."""
+    """From the end of the task before it, or from 0, to its own start: gaps, launches, events, or a send's wait.
+    It is below 0 where a transfer takes over a channel from one that is still under way."""
 
 
-def critical_path(execution: Execution, timeline: Timeline) -> list[PathStep]:
+def critical_path(causes: Causes) -> list[PathStep]:
     """Trace the chain of tasks that ends last, and return it in order of time.
 
     Its durations and gaps add up to the last finish.
     """
-    placement, ops, launches = execution.placement, execution.op_count, launch_of(execution)
-    start, finish = timeline.start_ns, timeline.finish_ns
-    edges = {(source, target) for source, target, _, _ in placement.dependencies}
-    frees: dict[tuple[int, int, str], int] = defaultdict(lambda: -1)
-    for op in range(ops):
-        frees.update(((placement.device_of[op], finish[op], pool), op) for pool in placement.demand[op])
-
-    def end_ns(task: int | None) -> int:
-        return 0 if task is None else finish[task]
-
-    def held_up(task: int) -> tuple[int | None, Cause]:
-        if start[task] > timeline.ready_ns[task]:
-            return max(frees[placement.device_of[task], start[task], pool] for pool in placement.demand[task]), "cores"
-        arrivals = {other: finish[other] + execution.lag_ns(other, task) for other in execution.before[task]}
-        awaited, launch_ns = launches.get(task, (None, 0))
-        if end_ns(awaited) + launch_ns > max(arrivals.values(), default=0):
-            return awaited, "host"
-        other = max(arrivals, key=lambda other: (arrivals[other], (other, task) in edges), default=None)
-        if other is None:
-            return None, "start"
-        if other >= ops or task >= ops:
-            return other, "link" if other >= ops and task >= ops else "transfer"
-        return other, "order" if (other, task) not in edges else "event" if execution.is_event(other, task) else "data"
-
+    start, finish = causes.timeline.start_ns, causes.timeline.finish_ns
     path: list[PathStep] = []
-    task = max(reversed(execution.order), key=finish.__getitem__, default=None)
+    task = max(reversed(causes.execution.order), key=finish.__getitem__, default=None)
     while task is not None:
-        other, cause = held_up(task)
-        path.append(PathStep(task, cause, start[task] - end_ns(other)))
-        task = other
+        cause = behind = causes.of(task)
+        while behind.kind == "sender" and behind.task is not None:  # Only their launches are on the path.
+            behind = causes.launch(behind.task)
+        path.append(PathStep(task, cause.kind, start[task] - (0 if behind.task is None else finish[behind.task])))
+        task = behind.task
     return path[::-1]
 
 
-def launch_of(execution: Execution) -> dict[int, tuple[int | None, int]]:
-    """For each op that a host launches: the op that the host last waited for, and the time from its end, or from 0."""
-    rows: dict[int | None, list[tuple[int, int]]] = {None: execution.launches.from_start}
-    rows.update(execution.launches.after_sync.items())
-    return {op: (awaited, ns) for awaited, row in rows.items() for op, ns in row}
+def path_parts(causes: Causes, path: Sequence[PathStep]) -> tuple[Counter[str], Counter[str]]:
+    """Split the makespan along the path. Return how often each part occurs, and its time."""
+    execution, timeline = causes.execution, causes.timeline
+    counts: Counter[str] = Counter()
+    times: Counter[str] = Counter()
+    for task, kind, idle_ns in path:
+        duration_ns = execution.duration_ns[task]
+        if task >= execution.op_count:
+            part, costs = "transfer", {"transfer": duration_ns + idle_ns}
+        else:
+            part, cause = _PART.get(kind, "data"), causes.of(task)
+            costs = {
+                part: duration_ns,
+                "gaps": cause.gap_ns,
+                "events": cause.events_ns,
+                "sharing": cause.slowed_ns + timeline.finish_ns[task] - timeline.start_ns[task] - duration_ns,
+                "host": idle_ns - cause.gap_ns - cause.events_ns - cause.slowed_ns,
+            }
+        for name, time_ns in costs.items():
+            if name == part or time_ns:
+                counts[name] += 1
+                times[name] += time_ns
+    counts["streams"] = max(execution.placement.streams_on.values(), default=1) - 1
+    times["streams"] = counts["streams"] * execution.placement.hardware.stream_overhead_ns
+    return counts, times

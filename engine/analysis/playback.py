@@ -1,11 +1,13 @@
 """Simulates a valid plan once, for everything that draws or explains it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from streamplan.analysis.causes import Causes
 from streamplan.analysis.critical_path import PathStep, critical_path
+from streamplan.analysis.holding import Levels
 from streamplan.models.checker import check_plan
 from streamplan.models.core_limits import with_exact_limits
 from streamplan.models.errors import InvalidPlanError
@@ -16,11 +18,8 @@ from streamplan.models.placement import Placement
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
 from streamplan.models.result import Result
-from streamplan.models.usage import activations, levels, overflow
+from streamplan.models.usage import activations, overflow
 from streamplan.models.values import show_bytes
-
-Levels = Sequence[tuple[int, int]]
-"""(time in ns, the level from then on)"""
 
 
 class Lane(NamedTuple):
@@ -88,7 +87,27 @@ class Playback:
     def name(self, task: int) -> str:
         if (number := task - len(self.graph.ops)) < 0:
             return self.graph.ops[task].name
-        return f"transfer {number} ({show_bytes(self.execution.transfer_bytes[number])})"
+        size = show_bytes(self.execution.transfer_bytes[number])
+        return f"transfer {number}: {self.cargo[number]} to device {self.plan.transfers[number].target} ({size})"
+
+    @cached_property
+    def tensors(self) -> Sequence[Sequence[tuple[str, int]]]:
+        """For each transfer, its payloads as (name, bytes), the largest first. They are named after their producers."""
+        found: list[dict[Hashable, tuple[str, int]]] = [{} for _ in self.plan.transfers]
+        carrier = {pair: at for at, transfer in enumerate(self.plan.transfers) for pair in transfer.edges}
+        for at, edge in enumerate(self.graph.edges if carrier else ()):
+            if (number := carrier.get((edge.source, edge.target))) is not None:
+                name = edge.source if edge.tensor in (None, "", "0", edge.source) else f"{edge.source}:{edge.tensor}"
+                found[number][at if edge.tensor is None else (edge.source, edge.tensor)] = name, edge.size_bytes
+        return [sorted(payloads.values(), key=lambda payload: -payload[1]) for payloads in found]
+
+    @cached_property
+    def cargo(self) -> Sequence[str]:
+        """What each transfer carries, in a few words. One that only orders collectives is named after the first."""
+        return [
+            (tensors[0][0] if tensors else transfer.edges[0][0]) + f" and {len(tensors) - 1} more" * (len(tensors) > 1)
+            for transfer, tensors in zip(self.plan.transfers, self.tensors, strict=True)
+        ]
 
     @cached_property
     def lanes(self) -> Sequence[Lane]:
@@ -117,29 +136,26 @@ class Playback:
         return list(dict.fromkeys(pair for pair in pairs if (pair[0] < ops) != (pair[1] < ops)))
 
     @cached_property
-    def critical_path(self) -> Sequence[PathStep]:
-        return critical_path(self.execution, self.timeline)
+    def causes(self) -> Causes:
+        return Causes(self.execution, self.timeline)
 
     @cached_property
+    def critical_path(self) -> Sequence[PathStep]:
+        return critical_path(self.causes)
+
+    @cached_property
+    def on_path(self) -> frozenset[int]:
+        return frozenset(step.task for step in self.critical_path)
+
+    @property
     def pool_use(self) -> Mapping[tuple[int, str], Levels]:
         """The units held, by (device, pool), for the pools that some op demands."""
-        return pool_levels(self.placement, zip(self.timeline.start_ns, self.timeline.finish_ns, strict=True))
+        return self.causes.holding.levels
 
     @cached_property
     def activation_bytes(self) -> Mapping[int, Levels]:
         """The live activations over time, by device. Weights and state come on top, in `verdict.usage`."""
         return activations(self.execution, self.timeline)
-
-
-def pool_levels(placement: Placement, spans: Iterable[tuple[int, int] | None]) -> dict[tuple[int, str], Levels]:
-    """Compute the units held over time, by (device, pool), from each op's start and finish where it has them."""
-    changes: dict[tuple[int, str], Counter[int]] = defaultdict(Counter)
-    for span, device, demand in zip(spans, placement.device_of, placement.demand, strict=False):
-        if span:
-            for pool, units in demand.items():
-                changes[device, pool][span[0]] += units
-                changes[device, pool][span[1]] -= units
-    return {key: levels(changes[key]) for key in sorted(changes)}
 
 
 def merged(spans: Iterable[tuple[int, int]], gap_ns: float = 0) -> list[tuple[int, int]]:

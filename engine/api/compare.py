@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Unpack, cast
 
+from streamplan.analysis.difference import differences, playbacks_of
 from streamplan.api.options import Options, request_of, supported_by_target
 from streamplan.driver.comparison import COMPILERS_ROW, Comparison, compare_methods, default_methods
 from streamplan.driver.solve import Progress
@@ -17,6 +18,7 @@ from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
 from streamplan.models.targets import GE_OPTION
+from streamplan.models.usage import OVER_MEMORY
 from streamplan.reporting.notebook import drawable
 
 
@@ -52,4 +54,5 @@ def compare(
     asked, *requests = (supported_by_target(request, hardware, options) for request in (asked, *requests))
     comparison = compare_methods(graph, hardware, requests, given, asked, progress)
     rows = (replace(row, plan=row.plan and drawable(row.plan, graph, hardware)) for row in comparison.methods)
-    return replace(comparison, methods=tuple(rows))
+    fitting = [row for row in comparison.methods if row.status != OVER_MEMORY and not comparison.interrupted]
+    return replace(comparison, methods=tuple(rows), differences=differences(playbacks_of(fitting, graph, hardware)))

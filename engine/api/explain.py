@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from streamplan.analysis.explanation import Effort, Explanation, explain_invalid, explain_playback
+from streamplan.analysis.explanation.late import chain_of_causes
 from streamplan.analysis.playback import Playback
 from streamplan.api.check import check
 from streamplan.loading.recall import as_plan, load_planned
@@ -21,6 +22,7 @@ def explain(
     hardware: Hardware | FilePath | None = None,
     *,
     measured: FilePath | None = None,
+    op: str | None = None,
     objective: Objective | None = None,
     resolve: bool = True,
     time_limit_s: float | None = None,
@@ -30,8 +32,8 @@ def explain(
 ) -> Explanation:
     """Account for a plan's gain, and say what limits it and what would help. An invalid plan is a finding.
 
-    `measured` is a profile of the applied plan, to lay beside the prediction. The limits are for all re-solves
-    together. `progress` gets the share done and a phrase.
+    `measured` is a profile of the applied plan, to lay beside the prediction. `op` names an op whose chain
+    of causes is wanted. The limits are for all re-solves together. `progress` gets the share done and a phrase.
     """
     effort = Effort(resolve=resolve, time_limit_s=time_limit_s, work_limit=work_limit, seed=seed)
     plan = as_plan(plan)
@@ -40,12 +42,13 @@ def explain(
     if not (verdict := check(graph, plan, hardware, capacity="queue", order="free", objective="latency")):
         return explain_invalid(graph, plan, verdict)
     playback = Playback(graph, hardware, _judged_by(plan, objective))
+    chain = () if op is None else chain_of_causes(playback, op)
     drift = None
     if measured is not None:
         from streamplan.analysis.drift import load_drift
 
         drift = load_drift(playback, os.fspath(measured))
-    return replace(explain_playback(playback, effort, progress), drift=drift)
+    return replace(explain_playback(playback, effort, progress), drift=drift, chain=chain)
 
 
 def _judged_by(plan: Plan, objective: Objective | None) -> Plan:

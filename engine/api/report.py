@@ -1,10 +1,10 @@
 """`report`, which draws a plan or a comparison as a page or a picture."""
 
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from streamplan.analysis.difference import playbacks_of
 from streamplan.analysis.playback import Playback
 from streamplan.api.check import warn_if_for_another_graph
 from streamplan.driver.comparison import Comparison
@@ -17,7 +17,6 @@ from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
-from streamplan.models.request import Request
 from streamplan.system.outputs import Outputs
 
 ReportFormat = Literal["html", "svg", "png"]
@@ -105,15 +104,9 @@ def _comparison(
     hardware = comparison.hardware if hardware is None else hardware
     plans = [row.plan for row in rows if row.plan]
     graph, hardware = load_for(plans, source, recalled_reading(source, plans, {"hardware": hardware}))
-    playbacks = {}
-    for row in rows:
-        if row.plan is None:
-            continue
-        # A user's plan was scored under the comparison's objective, whatever its own.
-        plan = replace(row.plan, request=Request(objective="latency" if row.period_ns is None else "throughput"))
-        playbacks[row.method] = playback = Playback(plan.graph or graph, hardware, plan)
-        if playback.verdict.makespan_ns != row.makespan_ns:
-            raise InputError("the comparison is of another graph or other hardware; give those that it was made with")
+    playbacks = playbacks_of(rows, graph, hardware)
+    if any(playback.verdict.makespan_ns != comparison[name].makespan_ns for name, playback in playbacks.items()):
+        raise InputError("the comparison is of another graph or other hardware; give those that it was made with")
     if kind == "html":
         return comparison_page(graph, comparison, playbacks)
     if not playbacks:

@@ -12,6 +12,7 @@ from streamplan.cli.options import OBJECTIVES, Reading, graph_options, json_opti
 @click.argument("plan_path", metavar="PLAN")
 @graph_options
 @click.option("--measured", metavar="PROFILE", help="A profile of the applied plan, to lay beside the prediction.")
+@click.option("--op", metavar="NAME", help="Say only why this op starts when it does, cause by cause.")
 @click.option("--objective", type=OBJECTIVES, help="With throughput, explain the period.  [default: the plan's own]")
 @click.option("--resolve/--no-resolve", default=True, help="Solve again to price changes.  [default: on]")
 @click.option("--time-limit", "time_limit_s", type=float, metavar="SECONDS", help="For all re-solves together.")
@@ -27,15 +28,19 @@ def explain(source: str, plan_path: str, reading: Reading, as_json: bool, **opti
     from streamplan.cli import console, inputs
     from streamplan.reporting.explanation import terminal_sections
     from streamplan.reporting.explanation_json import to_json
+    from streamplan.reporting.waits import chain_section
 
     plan = streamplan.load_plan(plan_path)
     graph, _ = inputs.read_graph(source, reading, plan)
+    options["resolve"] &= options["op"] is None
     if options["resolve"]:
         inputs.announce_compiling()
     with console.progress_bar() as show:
         found = streamplan.explain(graph, plan, graph.hardware, progress=show, **options)
     if as_json:
         console.print_json(to_json(found))
+    elif found.chain:
+        console.print_sections([chain_section(found.chain)])
     else:
         lines = console.timeline(graph, graph.hardware, plan) if found.valid else []
         console.print_sections(terminal_sections(found, lines))

@@ -13,6 +13,7 @@ from streamplan.driver.methods import AUTO, EVEN_LAYERS, MAPPERS, METHODS, TENSO
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.driver.solve import Progress, solve_graph
 from streamplan.models.checker import Verdict, check_plan
+from streamplan.models.difference import Difference
 from streamplan.models.errors import StreamplanError, StreamplanWarning
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
@@ -67,6 +68,8 @@ class Comparison:
     with_durations_ns: int | None = None
     """The article's method without and with durations. Both let ops queue, so that nothing else differs."""
     interrupted: bool = False
+    differences: tuple[Difference, ...] = field(default=(), repr=False, compare=False)
+    """Why each other plan is behind the fastest, the nearest first."""
     hardware: Hardware | None = field(default=None, repr=False, compare=False)
     """What every row was scored on."""
 

@@ -4,8 +4,10 @@ from typing import Any
 
 from streamplan.driver.comparison import Comparison, MethodRow
 from streamplan.driver.methods import AUTO
+from streamplan.formats import result_json
 from streamplan.models.usage import OVER_MEMORY
 from streamplan.models.values import show_us, to_us
+from streamplan.reporting import difference
 from streamplan.reporting.result import queueing_advice
 from streamplan.reporting.sections import Section, Table, untitled
 from streamplan.reporting.text import in_bytes, in_us, percent, times
@@ -28,7 +30,8 @@ COLUMNS = (
 
 
 def sections(comparison: Comparison) -> list[Section]:
-    return [untitled(table(comparison), *summary(comparison))]
+    why = [difference.overview(comparison.differences)] if comparison.differences else []
+    return [untitled(table(comparison), *summary(comparison)), *why]
 
 
 def table(comparison: Comparison) -> Table:
@@ -95,6 +98,7 @@ def to_json(comparison: Comparison) -> dict[str, Any]:
         "profile_gain": comparison.profile_gain,
         "interrupted": comparison.interrupted,
         "methods": records(comparison),
+        "differences": result_json.in_us(comparison.differences),
     }
 
 

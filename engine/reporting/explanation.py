@@ -8,7 +8,7 @@ from streamplan.analysis.explanation.finding import Finding
 from streamplan.analysis.explanation.speedups import Speedup
 from streamplan.models.usage import overflow
 from streamplan.models.values import counted, show_us
-from streamplan.reporting import drift
+from streamplan.reporting import drift, waits
 from streamplan.reporting.sections import Section, Table, untitled
 from streamplan.reporting.text import in_us, percent, share, signed_us, speed_up
 
@@ -45,6 +45,7 @@ def sections(explanation: Explanation) -> list[Section]:
         Section("Verdict", verdict(explanation)),
         _account(account),
         _limits(explanation),
+        waits.late_section(explanation.late_ops),
         _speedups(explanation),
         _what_ifs(explanation),
         _checks(explanation.findings),

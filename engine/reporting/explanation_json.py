@@ -6,6 +6,7 @@ from typing import Any
 from streamplan.analysis.explanation import Explanation
 from streamplan.formats.result_json import in_us, verdict_to_json
 from streamplan.reporting import drift
+from streamplan.reporting.waits import to_json as wait_to_json
 
 TERMS = ("overlap", "device_speeds", "transfers", "synchronisation", "stream_management", "contention", "net_gain")
 
@@ -33,6 +34,8 @@ def to_json(explanation: Explanation) -> dict[str, Any]:
         and asdict(path) | {"longest": tuple({"name": name, "duration_ns": ns} for name, ns in path.longest)},
         "recorded_bound_ns": explanation.recorded_bound_ns,
         "waits": waits,
+        "late_ops": tuple(map(wait_to_json, explanation.late_ops)),
+        "chain": tuple(map(wait_to_json, explanation.chain)),
         "speedups": {"factor": 2, "ops": explanation.op_speedups, "types": explanation.type_speedups},
         "what_if": {"control_ns": tried.control_ns, "reason": tried.reason, "changes": tried.what_ifs},
         "findings": findings,

@@ -4,6 +4,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
+class TaskName(str):
+    """A cell that names an op or a transfer. The page makes it a link; everywhere else it is text."""
+
+    task: int
+    run: int
+    """Which of the page's timelines has it."""
+
+    @classmethod
+    def of(cls, name: str, task: int, run: int = 0) -> "TaskName":
+        cell = cls(name)
+        cell.task, cell.run = task, run
+        return cell
+
+
 class Table(NamedTuple):
     """Cells of plain text, never markup. The first row is the header."""
 

@@ -1,15 +1,18 @@
 """Plans to draw."""
 
+import random
 from dataclasses import replace
 from itertools import pairwise
 
 from hand_plans import graph, op, plan
+from random_graphs import RULES, with_rules
 from random_plans import random_case
 
 from streamplan.analysis.playback import Playback
 from streamplan.formats.graph_json import graph_from_json
 from streamplan.formats.hardware_json import hardware_from_json
 from streamplan.formats.plan_json import plan_from_json
+from streamplan.models.channels import Channel
 from streamplan.models.checker import check_plan
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware, Link
@@ -50,3 +53,19 @@ def random_playbacks(count):
         case = graph_from_json(a_graph, "graph"), hardware_from_json(hardware, "chip"), plan_from_json(a_plan, "plan")
         if check_plan(*case):
             yield Playback(*case)
+
+
+def ruled_case(seed, most_ops=18):
+    """A random graph, hardware and plan under any of the execution rules, shared channels among them."""
+    a_graph, hardware, a_plan, _ = random_case(seed, most_ops, broken=False)
+    rng = random.Random(f"channels {seed}")
+    for link in (hardware["link"], *hardware["links"]):
+        link["launch_us"] = rng.choice([0, 1, 9])
+    channels = [Channel("port", rng.choice([0.3, 1, 30])), Channel("switch", 0.7, groups=[[0, 1]])]
+    hardware = replace(hardware_from_json(hardware, "chip"), channels=rng.sample(channels, rng.randint(0, 2)))
+    rules = rng.sample(RULES, rng.randint(0, len(RULES)))
+    return *with_rules(graph_from_json(a_graph, "graph"), hardware, rules, seed), plan_from_json(a_plan, "plan")
+
+
+def ruled_playbacks(count):
+    return (Playback(*case) for case in map(ruled_case, range(count)) if check_plan(*case))

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from streamplan.analysis.causes import Causes
 from streamplan.analysis.critical_path import critical_path
 from streamplan.analysis.drift.adherence import Spans
 from streamplan.analysis.drift.waits import MeasuredWait, MeasuredWaits, covered_ns
@@ -99,7 +100,7 @@ class Accounting:
         predicted, measured = self._predicted_ns, self._durations_ns
         changed = [task for task, before_ns in enumerate(predicted) if measured[task] != before_ns]
         changed.sort(key=lambda task: -abs(measured[task] - predicted[task]))
-        critical = {step.task for step in (*self._playback.critical_path, *critical_path(self._execution, self.again))}
+        critical = self._playback.on_path | {step.task for step in critical_path(Causes(self._execution, self.again))}
         found = []
         for task in dict.fromkeys([*[task for task in changed if task in critical][:MAX_NAMED], *changed[:3]]):
             undone = replay(self._with([*measured[:task], predicted[task], *measured[task + 1 :]]))

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from streamplan.analysis.critical_path import launch_of
+from streamplan.analysis.causes import launch_of
 from streamplan.analysis.drift.adherence import Spans, producers
-from streamplan.analysis.playback import Playback, pool_levels
+from streamplan.analysis.holding import pool_levels
+from streamplan.analysis.playback import Playback
 from streamplan.profiles.observed import Span
 
 WaitKind = Literal["launch", "event", "transfer"]

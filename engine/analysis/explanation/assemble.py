@@ -8,6 +8,7 @@ from streamplan.analysis.explanation.account import GainAccount, account_for_gai
 from streamplan.analysis.explanation.advice import restricted_to_target
 from streamplan.analysis.explanation.checklist import CHECKLIST
 from streamplan.analysis.explanation.finding import TITLES, Facts, Finding
+from streamplan.analysis.explanation.late import Wait, late_ops
 from streamplan.analysis.explanation.limits import (
     CriticalPath,
     Floor,
@@ -49,6 +50,9 @@ class Explanation:
     critical_path: CriticalPath | None = None
     """Of the makespan. A period has none."""
     waits: EventKinds | None = None
+    late_ops: tuple[Wait, ...] = ()
+    chain: tuple[Wait, ...] = ()
+    """The causes behind the op that was asked about, if any."""
     op_speedups: tuple[Speedup, ...] = ()
     type_speedups: tuple[Speedup, ...] = ()
     alternatives: Alternatives | None = None
@@ -101,6 +105,7 @@ def explain_playback(
             floors=floors,
             critical_path=None if playback.is_throughput else split_path(playback),
             waits=waits,
+            late_ops=late_ops(playback),
             op_speedups=by_op,
             type_speedups=by_type,
             alternatives=facts.alternatives,

@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from streamplan.analysis.critical_path import launch_of
+from streamplan.analysis.causes import launch_of
+from streamplan.analysis.critical_path import path_parts
 from streamplan.analysis.explanation.account import GainAccount, quickest_ns
 from streamplan.analysis.playback import Playback
 from streamplan.analysis.rerun import unordered, varied
@@ -172,25 +173,8 @@ def name_limit(playback: Playback, floors: tuple[Floor, ...], account: GainAccou
 
 
 def split_path(playback: Playback) -> CriticalPath:
-    path, duration, ops = playback.critical_path, playback.execution.duration_ns, playback.execution.op_count
-    counts: Counter[str] = Counter()
-    times: Counter[str] = Counter()
-    waits, hardware = Counter(wait for _, wait in playback.placement.events), playback.hardware
-    for at, (task, why, idle_ns) in enumerate(path):
-        cause = "transfer" if task >= ops else why if why in ("order", "cores") else "data"
-        follows, other = why in ("data", "order", "event"), path[at - 1].task
-        gap_ns = hardware.kernel_gap_ns * (follows and duration[other] > 0)
-        events_ns = (why != "cores") * waits[task] * hardware.event_wait_ns
-        events_ns += playback.execution.lag_ns(other, task) - gap_ns if follows else 0
-        taken_ns = playback.timeline.finish_ns[task] - playback.timeline.start_ns[task]
-        costs = Counter({cause: duration[task], "gaps": gap_ns, "events": events_ns})
-        costs["sharing"] += taken_ns - duration[task]
-        costs["host" if why == "host" else "sharing" if task < ops else cause] += idle_ns - gap_ns - events_ns
-        for name, time_ns in costs.items():
-            counts[name] += name == cause or time_ns > 0
-            times[name] += time_ns
-    counts["streams"] = playback.verdict.streams - 1
-    times["streams"] = counts["streams"] * playback.hardware.stream_overhead_ns
+    path, duration = playback.critical_path, playback.execution.duration_ns
+    counts, times = path_parts(playback.causes, path)
     longest = sorted((step.task for step in path), key=lambda task: -duration[task])[:TOP]
     return CriticalPath(
         len(path),

@@ -1,6 +1,5 @@
 """Classifies the events of a plan: needed for data, needed to keep capacity, redundant or late."""
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -117,19 +116,13 @@ def _with_room(playback: Playback, events: Sequence[Pair]) -> list[Pair]:
     """Keep the events whose waiting op had all its cores free from when its data was there until the record."""
     if not events:
         return []
-    placement, finish = playback.placement, playback.timeline.finish_ns
+    finish = playback.timeline.finish_ns
     before = order_without_events(playback.execution)
     for source, target in crossing_edges(playback.execution):
         before[target].append(source)
 
     def has_room(record: int, wait: int) -> bool:
-        since, device = max((finish[other] for other in before[wait]), default=0), placement.device_of[wait]
-        for pool, units in placement.demand[wait].items() if since < finish[record] else ():
-            levels, size = playback.pool_use[device, pool], playback.hardware.resources_on(device)[pool]
-            first = max(0, bisect_right(levels, since, key=lambda level: level[0]) - 1)
-            last = bisect_left(levels, finish[record], key=lambda level: level[0])
-            if any(levels[at][1] + units > size for at in range(first, last)):
-                return False
-        return True
+        since_ns = max((finish[other] for other in before[wait]), default=0)
+        return not playback.causes.holding.lacking(wait, since_ns, finish[record])
 
     return [event for event in events if has_room(*event)]

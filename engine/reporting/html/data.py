@@ -5,7 +5,8 @@ from itertools import groupby
 from typing import Any
 
 from streamplan.analysis.drift import Drift
-from streamplan.analysis.playback import Levels, Playback
+from streamplan.analysis.holding import Levels
+from streamplan.analysis.playback import Playback
 from streamplan.models.graph import Graph
 from streamplan.models.result import Result, SweepRow
 from streamplan.models.values import show_bytes, show_us

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streamplan.analysis.playback import Levels, Playback
+from streamplan.analysis.holding import Levels
+from streamplan.analysis.playback import Playback
 from streamplan.models.values import counted, show_us
 from streamplan.reporting.drawing import busy, fills, folded, shown
 
