@@ -26,11 +26,9 @@ def blocks_of(graph: Graph) -> list[Stretch]:
 
 def _by_need(graph: Graph) -> list[int]:
     """Order the ops by the work that must follow them, so that one which prepares a weight stands by its reader."""
-    before, tail_ns = graph.edge_predecessors(), [0] * len(graph.ops)
-    for op in reversed(graph.order):
-        through_ns = tail_ns[op] + graph.ops[op].duration_ns
-        for other in before[op]:
-            tail_ns[other] = max(tail_ns[other], through_ns)
+    place, tail_ns = {op: at for at, op in enumerate(graph.order)}, [0] * len(graph.ops)
+    for source, target, _, _ in sorted(graph.dependencies, key=lambda edge: -place[edge.target]):
+        tail_ns[source] = max(tail_ns[source], tail_ns[target] + graph.ops[target].duration_ns)
     return sorted(graph.order, key=lambda op: -tail_ns[op])
 
 

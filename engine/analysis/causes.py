@@ -95,21 +95,23 @@ class Causes:
         else:
             kind = "data" if latest[1] else "event" if execution.is_event(other, op) else "stream"
             gap_ns = hardware.kernel_gap_ns if execution.duration_ns[other] else 0
-            pool = self._guarded_pool(other, op) if kind == "event" else ""
+            pool = "" if kind == "data" else self._short_pool(other, op)
         events_ns = lag_ns - gap_ns + self._waits.get(op, 0) * hardware.event_wait_ns
         return Cause(
             kind, other, at_ns, pool, gap_ns, events_ns, self.timeline.ready_ns[op] - at_ns - gap_ns - events_ns
         )
 
-    def _guarded_pool(self, record: int, op: int) -> str:
-        """Name a pool that was short while only events held the op back: by choice, one that the record held."""
-        execution, end_ns = self.execution, self.timeline.finish_ns[record]
-        others = (self._end_ns(other) for other in execution.before[op] if not execution.is_event(other, op))
-        since_ns = max([self.data_ns(op), *others])
-        pools = self.holding.lacking(op, max(since_ns, end_ns - 1), end_ns) or self.holding.lacking(
-            op, since_ns, end_ns
-        )
-        return max(pools, key=execution.placement.demand[record].__contains__, default="")
+    def _short_pool(self, other: int, op: int) -> str:
+        """Name a pool that was short when `other` ended: by choice, one that it held.
+
+        An event may also guard a pool that was short earlier, while only events held the op back.
+        """
+        execution, end_ns, since_ns = self.execution, self.timeline.finish_ns[other], self.data_ns(op)
+        pools = self.holding.lacking(op, max(since_ns, end_ns - 1), end_ns)
+        if not pools and execution.is_event(other, op):
+            ends = (self._end_ns(earlier) for earlier in execution.before[op] if not execution.is_event(earlier, op))
+            pools = self.holding.lacking(op, max([since_ns, *ends]), end_ns)
+        return max(pools, key=execution.placement.demand[other].__contains__, default="")
 
     def _cores(self, op: int) -> Cause:
         """Find a pool that was short until the op started, and the op that gave back the most of it then."""

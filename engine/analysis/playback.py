@@ -97,7 +97,8 @@ class Playback:
         carrier = {pair: at for at, transfer in enumerate(self.plan.transfers) for pair in transfer.edges}
         for at, edge in enumerate(self.graph.edges if carrier else ()):
             if (number := carrier.get((edge.source, edge.target))) is not None:
-                name = edge.source if edge.tensor in (None, "", "0", edge.source) else f"{edge.source}:{edge.tensor}"
+                name = edge.tensor or edge.source
+                name = name if edge.source in name else f"{edge.source}:{name}"
                 found[number][at if edge.tensor is None else (edge.source, edge.tensor)] = name, edge.size_bytes
         return [sorted(payloads.values(), key=lambda payload: -payload[1]) for payloads in found]
 

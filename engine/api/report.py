@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from streamplan.analysis.difference import playbacks_of
 from streamplan.analysis.playback import Playback
@@ -18,6 +18,9 @@ from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.plan import Plan
 from streamplan.system.outputs import Outputs
+
+if TYPE_CHECKING:
+    from streamplan.reporting.html.reports import BatchPlace
 
 ReportFormat = Literal["html", "svg", "png"]
 _FORMATS: dict[str, ReportFormat] = {".html": "html", ".htm": "html", ".svg": "svg", ".png": "png"}
@@ -59,6 +62,7 @@ def draw_plan(
     hardware: Hardware | FilePath | None = None,
     measured: FilePath | None = None,
     resolve: bool = False,
+    batch: "BatchPlace | None" = None,
 ) -> tuple[bytes, Verdict]:
     """Return the bytes of a plan's report, and its simulated figures."""
     loaded, hardware = load_planned(plan.graph or graph, plan, hardware)
@@ -67,7 +71,7 @@ def draw_plan(
     playback = Playback(loaded, hardware, plan)
     if playback.broken_promise:
         warnings.warn(f"the plan breaks its own promise: {playback.broken_promise}", StreamplanWarning, stacklevel=3)
-    content = _page(playback, measured, resolve) if kind == "html" else _picture({loaded.name: playback}, kind)
+    content = _page(playback, measured, resolve, batch) if kind == "html" else _picture({loaded.name: playback}, kind)
     return content, playback.verdict
 
 
@@ -86,13 +90,13 @@ def _picture(playbacks: dict[str, Playback], kind: Literal["svg", "png"]) -> byt
     return picture(playbacks, kind)
 
 
-def _page(playback: Playback, profile: FilePath | None, resolve: bool) -> bytes:
+def _page(playback: Playback, profile: FilePath | None, resolve: bool, batch: "BatchPlace | None") -> bytes:
     from streamplan.analysis.drift import load_drift
     from streamplan.analysis.explanation import Effort, explain_playback
     from streamplan.reporting.html.reports import plan_page
 
     measured = None if profile is None else load_drift(playback, profile)
-    return plan_page(playback, explain_playback(playback, Effort(resolve=resolve)), measured)
+    return plan_page(playback, explain_playback(playback, Effort(resolve=resolve)), measured, batch)
 
 
 def _comparison(

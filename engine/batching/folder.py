@@ -101,6 +101,12 @@ class BatchFolder:
             self._outputs.claim(record := self.path / RECORDS / key, _RECORD)
             self._outputs.write({record: dump_record(stem, outcome)})
 
+    def keeps_index(self) -> bool:
+        """Whether the index is the batch's to bring up to date: it is unedited, or it is gone and reports remain."""
+        if os.path.lexists(index := self.path / INDEX):
+            return is_plain_file(index) and self._ledger.is_ours(index)
+        return any(is_plain_file(path) and self._ledger.is_ours(path) for path in (self.path / REPORTS).glob("*.html"))
+
     def write_summaries(self, rows: tuple[BatchRow, ...]) -> None:
         self.write(summary_files(summary(rows)))
 

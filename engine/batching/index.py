@@ -10,7 +10,9 @@ from streamplan.reporting.text import in_us, percent, times
 
 
 def index_of(rows: Sequence[BatchRow], links: Sequence[str | None]) -> bytes:
-    return index_page(f"A batch of {counted(len(rows), 'job')}", _table(rows), links)
+    undrawn = sum(bool(row.plan and not link) for row, link in zip(rows, links, strict=True))
+    note = f" There is none yet for {counted(undrawn, 'plan')}: run the batch again with --report." * bool(undrawn)
+    return index_page(f"A batch of {counted(len(rows), 'job')}", _table(rows), links, note)
 
 
 def _table(rows: Sequence[BatchRow]) -> Table:

@@ -8,6 +8,7 @@ the folder can be moved or copied.
 import contextlib
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,10 @@ from streamplan.batching.results import rows_of, summary_files
 from streamplan.batching.tasks import digest
 from streamplan.system.atomic import blaming
 from streamplan.system.outputs import file_hash, is_plain_file
+
+_STYLE = re.compile(rb"<style>.*?</style>", re.DOTALL)
+_RELEASED_STYLE = "49c6062419b8f1f9d0d986b004e74a9f46813300b416f63d7011272c2d05dc52"
+"""The hash of the style in an index of release 0.1.0."""
 
 
 class FileLedger:
@@ -82,8 +87,10 @@ def _summaries_and_index(folder: Path) -> dict[str, bytes]:
 
         rows = rows_of(document)
         reports = (row.plan and report_path(Path(row.plan).name.removesuffix(PLAN)) for row in rows)
-        return found | {
-            INDEX: index_of(rows, [link if link and (folder / link).is_file() else None for link in reports])
-        }
+        index = index_of(rows, [link if link and (folder / link).is_file() else None for link in reports])
+        for style in _STYLE.findall((folder / INDEX).read_bytes())[:1]:
+            if digest(style) == _RELEASED_STYLE:
+                index = style.join(_STYLE.split(index, maxsplit=1))
+        return found | {INDEX: index}
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return {}

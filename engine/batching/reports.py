@@ -14,11 +14,11 @@ from streamplan.costs.modes import was_solved_for
 from streamplan.loading.plans import load_plan
 from streamplan.loading.sources import load_graph
 from streamplan.models.errors import InputError, StreamplanError, StreamplanWarning, quote
+from streamplan.reporting.html.reports import BatchPlace
 
 
 def write_reports(folder: BatchFolder, jobs: Sequence[BatchJob], rows: Sequence[BatchRow]) -> None:
     """Draw the missing reports, and write the index. `BatchFolder.keep` removes a report when its plan changes."""
-    links: list[str | None] = []
     for job, row in zip(jobs, rows, strict=True):
         path = folder.path / report_path(job.stem)
         if row.plan and not path.exists():
@@ -28,8 +28,12 @@ def write_reports(folder: BatchFolder, jobs: Sequence[BatchJob], rows: Sequence[
                 folder.write({report_path(job.stem): page})
             except (StreamplanError, OSError) as error:
                 warnings.warn(f"{quote(job.name)} has no report: {error}", StreamplanWarning, stacklevel=3)
-        links.append(report_path(job.stem) if row.plan and path.is_file() else None)
-    folder.write({INDEX: index_of(rows, links)})
+    write_index(folder, jobs, rows)
+
+
+def write_index(folder: BatchFolder, jobs: Sequence[BatchJob], rows: Sequence[BatchRow]) -> None:
+    paths = (row.plan and report_path(job.stem) for job, row in zip(jobs, rows, strict=True))
+    folder.write({INDEX: index_of(rows, [path if path and (folder.path / path).is_file() else None for path in paths])})
 
 
 def _draw(folder: Path, job: BatchJob, plan_path: Path) -> bytes:
@@ -45,4 +49,4 @@ def _draw(folder: Path, job: BatchJob, plan_path: Path) -> bytes:
             graph = load_graph(derived, hardware=plan.hardware)
         if not was_solved_for(plan, graph):
             raise InputError(f"{job.source} has changed since it was solved; run the batch again")
-        return draw_plan(graph, plan, "html")[0]
+        return draw_plan(graph, plan, "html", batch=BatchPlace(job.name, f"../{INDEX}"))[0]

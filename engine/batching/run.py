@@ -72,6 +72,7 @@ def batch(
     dispatcher = Dispatcher(listed, folder, progress)
     dispatcher.claim(report)
     with folder.locked():
+        has_index = folder.keeps_index()
         dispatcher.reuse_finished()
         try:
             if waiting := [listed[at].setting.request.workers or 1 for at in dispatcher.waiting]:
@@ -79,6 +80,10 @@ def batch(
                     dispatcher.run(runner, job_timeout_s)
         finally:
             folder.write_summaries(dispatcher.rows)
+            if has_index:
+                from streamplan.batching.reports import write_index
+
+                write_index(folder, listed, dispatcher.rows)
         if report:
             from streamplan.batching.reports import write_reports
 

@@ -13,7 +13,7 @@ LATE_OPS = "Late ops"
 _KINDS: dict[Kind, str] = {
     "start": "nothing",
     "data": "its data",
-    "stream": "its stream",
+    "stream": "its stream, with {} short too",
     "event": "an ordering event, for {}",
     "cores": "{} cores",
     "transfer": "a transfer",
@@ -22,11 +22,12 @@ _KINDS: dict[Kind, str] = {
     "sender": "its sender's other launches",
     "channel": "{}",
 }
+_WITH_ROOM = {"stream": "its stream", "event": "an ordering event, with cores free"}
 
 
 def waited_for(kind: Kind, subject: str) -> str:
     """Complete the sentence "It waited for ..."."""
-    return "an ordering event, with cores free" if kind == "event" and not subject else _KINDS[kind].format(subject)
+    return _KINDS[kind].format(subject) if subject else _WITH_ROOM.get(kind, _KINDS[kind])
 
 
 def late_section(waits: Sequence[Wait]) -> Section:
@@ -39,7 +40,12 @@ def late_section(waits: Sequence[Wait]) -> Section:
 def chain_section(waits: Sequence[Wait]) -> Section:
     more = ["The chain goes on: ask again about its last op."] * (waits[-1].released_by is not None)
     note = "Each row was released by the next. Times are simulated."
-    return Section(f"Why {waits[0].task.name} starts when it does", [note, _table(waits), *more])
+    held = [
+        f"Before {wait.task.name}, {wait.subject} was held by {', '.join(holder.name for holder in wait.holders)}."
+        for wait in waits
+        if wait.holders and wait.holders != (wait.released_by,)
+    ]
+    return Section(f"Why {waits[0].task.name} starts when it does", [note, _table(waits), *held, *more])
 
 
 def to_json(wait: Wait) -> dict[str, Any]:
@@ -62,7 +68,7 @@ def _table(waits: Sequence[Wait]) -> Table:
             _name(wait.task),
             in_us(wait.late_ns),
             in_us(wait.data_ns),
-            waited_for(wait.kind, wait.subject) + (f", {len(wait.holders)} holders" if len(wait.holders) > 1 else ""),
+            waited_for(wait.kind, wait.subject),
             _name(wait.released_by),
             in_us(wait.released_ns),
             in_us(wait.start_ns),

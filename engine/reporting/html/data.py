@@ -1,34 +1,42 @@
 """Builds the JSON that the page's scripts draw. Times are nanoseconds, and tasks are numbered as in `Playback`."""
 
-from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
+from streamplan.analysis.causes import Cause, Kind
 from streamplan.analysis.drift import Drift
 from streamplan.analysis.holding import Levels
 from streamplan.analysis.playback import Playback
+from streamplan.heuristics.mapping.layers import layer_names
+from streamplan.models.difference import Difference
 from streamplan.models.graph import Graph
 from streamplan.models.result import Result, SweepRow
 from streamplan.models.values import show_bytes, show_us
 from streamplan.reporting.html.layout import layered
+from streamplan.reporting.waits import waited_for
 
 Json = dict[str, Any]
 _ARROWS = ("events", "sends")
 
 
 def ops(graph: Graph) -> Json:
-    return {"names": [op.name for op in graph.ops], "types": [op.type or "" for op in graph.ops]}
+    names = [op.name for op in graph.ops]
+    layers = layer_names(names)
+    number = {layer: at for at, layer in enumerate(dict.fromkeys(filter(None, layers)))}
+    return {
+        "names": names,
+        "types": [op.type or "" for op in graph.ops],
+        "layers": list(number),
+        "layerOf": [number.get(layer or "", -1) for layer in layers] if number else [],
+    }
 
 
 def run(playback: Playback, title: str, *, graph: int = 0, with_levels: bool = True) -> Json:
     """Describe one simulated timeline. `graph` is the position of its ops in the page's list of graphs."""
     timeline, placement, count = playback.timeline, playback.placement, len(playback.graph.ops)
-    demands: dict[str, int] = {}
-    demand_of = [
-        demands.setdefault(_demand(demand, op.name in playback.plan.core_limits), len(demands))
-        for op, demand in zip(playback.graph.ops, placement.demand, strict=True)
-    ]
-    waits = enumerate(zip(timeline.ready_ns, timeline.start_ns, strict=True))
+    demands: dict[tuple[tuple[str, int], ...], int] = {}
+    demand_of = [demands.setdefault(tuple(demand.items()), len(demands)) for demand in placement.demand]
+    taken = [finish - start for start, finish in zip(timeline.start_ns, timeline.finish_ns, strict=True)]
     return {
         "title": title,
         "graph": graph,
@@ -36,17 +44,19 @@ def run(playback: Playback, title: str, *, graph: int = 0, with_levels: bool = T
             {"title": lane.title, "device": lane.device, "link": lane.target is not None, "tasks": list(lane.tasks)}
             for lane in playback.lanes
         ],
-        "transfers": [playback.name(task) for task in range(count, len(timeline.start_ns))],
+        "transfers": [_transfer(playback, task) for task in range(count, len(taken))],
         "start": list(timeline.start_ns),
-        "duration": list(playback.execution.duration_ns),
-        "queued": {task: start - ready for task, (ready, start) in waits if start > ready},
+        "duration": taken,
+        "alone": {task: ns for task, ns in enumerate(playback.execution.duration_ns) if ns != taken[task]},
         "end": timeline.makespan_ns,
         "demands": list(demands),
         "demandOf": demand_of,
+        "limited": [playback.graph.index[name] for name in playback.plan.core_limits],
+        "shares": playback.causes.holding.shares,
+        **_causes(playback),
         "events": placement.events,
         "sends": playback.transfer_arrows,
         "critical": [step.task for step in playback.critical_path],
-        "causes": "".join(step.cause[0] for step in playback.critical_path),
         "levels": _levels(playback) if with_levels else [],
     }
 
@@ -71,8 +81,9 @@ def measured_run(predicted: Json, drift: Drift) -> Json:
         "end": drift.makespan_ns,
         **{kind: [pair for pair in predicted[kind] if ran and set(pair) <= spans.keys()] for kind in _ARROWS},
         "queued": {},
-        "critical": (critical := [task for task in drift.critical_path if task in spans]),
-        "causes": "m" * len(critical),
+        **{key: {} for key in ("alone", "shares", "at")},
+        **{key: [] for key in ("reasons", "reasonOf", "by", "input")},
+        "critical": [task for task in drift.critical_path if task in spans],
         "levels": [],
     }
 
@@ -95,6 +106,17 @@ def sweeps(result: Result) -> list[Json]:
         _sweep(f"most streams (K){where}", [row.streams for row in chosen], chosen, result),
     ]
     return [chart for chart in charts if len(chart["caps"]) > 1]
+
+
+def lag(difference: Difference, run: int, graph: Graph) -> Json:
+    """Describe how the plan of this run falls behind, block by block."""
+    return {
+        "run": run,
+        "names": [block.name for block in difference.blocks],
+        "lost": [block.lost_ns for block in difference.blocks],
+        "lag": [block.lag_ns for block in difference.blocks],
+        "ops": [graph.index[block.late_op or block.last_op] for block in difference.blocks],
+    }
 
 
 def memory(playback: Playback) -> list[Json]:
@@ -120,8 +142,41 @@ def _sweep(axis: str, caps: list[int], rows: list[SweepRow], result: Result) -> 
     }
 
 
-def _demand(demand: Mapping[str, int], limited: bool) -> str:
-    return ", ".join(f"{units} {pool}" for pool, units in demand.items()) + " (a core limit)" * limited
+def _transfer(playback: Playback, task: int) -> Json:
+    number = task - len(playback.graph.ops)
+    size, target = show_bytes(playback.execution.transfer_bytes[number]), playback.plan.transfers[number].target
+    return {
+        "name": playback.name(task),
+        "label": f"{playback.cargo[number]}, {size} to {target}",
+        "tensors": [(name, show_bytes(size)) for name, size in playback.tensors[number]],
+    }
+
+
+def _causes(playback: Playback) -> Json:
+    """List what released each task, and what the ops that then queued waited for. -1 stands for no task.
+
+    Few reasons differ in more than their task, so each is listed once. `at` has the times that are no task's end.
+    """
+    causes, timeline = playback.causes, playback.timeline
+    ops, tasks = len(playback.graph.ops), range(len(timeline.start_ns))
+    reasons: dict[tuple[Kind, str, int, int], int] = {}
+
+    def reason(cause: Cause) -> int:
+        return reasons.setdefault((cause.kind, cause.subject, cause.gap_ns, cause.events_ns), len(reasons))
+
+    released = [causes.release(task) if task < ops else causes.of(task) for task in tasks]
+    queued = {op: causes.of(op) for op in range(ops) if timeline.start_ns[op] > timeline.ready_ns[op]}
+    return {
+        "reasonOf": list(map(reason, released)),
+        "by": [-1 if cause.task is None else cause.task for cause in released],
+        "at": {task: one.at_ns for task, one in enumerate(released) if one.kind in ("host", "sender", "channel")},
+        "input": [-1 if (other := causes.last_input(task)) is None else other for task in tasks],
+        "queued": {op: (timeline.ready_ns[op], reason(cause), cause.task) for op, cause in queued.items()},
+        "reasons": [
+            {"kind": kind, "subject": subject, "words": waited_for(kind, subject), "gap": gap, "events": events}
+            for kind, subject, gap, events in reasons
+        ],
+    }
 
 
 def _levels(playback: Playback) -> list[Json]:
@@ -133,7 +188,7 @@ def _levels(playback: Playback) -> list[Json]:
     rows = []
     for (device, pool), levels in playback.pool_use.items():
         if size := playback.hardware.resources_on(device).get(pool):
-            rows.append(row("pool", device, f"{pool} (of {size})", size, levels))
+            rows.append(row("pool", device, f"{pool} (of {size})", size, levels) | {"pool": pool})
     for device, levels in playback.activation_bytes.items():
         if peak := max((value for _, value in levels), default=0):
             rows.append(row("memory", device, f"live (peak {show_bytes(peak)})", peak, levels))

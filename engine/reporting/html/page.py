@@ -11,7 +11,17 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup
 
-_SCRIPTS = ("drawing.js", "viewport.js", "timeline.js", "graph.js", "charts.js", "main.js")
+_SCRIPTS = (
+    "drawing.js",
+    "run.js",
+    "details.js",
+    "viewport.js",
+    "timeline.js",
+    "graph.js",
+    "charts.js",
+    "keys.js",
+    "main.js",
+)
 
 
 class KeyFigure(NamedTuple):

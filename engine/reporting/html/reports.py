@@ -1,38 +1,53 @@
 """Builds the three pages: the report on a plan, the report on a comparison, and a batch's index."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from streamplan.analysis.drift import Drift
 from streamplan.analysis.explanation import Explanation
 from streamplan.analysis.playback import Playback
 from streamplan.driver.comparison import Comparison
+from streamplan.models.difference import Difference
 from streamplan.models.graph import Graph
 from streamplan.models.result import Result
 from streamplan.models.values import counted, show_us
-from streamplan.reporting import comparison, devices, drift, explanation, text
+from streamplan.reporting import comparison, devices, difference, drift, explanation, glance, text, waits
 from streamplan.reporting.html import data
 from streamplan.reporting.html.page import KeyFigure, Summary, fill
 from streamplan.reporting.html.summary import current_result, summarise
 from streamplan.reporting.result import introduce, sweep_table
-from streamplan.reporting.sections import Section, Table
+from streamplan.reporting.sections import Section, Table, TaskName
 
 
-def plan_page(playback: Playback, explained: Explanation, measured: Drift | None = None) -> bytes:
+class BatchPlace(NamedTuple):
+    """Where a report stands in a batch."""
+
+    job: str
+    index: str
+    """The path from the report to the batch's index."""
+
+
+def plan_page(
+    playback: Playback, explained: Explanation, measured: Drift | None = None, batch: BatchPlace | None = None
+) -> bytes:
     graph, current = playback.graph, current_result(playback)
     runs = [data.run(playback, f"Predicted: {show_us(measured.predicted_ns)} simulated" if measured else "")]
     if measured:
         runs.append(data.measured_run(runs[0], measured))
-    usage = playback.verdict.usage
+    usage, several = playback.verdict.usage, playback.verdict.devices > 1
     return fill(
         "report.html",
-        title=graph.name,
-        subtitle=_subtitle(graph),
+        title=batch.job if batch else graph.name,
+        subtitle=introduce(graph) if batch and batch.job != graph.name else _subtitle(graph),
+        batch=batch,
         summary=summarise(playback, current, measured),
         methods=None,
         drift=drift.sections(measured) if measured else (),
-        explanation=explanation.sections(explained),
+        devices=glance.sections(playback) if several else (),
+        late=waits.late_section(explained.late_ops),
+        explanation=[section for section in explanation.sections(explained) if section.title != waits.LATE_OPS],
         sweep=_sweep(current),
-        memory=Section("Memory by device", [devices.usage_table(usage)]) if usage else None,
+        memory=Section("Memory by device", [] if several else [devices.usage_table(usage)]) if usage else None,
         data={
             "graphs": [data.ops(graph)],
             "runs": runs,
@@ -48,8 +63,11 @@ def comparison_page(graph: Graph, compared: Comparison, playbacks: Mapping[str, 
     graphs = {id(playback.graph): playback.graph for playback in playbacks.values()}  # Sharding makes its own.
     runs = [
         data.run(playback, f"{name}: {_score(playback)}", graph=[*graphs].index(id(playback.graph)), with_levels=False)
+        | {"name": name}
         for name, playback in playbacks.items()
     ]
+    place = {name: at for at, name in enumerate(playbacks)}
+    behind = [one for one in compared.differences if one.method in place]
     ranking = {
         "names": list(playbacks),
         "values": [playback.value_ns for playback in playbacks.values()],
@@ -61,17 +79,29 @@ def comparison_page(graph: Graph, compared: Comparison, playbacks: Mapping[str, 
         subtitle=_subtitle(graph),
         summary=_winner(compared, playbacks),
         methods=Section("Methods", [comparison.table(compared)]),
+        overview=difference.overview(behind) if behind else None,
+        differences=[_difference(one, place[one.method], playbacks[one.method].graph) for one in behind],
         drift=(),
         explanation=(),
         sweep=None,
         memory=None,
-        data={"graphs": [data.ops(each) for each in graphs.values()], "runs": runs, "ranking": ranking},
+        data={
+            "graphs": [data.ops(each) for each in graphs.values()],
+            "runs": runs,
+            "ranking": ranking,
+            "lags": [data.lag(one, place[one.method], playbacks[one.method].graph) for one in behind],
+        },
     )
 
 
-def index_page(title: str, table: Table, links: Sequence[str | None]) -> bytes:
+def index_page(title: str, table: Table, links: Sequence[str | None], note: str) -> bytes:
     """Build a batch's index. `links` has a relative path, or None, for each row after the header."""
-    return fill("index.html", title=title, table=table, links=links)
+    return fill("index.html", title=title, table=table, links=links, note=note)
+
+
+def _difference(one: Difference, run: int, graph: Graph) -> Section:
+    places = [difference.by_place(one, lambda name: TaskName.of(name, graph.index[name], run))] if one.blocks else []
+    return Section(one.method, [difference.sentence(one), *places, difference.by_cause(one)])
 
 
 def _subtitle(graph: Graph) -> str:

@@ -156,6 +156,10 @@ def test_an_ordering_event_names_the_pool_that_was_short(cores, pool):
     assert chain((graph([op("a", 10, 2), op("b", 10, cores)]), plan("a b", "ab")), "b")[0] == ("b", "event", pool, 10)
 
 
+def test_a_stream_says_when_another_would_not_have_helped():
+    assert chain((graph([op("a", 10, 3), op("b", 10, 2)]), plan("ab")), "b")[0] == ("b", "stream", "aic", 10)
+
+
 def test_a_transfer_names_its_tensor_and_the_channel_that_it_waited_for():
     sent = graph("abc", [Edge("a", "b", 100, "k"), Edge("a", "c", 50)])
     hardware = replace(CHIP, link=Link(1, 7), channels=[Channel("port", 1)])

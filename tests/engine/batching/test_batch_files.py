@@ -47,6 +47,7 @@ def test_a_summary_never_replaces_an_input(cli):
 
 def test_a_folder_of_the_last_release_resumes_with_its_reports(cli, released):
     before = snapshot(released)
+    del before["index.html"]  # It gets today's style.
     for _ in range(2):
         done = cli(*BATCH, "out", "--report")
         assert done.exit_code == 0 and "1 kept from before" in done.stdout

@@ -1,11 +1,13 @@
-"""Reports in a real Chromium, offline and without WebGL. Each test also fails on any console error or request."""
+"""Reports in a real Chromium and Firefox, offline. Each test also fails on any console error or request."""
 
+import contextlib
+import functools
 import json
 import os
 from dataclasses import replace
 
 import pytest
-from browser import INSTALL, Opened, chromium, launched
+from browser import INSTALL, Opened, chromium, firefox, launch
 
 import streamplan
 from streamplan import Edge, Event, Graph, Hardware, Link, Op, Plan, Stream, Transfer
@@ -30,11 +32,23 @@ def fork(names=("load", "left", "right", "join")):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if chromium() is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(INSTALL)
-    with launched() as running:
-        yield running
+def browsers():
+    """Starts each browser once, when a test first asks for it by name."""
+    from playwright.sync_api import sync_playwright
+
+    @functools.cache
+    def started(name):
+        if {"chromium": chromium, "firefox": firefox}[name]() is None:
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(INSTALL)
+        return stack.enter_context(contextlib.closing(launch(playwright, name)))
+
+    with sync_playwright() as playwright, contextlib.ExitStack() as stack:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(browsers):
+    return browsers("chromium")
 
 
 @pytest.fixture
@@ -64,6 +78,7 @@ def tab(fork_tab):
     yield fork_tab
     fork_tab.page.keyboard.up("Control")
     fork_tab.page.fill("#search", "")
+    fork_tab.page.press("#timeline", "Escape")
     fork_tab.page.check("#show-arrows")
     for chart in ("graph", "timeline"):
         fork_tab.page.click(f"#{chart}-zoom [data-zoom=all]")
@@ -77,8 +92,9 @@ def test_the_timeline_shows_what_the_rules_give_and_hover_tells_it(tab):
     assert tab.shapes("events") == 2
     title, facts = tab.hover(50, "stream 1")
     assert (title, facts["simulated"], facts["holds"]) == ("right", "40 us to 60 us", "2 aic")
-    assert (facts["waits for"], facts["idle before"], facts["queued for cores"]) == ("load", "11 us", "29 us")
-    assert facts["critical path"] == "it waited for cores"
+    assert (facts["waited for"], facts["released by"]) == ("aic cores", "left, at 40 us")
+    assert (facts["data ready"], facts["queued"]) == ("10 us, from load", "29 us, from 11 us, after load")
+    assert facts["critical path"] == "yes"
     assert [tab.hover(time, "aic (of 4)")[1]["simulated"] for time in (5, 25, 50)] == ["0 of 4", "3 of 4", "2 of 4"]
     assert tab.hover(68, "stream 1") == (None, {})
     tab.page.uncheck("#show-arrows")
@@ -173,6 +189,9 @@ def test_transfers_are_dashed_and_links_unfold(show):
     assert tab.page.locator("#graph path[style*=dasharray]").count() == 2
     assert tab.page.text_content("#graph-colours") == "device 0device 1device 2"
     assert tab.hover(11, "sends to 2 devices")[1]["on"] == "link 0 to 2"
+    title, facts = tab.hover(11, "sends to 2 devices")
+    assert (title, facts["carries"]) == ("transfer 1: a to device 2 (7.812 KiB)", "a (7.812 KiB)")
+    assert "a, 7.812 KiB to 2" in tab.labels()
     tab.page.check("#show-links")
     assert tab.hover(7, "link 0 to 1")[1]["simulated"] == "5 us to 9 us"
     tab.page.check("#show-memory")
@@ -187,6 +206,8 @@ def test_a_comparison_has_its_timelines_on_one_axis(show):
     assert headings == [f"{HOSTILE}: 70 us", "forked: 71 us"]
     assert [tab.hover(20, "stream 0", nth)[0] for nth in (0, 1)] == ["right", "left"]
     assert tab.page.locator("#ranking .ytick").all_text_contents() == [HOSTILE, "forked"]
+    assert tab.page.text_content(".difference p").startswith(f"forked is 1 us behind {HOSTILE}:")
+    assert tab.page.locator("img, image").count() == 0
 
 
 def test_a_measured_run_lies_under_its_prediction(show, tmp_path):
@@ -230,3 +251,240 @@ def test_twenty_thousand_ops_stay_small_and_each_can_be_found(show, tmp_path):
     assert tab.window_us() == pytest.approx([6168.5, 6176.5])
     assert tab.hover(6172.5, "stream 1")[0] == names[12345]
     assert any(label.endswith("12345") for label in tab.labels("graph"))
+
+
+def tall():
+    """The fork; `tail` 60-65 behind `right` on its stream; `wide` 61-66 after an ordering event; 36 more streams."""
+    graph, plan = fork()
+    more = [Op("tail", 5000), Op("wide", 5000, demand={"aic": 4}), *(Op(f"pad{at}", 70_000) for at in range(36))]
+    graph = replace(graph, ops=[*graph.ops, *more], edges=[*graph.edges, Edge("load", "tail"), Edge("load", "wide")])
+    streams = [plan.streams[0], Stream(["right", "tail"]), *(Stream([op.name]) for op in more[1:])]
+    return graph, Plan(streams, [*plan.events, Event("right", "wide")])
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def tall_tab(request, browsers, tmp_path_factory):
+    report(*tall(), path := tmp_path_factory.mktemp("tall") / "report.html", resolve=False)
+    opened = Opened(browsers(request.param), path, 1280, 720)
+    yield opened
+    opened.page.close()
+
+
+@pytest.fixture
+def small(tall_tab):
+    """A page whose timeline is taller than its window of 1280x720, in each browser."""
+    yield tall_tab
+    tall_tab.page.evaluate("""() => {
+        const search = document.getElementById("search");
+        search.value = "";
+        search.dispatchEvent(new Event("input"));
+        document.querySelector("#timeline-zoom [data-zoom=all]").click();
+        document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape", bubbles: true }));
+        document.activeElement.blur();
+        scrollTo(0, 0);
+    }""")
+    troubles, tall_tab.troubles[:] = tall_tab.troubles[:], []
+    assert troubles == []
+
+
+def find(tab, name):
+    tab.page.fill("#search", name)
+    return tab.keys("Enter")
+
+
+def test_each_wait_has_its_cause_and_a_click_walks_the_chain(small):
+    small.page.click("#late a >> text=tail")
+    title, facts = small.details()
+    assert (title, facts["data ready"], facts["late by"]) == ("tail", "10 us, from load", "50 us")
+    assert (facts["waited for"], facts["released by"]) == ("its stream", "right, at 60 us")
+    small.page.click("#selected a.cause")
+    title, facts = small.details()
+    assert (title, facts["waited for"], facts["aic held by"]) == ("right", "aic cores", "left (3)")
+    small.page.evaluate("() => new Promise((done) => { addEventListener('popstate', () => done()); history.back(); })")
+    assert small.details()[0] == "tail"
+    find(small, "wide")
+    facts = small.details()[1]
+    assert (facts["waited for"], facts["then paid"]) == ("an ordering event, for aic", "1 us of events")
+
+
+def test_the_page_ranks_the_late_ops_as_explain_does(small):
+    found = streamplan.explain(*tall(), resolve=False).late_ops
+    listed = small.page.locator("#late td:first-child").all_text_contents()
+    assert listed == [wait.task.name for wait in found] == ["wide", "tail", "right"]
+
+
+def test_the_keyboard_alone_finds_an_op_walks_its_causes_and_reaches_a_pool(small):
+    assert small.keys("/", *"wide", "Enter") == "wide"
+    for _ in range(12):
+        if small.page.evaluate("() => document.activeElement.id") != "timeline":
+            small.keys("Tab")
+    assert [small.keys("Enter") for _ in range(4)] == ["wide", "right", "left", "load"]
+    assert [small.keys(key) for key in ("Escape", "ArrowRight", "ArrowDown", "w")] == ["load", "left", "right", "left"]
+    assert small.keys(*["ArrowDown"] * 39) == "aic (of 4)"
+    assert small.details()[1]["held by"] == "left (3)"
+    assert small.is_in_sight("#timeline .ytick text", "aic (of 4)")
+    assert small.keys("Escape") is None
+
+
+def test_plus_and_minus_zoom_but_not_while_one_types(small):
+    whole = small.window_us()
+    small.keys("+")
+    first, last = small.window_us()
+    assert last - first == pytest.approx(whole[1] / 2)
+    small.keys("-")
+    assert small.window_us() == pytest.approx(whole)
+    small.keys("/", "+")
+    assert (small.window_us(), small.page.input_value("#search")) == (pytest.approx(whole), "+")
+
+
+def test_a_pool_names_its_holders_and_only_a_full_stretch_is_marked(small):
+    small.page.mouse.click(*small.at(25, "aic (of 4)"))
+    facts = small.details()[1]
+    assert (facts["simulated"], facts["held by"], facts["waiting"]) == ("3 of 4", "left (3)", "right (2)\nwide (4)")
+    assert small.page.locator("#selected a").all_text_contents() == ["left", "right", "wide"]
+    marked = small.page.evaluate("() => document.getElementById('timeline').data.find((t) => t.name === 'full').x")
+    assert marked == [pytest.approx(61, abs=0.2), pytest.approx(66, abs=0.2), None]
+
+
+def test_a_queued_bar_and_a_waiting_line_name_their_op(small):
+    title, facts = small.hover(20, "stream 1")
+    assert (title, facts["queued"], facts["aic held by"]) == ("right", "29 us, from 11 us to 40 us", "left (3)")
+    title, facts = small.hover(5, "stream 1")
+    assert (title, facts["waiting"], facts["released by"]) == ("right", "11 us, from 0 us to 11 us", "load, at 10 us")
+
+
+def test_clearing_the_search_keeps_the_selection(small):
+    find(small, "left")
+    small.page.fill("#search", "")
+    assert (small.details()[0], small.shapes("selected")) == ("left", 1)
+
+
+def test_an_op_clicked_in_the_graph_shows_its_details_on_screen(small):
+    small.page.click("#graph-zoom [data-zoom=all]")
+    small.settle()
+    point = """() => {
+        const graph = document.getElementById("graph"), { drawing } = JSON.parse(document.getElementById("data").text);
+        graph.scrollIntoView();
+        const box = graph.querySelector(".nsewdrag").getBoundingClientRect(), { xaxis, yaxis } = graph.layout;
+        const share = (value, [from, to]) => (value - from) / (to - from);
+        const [x, y] = [share(drawing.x[3], xaxis.range), share(drawing.y[3], yaxis.range)];
+        return [box.left + x * box.width, box.bottom - y * box.height];
+    }"""
+    small.page.mouse.click(*small.page.evaluate(point))
+    assert small.details()[0] == "join"
+    assert small.is_in_sight("#selected") and small.is_in_sight("#graph")
+
+
+def test_at_1280x720_the_panel_covers_no_row_and_the_axis_stays(small):
+    find(small, "pad35")
+    assert small.is_in_sight("#timeline .ytick text", "stream 38")
+    assert not small.is_in_sight("#timeline .ytick text", "stream 0")
+    assert small.is_in_sight("#axis span", "40 us") and small.is_in_sight("#selected")
+    plot, panel = (small.page.locator(part).bounding_box() for part in ("#timeline", "#panel"))
+    assert plot["x"] + plot["width"] <= panel["x"]
+    tick = small.page.locator("#axis span", has_text="40 us").bounding_box()
+    assert tick["x"] + tick["width"] / 2 == pytest.approx(small.at(40, "stream 38")[0], abs=1.5)
+
+
+def test_after_back_and_forward_the_controls_agree_with_the_charts(small, tmp_path):
+    page, address = small.page, small.page.url
+    page.uncheck("#show-arrows")
+    page.uncheck("#show-pool")
+    find(small, "pad7")
+    page.wait_for_function("() => history.state.selected && history.state.controls.search === 'pad7'")
+    (other := tmp_path / "other.html").write_text("<!doctype html><meta charset=utf-8><link rel=icon href=data:,>away")
+    small.allowed.add(other.as_uri())
+    page.goto(other.as_uri())
+    page.evaluate("() => { setTimeout(() => history.back()); }")
+    page.wait_for_selector("#timeline .ytick")
+    assert (page.url, page.input_value("#search"), page.text_content("#found")[:2]) == (address, "pad7", "1 ")
+    assert (page.is_checked("#show-arrows"), small.shapes("events"), small.details()[0]) == (False, 0, "pad7")
+    assert (page.is_checked("#show-pool"), small.shapes("capacity")) == (False, 0)
+    page.check("#show-arrows")
+    page.check("#show-pool")
+    assert (small.shapes("events"), small.shapes("capacity")) == (3, 1)
+
+
+def layered(layers=6):
+    names = [f"model.layers.{at}.self_attention.{part}_projection" for at in range(layers) for part in ("k", "v")]
+    edges = [
+        Edge(source, target, 2048, "hidden")
+        for at, target in enumerate(names)
+        for source in names[at // 2 * 2 - 2 : at // 2 * 2]
+        if at > 1
+    ]
+    return Graph([Op(name, 10_000, weight_bytes=1024) for name in names], edges, hardware=CHIP), names
+
+
+@pytest.mark.parametrize("name", ["chromium", "firefox"])
+def test_a_comparison_plots_the_lag_and_shows_an_op_in_every_plan(browsers, tmp_path, name):
+    graph, names = layered(3)
+
+    def forked(*aside):
+        events = [
+            Event(edge.source, edge.target) for edge in graph.edges if (edge.source in aside) != (edge.target in aside)
+        ]
+        return Plan([Stream([name for name in names if name not in aside]), Stream(aside)], events)
+
+    plans = {"both": forked(*names[1::2]), "ends": forked(names[1], names[5]), "one": Plan([Stream(names)])}
+    report(graph, streamplan.compare(graph, methods=[], plans=plans), path := tmp_path / "report.html")
+    tab = Opened(browsers(name), path, 1280, 720)
+    drawn = "() => document.getElementById('lag').data.map((trace) => trace.y)"
+    assert tab.page.evaluate(drawn) == [[0, 10, 0], [0, 10, 10]]
+    tab.page.locator(".difference:not([hidden]) a").press("Enter")
+    title, facts = tab.details()
+    assert (title, tab.shapes("selected"), tab.shapes("same op")) == (names[3], 3, 1)
+    assert [facts[plan].split(",")[0] for plan in plans] == ["11 us", "21 us", "30 us"]
+    assert facts["ends"].endswith(f"11 us late: its stream, {names[2]}")
+    tab.page.select_option("#behind", label="one")
+    assert tab.page.evaluate(drawn) == [[10, 9, 9], [10, 19, 28]]
+    assert tab.page.text_content(".difference:not([hidden]) p").startswith("one is 28 us behind both: 28 us built up")
+    tab.page.close()
+    assert tab.troubles == []
+
+
+def test_devices_show_their_layers_memory_and_transfers_and_labels_keep_their_layer(show):
+    graph, names = layered()
+    sent = [(edge.source, edge.target) for edge in graph.edges if edge.source in names[:7] and edge.target in names[7:]]
+    transfers = [Transfer(0, 1, sent[:2]), Transfer(0, 1, sent[2:])]
+    tab = show(graph, Plan([Stream(names[:7]), Stream(names[7:], 1)], transfers=transfers))
+    rows = [row.split("\t") for row in tab.page.locator("#devices tbody tr").all_inner_texts()]
+    assert [(row[1], row[3], row[6]) for row in rows[:2]] == [
+        ("model.layers.0 to model.layers.2, model.layers.3 (1 of 2 ops)", "7 KiB", "1 (6 KiB)"),
+        ("model.layers.3 (1 of 2 ops), model.layers.4 to model.layers.5", "5 KiB", ""),
+    ]
+    assert [row[:4] for row in rows[2:]] == [
+        [f"{names[4]}:hidden and 1 more", "0", "1", "4 KiB"],
+        [f"{names[6]}:hidden", "0", "1", "2 KiB"],
+    ]
+    cut = [label for label in tab.labels() if label.endswith("ction")]
+    assert [label.split("…")[0] for label in cut] == [str(at // 2) for at in range(12)]
+    assert tab.hover(25, "device 0, layers")[0] == "model.layers.1"
+    tab.page.click("#devices a")
+    assert tab.details()[1]["carries"] == f"{names[4]}:hidden (2 KiB)\n{names[5]}:hidden (2 KiB)"
+
+
+def test_bars_last_as_long_as_ops_do_when_they_share_a_pool(show):
+    ops = [Op("big", 30_000, {"aic": 3}), Op("short", 10_000, {"aic": 2})]
+    tab = show(Graph(ops, hardware=replace(CHIP, shared_pools=["aic"])), Plan([Stream(["big"]), Stream(["short"])]))
+    assert tab.hover(15, "stream 1")[1]["duration"] == "20 us; 10 us alone"
+    facts = tab.hover(15, "aic (of 4)")[1]
+    assert (facts["simulated"], facts["held by"]) == ("4 of 4, full", "big (3)\nshort (1 of the 2 it wants)")
+
+
+def test_a_batchs_report_names_its_job_and_the_index_stays_current(browser, tmp_path):
+    for name in ("first", "second"):
+        streamplan.save(fork()[0], tmp_path / f"{name}.json")
+    options = {"method": "single", "work_limit": 1, "jobs": 1}
+    streamplan.batch(tmp_path / "first.json", out := tmp_path / "out", report=True, **options)
+    streamplan.batch([tmp_path / "first.json", tmp_path / "second.json"], out, **options)
+    tab = Opened(browser, out / "reports" / "first.html")
+    tab.allowed.add((out / "index.html").resolve().as_uri())
+    assert tab.page.text_content("h1") == "first"
+    tab.page.click("text=All jobs")
+    tab.page.wait_for_url("**/index.html")
+    assert tab.page.locator("td:first-child").all_text_contents() == ["first", "second"]
+    assert tab.page.locator("td a").all_text_contents() == ["first"]
+    assert "none yet for 1 plan" in tab.page.text_content("main p")
+    tab.page.close()
+    assert tab.troubles == []

@@ -1,9 +1,9 @@
-// The charts that need no zoom: sweeps, memory and the ranking of methods.
+// The charts that need no zoom: sweeps, memory, the ranking of methods and a plan's lag.
 
 function plot(box, traces, more) {
   const legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" };
   const margin = { l: 60, r: 20, t: 34, b: 44 };
-  Plotly.newPlot(box, traces, layout({ showlegend: true, legend, margin, dragmode: false, ...more }), { ...CONFIG, responsive: true });
+  Plotly.react(box, traces, layout({ showlegend: true, legend, margin, dragmode: false, ...more }), { ...CONFIG, responsive: true });
 }
 
 const inUs = (values) => values.map((ns) => (ns === null ? null : ns / 1000));
@@ -51,4 +51,18 @@ function drawRanking({ names, values, bound }) {
   ];
   const yaxis = { ...barsOf(names.map((name) => fitted(name, 300))), showgrid: false, zeroline: false };
   plot(byId("ranking"), traces, { height: 100 + 24 * names.length, xaxis: amounts("simulated us"), yaxis });
+}
+
+/** What a plan loses in each block, and its lag so far. */
+function drawLag({ names, lost, lag }) {
+  const box = byId("lag"), x = [...names.keys()], every = Math.ceil(names.length / 40), ticks = x.filter((at) => at % every === 0);
+  box.hidden = !names.length;
+  if (box.hidden) return;
+  const named = { x, customdata: names.map(plain), hovertemplate: "%{customdata}: %{y:,.3f} us" };
+  const traces = [
+    { ...named, name: "lost in the block", type: "bar", y: inUs(lost), marker: { color: lost.map((ns) => colour(ns < 0 ? 2 : 1)) } },
+    { ...named, name: "behind so far", mode: "lines+markers", y: inUs(lag), line: { color: ACCENT } },
+  ];
+  const xaxis = { tickvals: ticks, ticktext: ticks.map((at) => plain(fitted(names[at], 130))), tickfont: { size: LABEL_PX }, automargin: true, zeroline: false };
+  plot(box, traces, { height: 290, hovermode: "x", xaxis, yaxis: amounts("simulated us") });
 }

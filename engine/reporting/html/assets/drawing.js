@@ -3,7 +3,7 @@
 // Paul Tol's "light" scheme, made for colour-blind readers and dark labels, with a purple for its second olive.
 const PALETTE = ["#77aadd", "#ee8866", "#44bb99", "#eedd88", "#ffaabb", "#99ddff", "#bbcc33", "#ba8db4"];
 const INK = "#1b2430", SOFT = "#5b6675", GRID = "#edf0f4", GREY = "#c3cad4", FADED = "#e6e9ee";
-const ACCENT = "#004488", SEND = "#882255", QUEUE = "#cc3311";
+const ACCENT = "#004488", SEND = "#882255", QUEUE = "#cc3311", FULL = "#aa4499", CAUSE = "#e06c00";
 const FONT = getComputedStyle(document.body).fontFamily, LABEL_PX = 11;
 const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
 
@@ -45,6 +45,18 @@ function fitted(name, pixels) {
   const letters = [...name].slice(-400), tail = (from) => "\u2026" + letters.slice(from).join("");
   const from = firstWhere(letters.length, (at) => ruler.measureText(tail(at)).width <= pixels);
   return letters.length - from >= 4 ? tail(from) : "";
+}
+
+/** As much of an op's name as fits, keeping its layer, or at least the layer's number, before its end. */
+function fittedInLayer(name, layer, pixels) {
+  if (!layer || ruler.measureText(name).width <= pixels) return fitted(name, pixels);
+  const rest = [...name.slice(layer.length + 1)].slice(-400), scope = layer.split("/").at(-1);
+  const digits = scope.match(/\d[\d.]*[a-z]?$/i)?.[0] ?? scope;
+  const label = (head, from) => `${head}${from ? "\u2026" : name[layer.length] ?? ""}${rest.slice(from).join("")}`;
+  const cut = (head) => firstWhere(rest.length, (at) => ruler.measureText(label(head, at)).width <= pixels);
+  if (!cut(scope) && rest.length) return label(scope, 0);
+  const from = cut(digits);
+  return from < rest.length && (!from || rest.length - from >= 2) ? label(digits, from) : "";
 }
 
 /** Gathers shapes of one style into one trace, which Plotly draws far faster than a trace or a bar each. */
@@ -110,10 +122,19 @@ function layout(more) {
   return { font: { family: FONT, size: 12, color: SOFT }, showlegend: false, plot_bgcolor: "#fff", ...more };
 }
 
-/** Fills a box with a title and [label, value] facts. */
-function describe(box, { title, facts }) {
-  const rows = facts.filter(([, value]) => value).map(([key, value]) => element("div", element("dt", key), element("dd", value)));
-  box.replaceChildren(element("strong", title), element("dl", ...rows));
+/** Fills a box with a title, [label, ...parts] facts and further such groups. A part is text or a task, `{ run, task }`. */
+function describe(box, { title, facts, more }, linked = false) {
+  const shown = (part) => {
+    if (typeof part === "string") return part;
+    const text = part.text ?? part.run.names[part.task];
+    if (!linked) return text;
+    const link = Object.assign(element("a", text), { href: "#when", className: part.isCause ? "cause" : "" });
+    Object.assign(link.dataset, { run: part.run.number, task: part.task });
+    return link;
+  };
+  const row = ([label, ...parts]) => element("div", element("dt", shown(label)), element("dd", ...parts.map(shown)));
+  const list = (rows) => element("dl", ...rows.filter((fact) => fact?.[1]).map(row));
+  box.replaceChildren(element("strong", title), list(facts), ...(more ? [element("h3", more.title), list(more.facts)] : []));
 }
 
 function showTooltip(event, details) {

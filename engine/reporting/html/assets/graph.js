@@ -13,7 +13,7 @@ class GraphChart {
   }
 
   /** Small graphs open whole, and deep ones on as many layers as can be read. */
-  get opening() { return this.whole[1] <= 24 ? this.whole : [-0.6, 13.6]; }
+  get opening() { return this.whole[1] <= 16 ? this.whole : [-0.6, 9.6]; }
 
   figure(view) {
     const { x, y, run, page } = this, [from, to] = view.range, sketch = new Sketch(), by = byId("colour-by").value;
@@ -30,8 +30,8 @@ class GraphChart {
       taken.add(cell);
       const box = [x[op] - wide, x[op] + wide, y[op] - high, y[op] + high];
       sketch.box(lit ? 4 : 3, lit ? run.colourOf(run.laneOf[op], by) : FADED, ...box);
-      if (roomy && page.shows("critical") && run.cause.has(op)) sketch.frame(5, "critical", { color: INK, width: 1.6 }, ...box);
-      if (roomy) sketch.label(x[op], y[op], fitted(run.names[op], (2 * wide) / xUnit - 5));
+      if (roomy && page.shows("critical") && run.onPath.has(op)) sketch.frame(5, "critical", { color: INK, width: 1.6 }, ...box);
+      if (roomy) sketch.label(x[op], y[op], run.label(op, (2 * wide) / xUnit - 5));
     }
     if (chosen < x.length) {
       const [dx, dy] = [wide + 4 * xUnit, high + 4 * yUnit];
@@ -83,7 +83,18 @@ class GraphChart {
     return best;
   }
 
-  details({ run, task }) { return run.details(task); }
+  /** The op that an arrow key leads to: along an edge, or up and down in the layer. */
+  neighbour(view, key) {
+    const { x, y, run } = this, op = this.page.selectedIn(run);
+    if (!(op < x.length)) return this.drawn.length ? { run, task: this.drawn[0] } : null;
+    const sign = key === "ArrowDown" ? 1 : -1, distance = (other) => 99 * Math.abs(x[other] - x[op]) + Math.abs(y[other] - y[op]);
+    const others = key === "ArrowRight" ? this.edges.filter(([a]) => a === op).map(([, b]) => b)
+      : key === "ArrowLeft" ? this.edges.filter(([, b]) => b === op).map(([a]) => a)
+        : [...x.keys()].filter((other) => x[other] === x[op] && sign * (y[other] - y[op]) > 0);
+    return others.length ? { run, task: others.sort((a, b) => distance(a) - distance(b))[0] } : null;
+  }
+
+  details(hit) { return detailsOf(hit); }
 
   click(hit) { this.page.select(hit, "graph"); }
 }

@@ -1,80 +1,9 @@
 // The timeline. Its x axis is in microseconds, and its y axis in pixels from the top.
 
-const CAUSES = {
-  s: "it starts the path", d: "it follows its input", o: "it follows the order of the plan, with no data behind it",
-  e: "it follows an event", c: "it waited for cores", t: "it follows a transfer or its producer", l: "it waited for the link",
-  h: "it waited for the host to launch it", m: "as measured",
-};
 const MOST_ARROWS = 200;
 
-/** One run of one plan, with the look-ups that drawing needs. */
-class Run {
-  constructor(run, graph) {
-    Object.assign(this, run, { names: graph.names.concat(run.transfers), types: graph.types, laneOf: [], freeAt: [] });
-    this.cause = new Map(run.critical.map((task, at) => [task, CAUSES[run.causes[at]]]));
-    this.devices = [...new Set(run.lanes.map((lane) => lane.device))];
-    const streams = new Map();
-    for (const lane of this.lanes) {
-      if (!lane.link) streams.set(lane.device, (lane.stream = streams.get(lane.device) ?? 0) + 1);
-      // Tasks on a shared link may overlap, so each position keeps the latest finish so far.
-      lane.tasks.sort((a, b) => this.start[a] - this.start[b]);
-      let reach = 0;
-      lane.reach = lane.tasks.map((task) => {
-        this.laneOf[task] = lane;
-        this.freeAt[task] = reach;
-        return (reach = Math.max(reach, this.finish(task)));
-      });
-    }
-    this.sendsOf = new Map(this.devices.map((device) => [device, this.allSends(device)]));
-    this.waitsFor = new Map();
-    for (const [from, to] of [...run.events, ...run.sends]) {
-      if (!this.waitsFor.has(to)) this.waitsFor.set(to, []);
-      this.waitsFor.get(to).push(from);
-    }
-  }
-
-  /** One lane for all of a device's links. */
-  allSends(device) {
-    const links = this.lanes.filter((lane) => lane.link && lane.device === device);
-    const tasks = links.flatMap((lane) => lane.tasks).sort((a, b) => this.start[a] - this.start[b]);
-    let latest = 0;
-    const reach = tasks.map((task) => (latest = Math.max(latest, this.finish(task))));
-    return links.length > 1 ? [{ title: `sends to ${links.length} devices`, device, link: true, tasks, reach }] : links;
-  }
-
-  /** The lanes to draw. `rowOf` then tells which of them has a task. */
-  shown(eachLink) {
-    const own = (device) => this.lanes.filter((lane) => lane.device === device && (eachLink || !lane.link));
-    const lanes = this.devices.flatMap((device) => [...own(device), ...(eachLink ? [] : this.sendsOf.get(device))]);
-    this.rowOf = [...this.laneOf];
-    for (const lane of lanes) if (lane.link) for (const task of lane.tasks) this.rowOf[task] = lane;
-    return lanes;
-  }
-
-  get fansOut() { return [...this.sendsOf.values()].flat().length < this.lanes.filter((lane) => lane.link).length; }
-
-  finish(task) { return this.start[task] + this.duration[task]; }
-
-  colourOf(lane, by = this.devices.length > 1 ? "device" : "stream") {
-    return lane.link ? GREY : colour(by === "device" ? lane.device : lane.stream);
-  }
-
-  details(task) {
-    const lane = this.laneOf[task], queued = this.queued[task] ?? 0, idle = this.start[task] - queued - this.freeAt[task];
-    const awaited = (this.waitsFor.get(task) ?? []).map((other) => this.names[other]);
-    const more = awaited.length > 4 ? ` and ${awaited.length - 4} more` : "";
-    const facts = [
-      ["run", this.title], ["type", this.types[task]], ["on", lane.title], ["duration", us(this.duration[task])],
-      [this.measured ? "measured" : "simulated", `${us(this.start[task])} to ${us(this.finish(task))}`],
-      ["holds", this.demands[this.demandOf[task]]], ["waits for", awaited.slice(0, 4).join(", ") + more],
-      ["idle before", idle > 0 && us(idle)], ["queued for cores", queued && us(queued)], ["critical path", this.cause.get(task)],
-    ];
-    return { title: this.names[task], facts };
-  }
-}
-
 class TimelineChart {
-  margin = { l: 0, r: 12, t: 26, b: 4 };
+  margin = { l: 0, r: 12, t: 0, b: 4 };
   narrowest = 0.01;
 
   constructor(runs, page) {
@@ -82,9 +11,9 @@ class TimelineChart {
     Object.assign(this, { runs, page, whole: [0, end * 1.005] });
   }
 
-  /** From the top: for each run its title, then each device's streams and links, then each device's levels. */
+  /** From the top: for each run its title, then each device's layers, streams and links, then each device's levels. */
   arrange() {
-    const shown = this.runs.map((run) => run.shown(this.page.shows("links"))), lanes = shown.flat().length;
+    const shown = this.runs.map((run) => run.shown(this.page.shows("links"))), lanes = shown.flat().filter((row) => row.tasks).length;
     const [laneHeight, levelHeight] = lanes <= 10 ? [38, 42] : lanes <= 24 ? [28, 22] : [20, 20];
     let top = 4;
     this.rows = [];
@@ -98,8 +27,8 @@ class TimelineChart {
       const levels = run.levels.filter((level) => this.page.shows(level.kind)).sort((a, b) => a.device - b.device);
       for (const row of [...shown[at], ...levels]) {
         const last = this.rows.at(-1);
-        if (top > first && (row.device !== last.device || !row.tasks !== !last.tasks)) add({ rule: true }, 7);
-        add(Object.assign(row, { run }), row.tasks ? laneHeight : levelHeight);
+        if (top > first && (row.device !== last.device || !row.times !== !last.times)) add({ rule: true }, 7);
+        add(Object.assign(row, { run }), row.tasks ? laneHeight : row.bands ? 16 : levelHeight);
       }
       run.extent = [first, top];
     }
@@ -115,6 +44,7 @@ class TimelineChart {
     for (const row of this.rows) {
       if (row.tasks) this.drawLane(sketch, row, seen);
       else if (row.times) this.drawLevel(sketch, row, seen);
+      else if (row.bands) this.drawBands(sketch, row, seen);
       else if (row.rule) sketch.line(0, "rules", { color: GREY, width: 1 }, view.range, [row.y + 3, row.y + 3]);
       else {
         const place = { xref: "paper", x: 0, xanchor: "left", y: row.y + 16, showarrow: false };
@@ -122,17 +52,40 @@ class TimelineChart {
       }
     }
     const hidden = this.runs.reduce((sum, run) => sum + this.drawOverlays(sketch, run, seen), 0);
+    this.drawSelection(sketch, seen);
     byId("timeline-note").textContent = hidden ? `Zoom in to see ${number(hidden)} arrows.` : "";
     const named = this.rows.filter((row) => row.title);
-    const time = { range: [...view.range], ticksuffix: " us", tickformat: ",~f", gridcolor: GRID, zeroline: false };
     return {
       traces: sketch.done(), annotations, height: height + this.margin.t + this.margin.b,
-      xaxis: { ...time, side: "top" },
+      xaxis: { range: [...view.range], tickvals: this.drawAxis(view), showticklabels: false, gridcolor: GRID, zeroline: false },
       yaxis: {
         range: [height, 0], fixedrange: true, showgrid: false, zeroline: false, tickfont: { size: LABEL_PX }, ticklabelstandoff: 6,
         tickvals: named.map((row) => row.y + row.height / 2), ticktext: named.map((row) => plain(fitted(row.title, 208))),
       },
     };
+  }
+
+  /** The times stand outside the plot, so that they stay in sight while it scrolls. Returns them. */
+  drawAxis({ range: [from, to], unit }) {
+    const power = 10 ** Math.floor(Math.log10(90 * unit)), step = [1, 2, 5, 10].find((each) => each * power >= 90 * unit) * power;
+    const ticks = [];
+    for (let at = Math.ceil(from / step); at * step <= to; at++) ticks.push(at * step);
+    byId("axis").replaceChildren(...ticks.filter((tick) => (to - tick) / unit > 22).map((tick) => {
+      const label = element("span", us(Math.abs(tick) * 1000));
+      label.style.left = `${this.margin.l + (tick - from) / unit}px`;
+      return label;
+    }));
+    return ticks;
+  }
+
+  drawBands(sketch, { bands, y, height }, { from, to, pixel, x }) {
+    for (const { layer, start, finish } of bands) {
+      const left = Math.max(start, from), right = Math.min(finish, to), room = (right - left) / pixel - 4;
+      if (room < -2) continue;
+      sketch.box(1, FADED, x(left), x(right - pixel), y + 1, y + height - 1);
+      const label = room > 5 && [layer, layer.split("/").at(-1), layer.match(/\d+[a-z]?$/i)?.[0] ?? ""].find((text) => ruler.measureText(text).width <= room);
+      sketch.label((left + right) / 2000, y + height / 2, label);
+    }
   }
 
   /** Neighbours too thin to tell apart are drawn as one bar, so the work is bounded by the pixels. */
@@ -157,21 +110,21 @@ class TimelineChart {
       }
     };
     for (let at = firstWhere(tasks.length, (each) => lane.reach[each] >= from); at < tasks.length; at++) {
-      const task = tasks[at], start = run.start[task], finish = run.finish(task), ready = start - (run.queued[task] ?? 0);
-      if (!lane.link && ready - run.freeAt[task] > pixel && run.waitsFor.has(task)) paint("wait", run.freeAt[task], ready);
+      const task = tasks[at], start = run.start[task], finish = run.finish(task), ready = run.ready(task);
+      if (!lane.link && ready - run.freeAt[task] > pixel && run.explains) paint("wait", run.freeAt[task], ready);
       if (start - ready > pixel / 2) paint("queue", ready, start);
       if (start > to) break;
       paint(this.page.matches(run, task) ? "bar" : "faded", start, finish);
-      if (critical && run.cause.has(task)) paint("critical", start, finish);
+      if (critical && run.onPath.has(task)) paint("critical", start, finish);
       const left = Math.max(start, from), right = Math.min(finish, to), room = (right - left) / pixel - 6;
-      if (room > 8) sketch.label((left + right) / 2000, middle, fitted(run.names[task], room));
+      if (room > 8) sketch.label((left + right) / 2000, middle, run.label(task, room));
     }
     for (const [kind, last] of open) close(kind, last);
   }
 
-  /** Each pixel shows the mean of its stretch of time, over a paler peak. */
+  /** Each pixel shows the mean of its stretch of time, over a paler peak. A mark above says that a pool was full in it. */
   drawLevel(sketch, { times, values, top, y, height, kind }, { from, to, pixel }) {
-    const floor = y + height - 2, at = (value) => floor - (value / top) * (height - 7);
+    const floor = y + height - 2, at = (value) => floor - (value / top) * (height - 7), full = [];
     const outlines = [0, 1].map(() => ({ xs: [from / 1000], ys: [floor] }));
     let next = firstWhere(times.length, (each) => times[each] > from);
     for (let left = from; left < to; left += pixel) {
@@ -180,6 +133,10 @@ class TimelineChart {
         area += level * (times[next] - since);
         [since, level] = [times[next], values[next]];
         peak = Math.max(peak, level);
+      }
+      if (kind === "pool" && peak >= top) {
+        if (left - (full.at(-1)?.[1] ?? -Infinity) < pixel / 2) full.at(-1)[1] = left + pixel;
+        else full.push([left, left + pixel]);
       }
       [peak, since === left ? level : (area + level * (left + pixel - since)) / pixel].forEach((value, which) => {
         const { xs, ys } = outlines[which];
@@ -190,10 +147,11 @@ class TimelineChart {
     }
     const fills = kind === "pool" ? ["#d5dde8", "#8fa1b9"] : ["#e4dcec", "#b09cc6"], ends = [from / 1000, to / 1000];
     outlines.forEach(({ xs, ys }, which) => sketch.shape(1 + which, fills[which], [...xs, ends[1], ends[1]], [...ys, ys.at(-1), floor]));
+    for (const [left, right] of full) sketch.line(4, "full", { color: FULL, width: 3 }, [left / 1000, right / 1000], [at(top) - 1, at(top) - 1]);
     if (kind === "pool") sketch.line(3, "capacity", { color: SOFT, width: 1, dash: "dot" }, ends, [at(top), at(top)]);
   }
 
-  /** Arrows, the run's end and the selection. Returns how many arrows were too many to draw. */
+  /** Arrows and the run's end. Returns how many arrows were too many to draw. */
   drawOverlays(sketch, run, { from, to, pixel, x }) {
     const inside = (ns) => ns >= from && ns <= to, chosen = this.page.selectedIn(run);
     const visible = (pairs) => pairs.filter(([a, b]) => inside(run.finish(a)) || inside(run.start[b]));
@@ -209,33 +167,69 @@ class TimelineChart {
       }
     }
     if (inside(run.end)) sketch.line(6, "end", { color: SOFT, width: 1, dash: "dash" }, [x(run.end), x(run.end)], run.extent);
-    if (chosen !== undefined) {
-      const { y, height } = run.rowOf[chosen];
-      sketch.frame(8, "selected", { color: ACCENT, width: 2.5 }, x(run.start[chosen]), x(run.finish(chosen)), y + 1, y + height - 3);
-    }
     return wanted && !all ? count : 0;
   }
 
+  /** Frames the selected op in every run and joins the frames; dotted ones mark its cause, or a pool's holders. */
+  drawSelection(sketch, { x }) {
+    const frame = (name, line, run, task) => {
+      const { y, height } = run.rowOf[task];
+      sketch.frame(8, name, line, x(run.start[task]), x(run.finish(task)), y + 1, y + height - 3);
+    };
+    const dotted = { color: CAUSE, width: 2.5, dash: "3px,2px" }, { level, ns } = this.page.selected ?? {};
+    if (level && this.rows.includes(level)) {
+      sketch.line(8, "selected", { color: ACCENT, width: 1.5 }, [x(ns), x(ns)], [level.run.extent[0], level.y + level.height]);
+      for (const [task] of level.run.holders(level.device, level.pool, ns)) frame("cause", dotted, level.run, task);
+    }
+    const places = this.page.places;
+    for (const { run, task } of places) {
+      frame("selected", { color: ACCENT, width: 2.5 }, run, task);
+      const by = run.causeOf(task)?.by ?? -1;
+      if (by >= 0) frame("cause", dotted, run, by);
+    }
+    if (places.length < 2) return;
+    const middles = places.map(({ run, task }) => run.rowOf[task].y + run.rowOf[task].height / 2);
+    sketch.line(8, "same op", { color: ACCENT, width: 1, dash: "dot" }, places.map(({ run, task }) => run.start[task] / 1000), middles);
+  }
+
+  /** What lies at a point: a level, a layer, or a task with the `part` of its wait that is there. */
   pick(view, x, y) {
     const row = this.rows.find((each) => y >= each.y && y < each.y + each.height), ns = x * 1000, near = view.unit * 3000;
     if (!row || x < view.range[0] || x > view.range[1]) return null;
-    if (row.times) return { level: row, ns };
-    if (!row.tasks) return null;
+    if (row.times) return { level: row, ns: Math.round(ns) };
+    const band = row.bands?.find(({ start, finish }) => start <= ns && ns < finish);
+    if (!row.tasks) return band ? { band } : null;
     const { run, tasks } = row;
     let best = null, least = near;
     for (let at = firstWhere(tasks.length, (each) => row.reach[each] >= ns - near); run.start[tasks[at]] <= ns + near; at++) {
-      const task = tasks[at], distance = Math.max(run.start[task] - (run.queued[task] ?? 0) - ns, ns - run.finish(task), 0);
+      const task = tasks[at], distance = Math.max(run.start[task] - ns, ns - run.finish(task), 0);
       if (distance < least) [best, least] = [{ run, task }, distance];
     }
-    return best;
+    const task = tasks[firstWhere(tasks.length, (each) => run.start[tasks[each]] > ns)];
+    if (best || row.link || task === undefined || !run.explains) return best;
+    return { run, task, part: ns < run.ready(task) ? "wait" : "queue" };
   }
 
-  details({ run, task, level, ns }) {
-    if (run) return run.details(task);
-    const value = level.values[firstWhere(level.times.length, (at) => level.times[at] > ns) - 1] ?? 0;
-    const amount = level.kind === "pool" ? `${value} of ${level.top}` : bytes(value);
-    return { title: level.title, facts: [["device", `${level.device}`], ["at", us(ns)], ["simulated", amount]] };
+  /** What an arrow key leads to: the next task or level of the row, or what the next row has at the same time. */
+  neighbour(view, key) {
+    const rows = this.rows.filter((row) => row.tasks?.length || row.pool !== undefined), hit = this.page.selected;
+    const row = hit && (hit.level ?? hit.run.rowOf[hit.task]), step = key === "ArrowRight" || key === "ArrowDown" ? 1 : -1;
+    const at = (other, ns) => {
+      if (!other?.tasks) return other && { level: other, ns };
+      const { run, tasks } = other, first = firstWhere(tasks.length, (each) => other.reach[each] > ns || run.start[tasks[each]] >= ns);
+      return { run, task: tasks[Math.min(first, tasks.length - 1)] };
+    };
+    if (!rows.includes(row)) return at(rows[0], view.range[0] * 1000);
+    if (key === "ArrowUp" || key === "ArrowDown") return at(rows[rows.indexOf(row) + step], hit.ns ?? hit.run.start[hit.task]);
+    const next = row.tasks ? row.tasks[row.tasks.indexOf(hit.task) + step]
+      : row.times[firstWhere(row.times.length, (each) => row.times[each] > hit.ns) - 1 + step];
+    return next === undefined ? null : row.tasks ? { run: row.run, task: next } : { level: row, ns: next };
   }
 
-  click(hit) { this.page.select(hit?.run ? hit : null, "timeline"); }
+  details(hit) { return detailsOf(hit); }
+
+  click(hit) {
+    if (hit?.band) this.page.timeline.show([hit.band.start / 1000, hit.band.finish / 1000]);
+    else this.page.select(hit?.run ? { run: hit.run, task: hit.task } : hit, "timeline");
+  }
 }

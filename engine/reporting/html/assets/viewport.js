@@ -1,6 +1,6 @@
 /** A zoomable chart that is drawn anew for each window, with only what that window can show. */
 class Viewport {
-  /** `chart` has `margin`, `whole`, `narrowest`, `figure(view)`, `pick(view, x, y)`, `details(hit)` and `click(hit)`. */
+  /** `chart` has `margin`, `whole`, `narrowest`, `figure(view)`, `pick(view, x, y)`, `details(hit)`, `click(hit)` and `neighbour(view, key)`. */
   constructor(id, chart, range = chart.whole) {
     Object.assign(this, { chart, range, plot: byId(id), slider: byId(`${id}-pan`), rows: null, pending: false });
     this.draw();
@@ -18,10 +18,11 @@ class Viewport {
       showTooltip(event, hit && chart.details(hit));
     });
     this.plot.addEventListener("click", (event) => {
+      this.plot.focus({ preventScroll: true });
       if (event.detail > 1) actions.all();
       else chart.click(chart.pick(this, ...this.under(event)));
     });
-    addEventListener("resize", () => this.redraw());
+    new ResizeObserver(() => this.width !== this.plot.clientWidth && this.redraw()).observe(this.plot);
   }
 
   get span() { return this.range[1] - this.range[0]; }
@@ -40,6 +41,13 @@ class Viewport {
     const left = Math.min(Math.max((from + to - span) / 2, first), last - span);
     Object.assign(this, { range: [left, left + span], rows });
     this.redraw();
+    this.onmove?.();
+  }
+
+  /** How many pixels of its height are on the screen. */
+  get inSight() {
+    const box = this.plot.getBoundingClientRect();
+    return Math.min(box.bottom, innerHeight) - Math.max(box.top, 0);
   }
 
   zoom(factor, about = this.range[0] + this.span / 2) {
