@@ -76,6 +76,8 @@ class Request:
     """What a merge saves of each launch. None is the roofline's figure."""
     fuse_gb_s: float | None
     """The memory's rate, which prices the traffic that a merge saves. None is the roofline's."""
+    within: float | None
+    """Return the simplest plan that is at most this share slower than the best one found."""
 
     def __init__(
         self,
@@ -105,6 +107,7 @@ class Request:
         fuse_launch_us: float | None = None,
         fuse_gb_s: float | None = None,
         ignore_activations: bool = False,
+        within: float | str | None = None,
     ) -> None:
         if target is not None:
             can = target_named(target)
@@ -122,6 +125,7 @@ class Request:
                 (can.derived_graphs, original, fuse, "--fuse"),
                 (target != GE_OPTION, ranks, objective == "throughput", "--objective throughput"),
                 (target != GE_OPTION, ranks, robust, "--robust"),
+                (target != GE_OPTION, ranks, within is not None, "--within"),
             ):
                 if is_asked and not able:
                     raise InputError(f"--for {target} {why}, so {flag} cannot apply; drop one of them")
@@ -174,6 +178,7 @@ class Request:
             fuse=fuse,
             fuse_launch_us=fuse_launch_us,
             fuse_gb_s=fuse_gb_s,
+            within=_within(within, robust),
         )
         if (rows := len(self.streams) * len(self.devices)) > MAX_SWEEP_ROWS:
             raise InputError(
@@ -197,6 +202,19 @@ def _time_limit(time_limit_s: float | None, work_limit: int | None) -> float | N
     if time_limit_s > MAX_SECONDS:
         raise InputError(f"--time-limit is {time_limit_s:g}; give at most {MAX_SECONDS} seconds")
     return time_limit_s
+
+
+def _within(within: float | str | None, robust: bool) -> float | None:
+    """A share from `0.01`, `"0.01"` or `"1%"`. A bare 1 is refused, since whoever writes it means 1%."""
+    if within is None:
+        return None
+    if robust:
+        raise InputError("--robust and --within each choose the plan, by different measures; drop one of them")
+    match = re.fullmatch(r"\s*([0-9]{1,9}\.?[0-9]{0,20}|\.[0-9]{1,20})\s*(%?)\s*", str(within))
+    share = within if isinstance(within, float) else float(f"{match[1]}e-{2 * len(match[2])}") if match else -1
+    if not 0 <= share < 1:
+        raise InputError(f"--within is {quote(within)}; give a share from 0 to below 100%, such as 1% or 0.01")
+    return abs(share)
 
 
 def _check_compression(compression: float | None, codec_gb_s: float | None) -> None:

@@ -150,6 +150,19 @@ class GeChoice:
     """Whether ATC's manual lists the chip as supporting the option. None if the hardware is no Ascend preset."""
 
 
+@dataclass(frozen=True, slots=True)
+class Alternative:
+    """The simulated figures of a plan that is simpler than every faster one that was found."""
+
+    value_ns: int
+    """The makespan, or under the throughput objective the period."""
+    devices: int
+    streams: int
+    events: int
+    core_limits: int
+    chosen: bool = False
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Score:
     """The simulated figures of the best plan found, if any, beside the proven bound."""
@@ -207,7 +220,7 @@ class SweepRow(Score):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result(Score):
-    """The best plan of the whole sweep, or the most robust one. `devices` and `streams` are what it uses."""
+    """The best plan of the whole sweep, the most robust or the simplest. `devices` and `streams` are what it uses."""
 
     devices: int | None = None
     streams: int | None = None
@@ -234,6 +247,8 @@ class Result(Score):
     """With no plan: the positions, in the graph's `constraints`, of a minimal set that leaves none."""
     with_queueing_ns: int | None = None
     """The value of a better plan that the request forbids, because its ops queue for cores or share them."""
+    trade_off: tuple[Alternative, ...] = ()
+    """Under `within`: from the fastest plan to the simplest."""
 
     def speedup_of(self, score: Score) -> float | None:
         """How many times as fast as one stream a row of the sweep is."""

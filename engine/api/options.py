@@ -38,6 +38,7 @@ class Options(TypedDict, total=False):
     fuse: bool
     fuse_launch_us: float | None
     fuse_gb_s: float | None
+    within: float | str | None
 
 
 def request_of(options: Options) -> Request:

@@ -82,7 +82,14 @@ def solve_with_recovery(
     except Interrupted as interruption:
         raise Interrupted(drawable(interruption.plan, graph, hardware)) from None
     plan = drawable(replace(plan, read_with=read_with) if read_with else plan, graph, hardware)
-    if plan.request and options.get("capacity") not in (None, plan.request.capacity):
-        message = f"{request.method} lets ops queue for cores, as its authors' runtime does, so --capacity is queue"
-        warnings.warn(message, StreamplanWarning, stacklevel=2)
+    if plan.request:
+        _warn_of_overruled(request, plan.request, options)
     return plan
+
+
+def _warn_of_overruled(asked: Request, used: Request, options: Options) -> None:
+    if options.get("capacity") not in (None, used.capacity):
+        message = f"{asked.method} lets ops queue for cores, as its authors' runtime does, so --capacity is queue"
+        warnings.warn(message, StreamplanWarning, stacklevel=3)
+    if asked.within != used.within:
+        warnings.warn(f"{asked.method} gives its own plan, so --within does not apply", StreamplanWarning, stacklevel=3)

@@ -59,6 +59,8 @@ def _key(job: BatchJob, digests: Mapping[str, str]) -> str:
         del request["workers"]
     if setting.request.target is None:
         del request["target"]  # Keys that were stored without the field still match.
+    if setting.request.within is None:
+        del request["within"]
     if not setting.request.ignore_activations:
         del request["ignore_activations"]
     if not setting.request.fuse:

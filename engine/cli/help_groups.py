@@ -6,7 +6,7 @@ import click
 _GROUPS = {
     "Reading the graph": "--hardware --profile --dim --force --estimate-modes --duration-from",
     "What a plan may use": "--for --streams --capacity --order --core-limits --keep-streams --ignore-activations",
-    "Searching": "--method --solver --time-limit --work-limit --workers --seed --robust --noise",
+    "Searching": "--method --solver --time-limit --work-limit --workers --seed --within --robust --noise",
     "Several devices": (
         "--devices --objective --reserve-bytes --min-devices --group-layers --split-tensors --compression --codec-gb-s"
     ),

@@ -163,6 +163,9 @@ request_options = _together(
     ),
     click.option("--workers", type=int, metavar="N", help="Threads to use.  [default: all cores]"),
     click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Seeds the search."),
+    click.option(
+        "--within", metavar="SHARE", help="Give the simplest plan that is at most this much slower, such as 1%."
+    ),
     click.option("--robust", is_flag=True, help="Prefer the plan that is fastest on average when durations are noisy."),
     click.option(
         "--noise", type=float, metavar="SHARE", help="How far durations deviate; 0 gives no spread.  [default: 0.1]"

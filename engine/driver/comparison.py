@@ -148,7 +148,9 @@ def _plain_bound_ns(graph: Graph, hardware: Hardware, asked: Request) -> int:
     try:
         with warnings.catch_warnings(action="ignore", category=StreamplanWarning):
             result = solve_graph(
-                graph, hardware, replace(asked, method="greedy", solver=None, time_limit_s=None, work_limit=1)
+                graph,
+                hardware,
+                replace(asked, method="greedy", solver=None, within=None, time_limit_s=None, work_limit=1),
             ).result
     except NoPlanError as error:
         result = error.result
@@ -157,7 +159,9 @@ def _plain_bound_ns(graph: Graph, hardware: Hardware, asked: Request) -> int:
 
 def _covers(request: Request | None, asked: Request) -> bool:
     """Whether a bound proved for `request` speaks of `asked`."""
-    return request is not None and replace(request, method=asked.method, solver=asked.solver) == asked
+    return (
+        request is not None and replace(request, method=asked.method, solver=asked.solver, within=asked.within) == asked
+    )
 
 
 def _solved_row(graph: Graph, hardware: Hardware, request: Request, progress: Callable[[Progress], None]) -> MethodRow:

@@ -226,6 +226,7 @@ def _refuse_unmodelled(request: Request, graph: Graph) -> None:
     searches: Iterable[tuple[str, object]] = (
         *(("--fuse", request.fuse), ("--split-tensors", request.split_tensors), ("--robust", request.robust)),
         *(("--compression", request.compression), ("--min-devices", request.min_devices)),
+        ("--within", request.within is not None),
         *(("--group-layers", request.group_layers), (f"--for {request.target}", request.target not in _TARGETS)),
     )
     if flag := next((flag for flag, is_given in searches if is_given), None):

@@ -176,6 +176,11 @@ def is_anytime(name: str) -> bool:
     return name == AUTO or (method is not None and method.kind != "direct")
 
 
+def is_ours(name: str) -> bool:
+    """Whether the method's plans may be improved afterwards. A baseline's, or a user's, stand as they are."""
+    return is_anytime(name) or name in ("greedy", "dp")
+
+
 def is_baseline(mapper: str) -> bool:
     return mapper == TENSOR_PARALLEL or (mapper in MAPPERS and MAPPERS[mapper].baseline)
 
@@ -195,6 +200,8 @@ def adapted(request: Request, op_count: int) -> Request:
         raise MethodUnavailableError(
             f"{request.method} does not keep to the stages of --for {request.target}; use auto, dp or {EVEN_LAYERS}"
         )
+    if request.within is not None and not is_ours(request.method):
+        request = replace(request, within=None)
     if is_baseline(request.method) and request.devices[-1] == 1:
         raise MethodUnavailableError(f"{request.method} maps a graph onto several devices; add --devices")
     if request.method == TENSOR_PARALLEL:

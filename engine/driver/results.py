@@ -10,6 +10,7 @@ from streamplan.driver.uncertainty import uncertainty_of
 from streamplan.models.channels import Gate
 from streamplan.models.result import Replicas, Result, Score, SweepRow
 
+ROBUST = "it holds up best under noise"
 WORTHWHILE = 1.05
 """More devices are worth having while they win more than this."""
 
@@ -22,7 +23,7 @@ def result_of(board: Scoreboard, best: Entry | None, interrupted: bool, streams_
     if request.devices[-1] > 1:
         rows = [_with_scaling(board, row) for row in rows]
     elif best and top.streams_used == 1 and best is not board.best():
-        score["reason"] = "it holds up best under noise"
+        score["reason"] = f"it is within {request.within * 100:g}% of the best" if request.within else ROBUST
     elif best and top.streams_used == 1 and (top.status == "optimal" or not interrupted):
         score["reason"] = why_one_stream(board, top, next((stream.device for stream in best.plan.streams), 0))
     close = (
@@ -43,6 +44,7 @@ def result_of(board: Scoreboard, best: Entry | None, interrupted: bool, streams_
         uncertainty=uncertainty_of(board, best) if best else None,
         usage=best.verdict.usage if best else (),
         sweep=tuple(rows),
+        trade_off=board.trade_off.alternatives(best) if board.trade_off and best else (),
     )
 
 

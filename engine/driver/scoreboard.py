@@ -10,6 +10,7 @@ from streamplan.driver.bound_table import BoundTable
 from streamplan.driver.bound_table import Cell as Cell
 from streamplan.driver.methods import is_anytime
 from streamplan.driver.simple_plans import MIN_OPS, SimplePlans, simplest
+from streamplan.driver.trade_off import TradeOff
 from streamplan.heuristics.structure.direct_events import with_direct_events
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import one_stream_ns
@@ -84,6 +85,7 @@ class Scoreboard:
         self._contenders: list[Entry] = []
         has_choice = request.devices[-1] > 1 and len(graph.ops) >= MIN_OPS and is_anytime(request.method)
         self._simple = SimplePlans() if has_choice else None
+        self.trade_off = None if request.within is None or parent else TradeOff(request.within)
         self._parent = parent
         self._merges: frozenset[int] = merges or (parent._merges if parent else merges)
         self._turns: Iterator[int] = parent._turns if parent else itertools.count()
@@ -191,6 +193,8 @@ class Scoreboard:
                 self._contenders.append(entry)
             if self._simple:
                 self._simple.add(entry)
+            if self.trade_off and self.cells[-1].covers(used):
+                self.trade_off.add(entry)
         if self._parent:
             self._parent.keep(entry)
 
@@ -233,6 +237,10 @@ class Scoreboard:
             if best:
                 chosen[cell] = best
         return chosen
+
+    def chosen(self) -> Entry | None:
+        """The plan to return for the whole sweep."""
+        return self.trade_off.simplest() if self.trade_off else self.preferred().get(self.cells[-1])
 
     def contenders(self) -> list[Entry]:
         """Under `robust`: the distinct plans within the sweep that noise could make the best, the fastest first."""

@@ -23,6 +23,8 @@ from streamplan.driver.strategy.conflicts import ConflictSearch
 from streamplan.driver.strategy.fusion.account import account_of
 from streamplan.driver.strategy.fusion.search import plan_fused
 from streamplan.driver.strategy.fusion.trials import Trials
+from streamplan.driver.strategy.pruning import prune
+from streamplan.driver.strategy.simplifying import simplify
 from streamplan.driver.strategy.streams.kept import place_events, request_to_keep
 from streamplan.driver.strategy.sweep import sweep
 from streamplan.heuristics.budget import Budget
@@ -94,6 +96,9 @@ class _Solve:
         after_ms = size * MS_PER_OP * (samples_for(request, size) + 4) if budget.is_timed else 0
         usable = budget.left - min(after_ms, budget.left * shares.AFTERWARDS)
         is_searched = self.kept is None and is_anytime(request.method)
+        simplifies = board.trade_off is not None and not stages_for(request.target)
+        for_simplicity = self._kept_for_simplicity(usable, simplifies, is_searched and not request.robust)
+        usable -= for_simplicity * budget.is_timed
         for_capture = usable * shares.CAPTURED * (is_searched and self.capture.is_eager and self.capture.is_host_bound)
         for_queueing = usable * shares.WITH_QUEUEING * (is_searched and self.queueing.applies)
         usable -= for_capture + for_queueing * budget.is_timed
@@ -112,8 +117,23 @@ class _Solve:
         if board.graph.constraints and self.kept is None:
             with self.monitor.containing("the search for a conflict"):
                 runner.run(self.conflicts.narrow(budget))
+        if for_simplicity and not budget.cancelled:
+            spare = max(0, budget.left - after_ms, min(budget.left, for_simplicity))
+            own = budget.portion(spare) if budget.is_timed else budget.lend(0, for_simplicity, 0)
+            with self.monitor.containing("search"):
+                if simplifies and board.trade_off:
+                    runner.run(simplify(board, board.trade_off, own))
+                elif chosen := board.chosen():
+                    prune(board, chosen, own)
         if request.robust:
             self.most_robust = most_robust(board, budget.portion(usable * shares.ROBUST_CHOICE))
+
+    def _kept_for_simplicity(self, usable: float, simplifies: bool, prunes: bool) -> float:
+        """The budget for the search of `--within`, or else for pruning the best plan."""
+        if simplifies:
+            return usable * shares.SIMPLIFYING if self.budget.is_timed else max(usable, shares.PRUNING_WORK)
+        least = 0 if self.budget.is_timed else shares.PRUNING_WORK
+        return max(usable * shares.PRUNING, least) * (prunes and not stages_for(self.request.target))
 
     def _strategy(self, budget: Budget) -> Strategy:
         if self.trials:
@@ -129,7 +149,7 @@ class _Solve:
         return self.monitor.should_give_up()
 
     def best_plan(self, given: Graph, interrupted: bool) -> Plan:
-        board, best = self.board, self.most_robust or self.board.preferred().get(self.board.cells[-1])
+        board, best = self.board, self.most_robust or self.board.chosen()
         try:
             result = result_of(board, best, interrupted, streams_kept=self.kept is not None)
         except KeyboardInterrupt:  # Its figures can take seconds, and an interrupted result does without those.

@@ -76,6 +76,7 @@ class RequestJson(TypedDict, total=False):
     fuse: bool
     fuse_launch_us: float | None
     fuse_gb_s: Positive | None
+    within: float | None
 
 
 @with_config(CLOSED)

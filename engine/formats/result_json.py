@@ -11,6 +11,7 @@ from streamplan.formats.documents import present
 from streamplan.formats.fields import Microseconds, Whole
 from streamplan.models.checker import Verdict
 from streamplan.models.result import (
+    Alternative,
     Capture,
     Fusion,
     GeCandidate,
@@ -102,6 +103,15 @@ class _GeChoiceJson(TypedDict, total=False):
     chip_supported: bool | None
 
 
+class _AlternativeJson(TypedDict):
+    value_us: Microseconds
+    devices: Whole
+    streams: Whole
+    events: Whole
+    core_limits: Whole
+    chosen: bool
+
+
 class _UseJson(TypedDict):
     device: Whole
     busy_us: Microseconds
@@ -144,6 +154,7 @@ class _ResultJson(_ScoreJson, total=False):
     capture: _CaptureJson | None
     conflict: list[Whole]
     with_queueing_us: Microseconds | None
+    trade_off: list[_AlternativeJson]
 
 
 _NESTED = {
@@ -211,6 +222,8 @@ def _in_ns(checked: Mapping[str, Any]) -> dict[str, Any]:
             model[name] = tuple(Merge(**_in_ns(merge)) for merge in value)
         elif name == "candidates":
             model[name] = tuple(GeCandidate(**_in_ns(candidate)) for candidate in value)
+        elif name == "trade_off":
+            model[name] = tuple(Alternative(**_in_ns(alternative)) for alternative in value)
         elif name.endswith("_us"):
             model[f"{name[:-2]}ns"] = to_ns(value)
         else:

@@ -19,7 +19,7 @@ from streamplan.models.request import Request
 from streamplan.models.targets import GE_OPTION
 
 _SEARCH_OPTIONS = frozenset(
-    {"method", "solver", "time_limit_s", "work_limit", "workers", "seed"}
+    {"method", "solver", "time_limit_s", "work_limit", "workers", "seed", "within"}
     | {"streams", "devices", "min_devices", "group_layers"}
     | {"split_tensors", "compression", "codec_gb_s", "fuse", "fuse_launch_us", "fuse_gb_s"}
 )

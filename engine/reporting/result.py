@@ -10,7 +10,7 @@ from streamplan.models.limits import MAX_CAP
 from streamplan.models.result import Capture, Result
 from streamplan.models.usage import overflow
 from streamplan.models.values import counted, show_us
-from streamplan.reporting import devices, fusion, ge_option, uncertainty
+from streamplan.reporting import devices, fusion, ge_option, trade_off, uncertainty
 from streamplan.reporting.sections import Section, Table, untitled
 from streamplan.reporting.text import in_us, optimality, percent, speed_up, times
 
@@ -28,7 +28,7 @@ def sections(result: Result, timeline: Sequence[str] = ()) -> list[Section]:
         tables, findings = [devices.sweep_table(result), devices.usage_table(result.usage)], devices.findings(result)
     return [
         untitled(*uncertainty.first_line(result)),
-        untitled(*tables, *fusion.tables(result), *ge_option.tables(result)),
+        untitled(*tables, *trade_off.tables(result), *fusion.tables(result), *ge_option.tables(result)),
         untitled(*timeline),
         untitled(*findings, *fusion.left_out(result), *notes(result), *ge_option.findings(result), verdict(result)),
     ]
@@ -76,7 +76,9 @@ def notes(result: Result) -> list[str]:
             f"With {spread.noise:.0%} noise on each: mean {show_us(spread.mean_ns)}, and 9 in 10 of "
             f"{spread.samples} simulated runs from {show_us(spread.p5_ns)} to {show_us(spread.p95_ns)}."
         )
-    if result.sweep and (fastest := result.sweep[-1].value_ns) is not None and fastest != result.value_ns:
+    if result.trade_off:
+        lines.append(trade_off.summary(result))
+    elif result.sweep and (fastest := result.sweep[-1].value_ns) is not None and fastest != result.value_ns:
         lines.append(f"The robust plan is not the fastest without noise, which takes {show_us(fastest)}.")
     return [*lines, *queueing_advice(result), *(capture_advice(result.capture) if result.capture else ())]
 

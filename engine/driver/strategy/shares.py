@@ -17,6 +17,9 @@ ROBUST_SWEEP = 0.7  # The rest is for plans with slack.
 CAPTURED = 0.3  # for planning the captured graph, when the run that was asked for is eager and host-bound
 WITH_QUEUEING = 0.15  # for what `--capacity queue` would gain. Under a work limit it is extra.
 CONFLICT_TRIAL = 0.3  # for each solve with fewer constraints. Under a work limit each has the whole limit, as extra.
+PRUNING, PRUNING_WORK = 0.04, 400  # Under a work limit it is extra, and at least so many units.
+SIMPLIFYING = 0.45  # for `--within`. Under a work limit it is as much again as the limit.
+FEWER_STREAMS, FEWER_EVENTS = 0.25, 0.93  # for each stream, and then for the events; the rest is for pruning
 AFTER_CRASH = 0.05  # of the whole limit, for `greedy`
 
 # One device: the direct methods inside `auto`

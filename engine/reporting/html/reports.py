@@ -11,7 +11,7 @@ from streamplan.models.difference import Difference
 from streamplan.models.graph import Graph
 from streamplan.models.result import Result
 from streamplan.models.values import counted, show_us
-from streamplan.reporting import comparison, devices, difference, drift, explanation, glance, text, waits
+from streamplan.reporting import comparison, devices, difference, drift, explanation, glance, text, trade_off, waits
 from streamplan.reporting.html import data
 from streamplan.reporting.html.page import KeyFigure, Summary, fill
 from streamplan.reporting.html.summary import current_result, summarise
@@ -116,8 +116,8 @@ def _sweep(result: Result | None) -> Section:
     if result is None or not result.sweep:
         return Section("Sweep", ["There is no sweep for this plan. `streamplan solve` makes one, with a proven bound."])
     if result.devices_worth_having is None:
-        return Section("Sweep", [sweep_table(result)])
-    return Section("Sweep", [devices.sweep_table(result), *devices.findings(result)])
+        return Section("Sweep", [sweep_table(result), *trade_off.tables(result)])
+    return Section("Sweep", [devices.sweep_table(result), *trade_off.tables(result), *devices.findings(result)])
 
 
 def _winner(compared: Comparison, playbacks: Mapping[str, Playback]) -> Summary:

@@ -30,6 +30,8 @@ def request_to_keep(request: Request, kept: Plan) -> Request:
         raise InputError(f"--keep-streams needs a method that places events: {listing([AUTO, *EVENT_PLACERS])}")
     if request.fuse:
         raise InputError("--keep-streams keeps every op where it is, so --fuse cannot apply; drop one of them")
+    if request.within is not None:
+        raise InputError("--keep-streams keeps every op where it is, so --within cannot apply; drop one of them")
     if len({stream.device for stream in kept.streams if stream.ops}) > 1 or request.devices != (1,):
         raise InputError("--keep-streams works on one device; give a plan for one, and leave out --devices")
     return replace(request, streams=(max(1, sum(bool(stream.ops) for stream in kept.streams)),))

@@ -1,0 +1,1 @@
+"""Makes a schedule simpler: fewer streams, events and core limits."""
