@@ -7,6 +7,7 @@ from .analysis.explanation.finding import Finding as Finding
 from .analysis.inspection import Inspection as Inspection
 from .analysis.replay import Replay as Replay
 from .analysis.replay import ReplayedStep as ReplayedStep
+from .api.buckets import solve_buckets as solve_buckets
 from .api.calibrate import calibrate as calibrate
 from .api.check import check as check
 from .api.compare import compare as compare
@@ -28,6 +29,8 @@ from .batching.results import BatchRow as BatchRow
 from .batching.run import batch as batch
 from .catalog.presets import preset_names as preset_names
 from .catalog.zoo import zoo_names as zoo_names
+from .driver.buckets.results import BucketRow as BucketRow
+from .driver.buckets.results import SharedPlan as SharedPlan
 from .driver.comparison import Comparison as Comparison
 from .driver.comparison import MethodRow as MethodRow
 from .driver.errors import Interrupted as Interrupted

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
+from benchmark_noise import best_ge_us, mean_us
 from benchmark_peers import pyjobshop_us
 from benchmark_suites import SUITES, Case, with_rules_of
 
@@ -34,6 +35,8 @@ class Outcome(NamedTuple):
     """Until the first plan that beats one stream, to a tenth of a second."""
     seconds: float
     peak_mb: float
+    ge_us: float | None = None
+    """Under noise: the best GE strategy's mean, and `value_us` is ours."""
 
 
 def solve(case: Case, options: dict[str, Any], judge: str | None) -> Outcome:
@@ -57,7 +60,10 @@ def solve(case: Case, options: dict[str, Any], judge: str | None) -> Outcome:
     if judge and isinstance(case.graph, Path):
         ask_judge(judge, case, plan)
     first_s = min([*improved, ended]) - began
-    return Outcome(result.value_ns / 1000, result.gap, result.streams, first_s, ended - began, peak_mb)
+    outcome = Outcome(result.value_ns / 1000, result.gap, result.streams, first_s, ended - began, peak_mb)
+    if case.noise:
+        return outcome._replace(value_us=mean_us(case, graph, plan, judge), ge_us=best_ge_us(case, graph, judge))
+    return outcome
 
 
 def ask_judge(judge: str, case: Case, plan: streamplan.Plan) -> None:
@@ -83,6 +89,8 @@ def summarise(results: list[tuple[Case, Outcome]]) -> None:
     for case, outcome in results:
         for column, reference in case.references.items():
             ratios[column].append(outcome.value_us / reference)
+            if case.held_out:
+                ratios[f"{column}, held out"].append(outcome.value_us / reference)
     for column, values in ratios.items():
         mean = statistics.geometric_mean(values)
         above = sum(value > 1 + 1e-9 for value in values)
@@ -151,6 +159,8 @@ def main(
                         pyjobshop_us, (streamplan.load_graph(case.graph, hardware=case.hardware), limit)
                     )
                     case = replace(case, references=case.references | {"pyjobshop_us": peer_us})
+                if outcome.ge_us:
+                    case = replace(case, references={"noisy_ge_us": outcome.ge_us})
                 results.append((case, outcome))
                 against = "  ".join(f"/{column} {outcome.value_us / us:.4f}" for column, us in case.references.items())
                 print(

@@ -22,6 +22,10 @@ class Case:
     """Others' values in microseconds, by their column in answers.csv."""
     attained: str | None = None
     """The reference that a plan within the same request attains, so that no bound may exceed it."""
+    noise: float = 0
+    """If above 0, the plan and GE's are scored by their means under this noise."""
+    held_out: bool = False
+    """No constant of the search was tuned on its graph."""
 
 
 def _answers(folder: Path) -> list[dict[str, str]]:
@@ -35,6 +39,14 @@ def _streams(bench: Path, columns: list[str], attained: str | None = None, **opt
         files = folder / f"{row['name']}.json", folder / f"{row['hardware']}.hardware.json"
         references = {column: float(row[column]) for column in columns}
         yield Case(f"{row['name']} {row['hardware']}", *files, options, references, attained)
+
+
+def _noisy(bench: Path, **options: Any) -> Iterator[Case]:
+    """The graphs of up to 900 ops, under 10% noise."""
+    tuned = "gpt2_decode", "inception_v2", "recommender_24"
+    for row, case in zip(_answers(bench / "streams"), _streams(bench, [], **options), strict=True):
+        if int(row["ops"]) <= 900:
+            yield replace(case, noise=0.1, held_out=row["name"] not in tuned)
 
 
 def _rcpsp(bench: Path, prefix: str, **options: Any) -> Iterator[Case]:
@@ -123,6 +135,10 @@ SUITES: dict[str, Callable[[Path], Iterator[Case]]] = {
     ),
     "strict": partial(_streams, columns=["ge_us"], capacity="strict", core_limits=False),
     "fixed": partial(_streams, columns=["ge_us"], attained="ge_us", order="fixed", core_limits=False),
+    "noisy": _noisy,
+    "noisy-ge-pass": partial(_noisy, target="ge-pass"),
+    "robust": partial(_noisy, robust=True),
+    "robust-ge-pass": partial(_noisy, robust=True, target="ge-pass"),
     "measured": _measured,
     "zoo": _zoo,
     "baselines": _baselines,

@@ -21,7 +21,8 @@ DEBUG = "STREAMPLAN_DEBUG"
 # Each is the function of that name in the module of that name. `--help` lists them in this order.
 COMMANDS = (
     *("solve", "compare", "batch", "check", "explain", "report", "export", "run", "tune", "pipeline", "rebalance"),
-    *("layouts", "convert", "model", "inspect", "calibrate", "replay", "hardware", "methods", "zoo", "completion"),
+    *("layouts", "buckets", "convert", "model", "inspect", "calibrate", "replay", "hardware", "methods", "zoo"),
+    "completion",
 )
 
 

@@ -166,7 +166,7 @@ request_options = _together(
     click.option(
         "--within", metavar="SHARE", help="Give the simplest plan that is at most this much slower, such as 1%."
     ),
-    click.option("--robust", is_flag=True, help="Prefer the plan that is fastest on average when durations are noisy."),
+    click.option("--robust", is_flag=True, help="Search for the plan that is fastest on average under noise."),
     click.option(
         "--noise", type=float, metavar="SHARE", help="How far durations deviate; 0 gives no spread.  [default: 0.1]"
     ),

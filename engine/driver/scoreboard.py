@@ -24,6 +24,7 @@ from streamplan.models.result import SweepRow
 from streamplan.models.targets import target_named
 from streamplan.models.usage import overflow
 
+MAX_TIES = 4
 MEMORY_ADVICE = "give it more devices or a smaller batch, or plan with --ignore-activations"
 OVERSIZED_OP_ADVICE = "give it a smaller batch, or plan with --split-tensors on several devices or --ignore-activations"
 
@@ -52,6 +53,16 @@ class Entry:
         verdict = self.verdict
         size = verdict.devices, verdict.streams, verdict.events, len(self.merges), len(self.graph.ops)
         return self.value_ns, *size, verdict.makespan_ns, len(self.plan.core_limits), self.turn
+
+
+def _with_tie(tied: list[Entry], entry: Entry) -> list[Entry]:
+    """The first few distinct plans of the best rank, turns aside."""
+    ranked = sorted([*tied, entry], key=lambda one: one.rank)
+    ranked = [one for one in ranked if one.rank[:-1] == ranked[0].rank[:-1]]
+    if len(ranked) == 1 or entry.verdict.streams == 1:
+        return ranked[:1]
+    streams = [set(one.plan.streams) for one in ranked]
+    return [one for at, one in enumerate(ranked) if streams[at] not in streams[:at]][:MAX_TIES]
 
 
 class Scoreboard:
@@ -83,6 +94,9 @@ class Scoreboard:
         self.baselines: dict[str, dict[Cell, int]] = {}
         """By method: its values, by the devices that it was given and the streams that it used."""
         self._contenders: list[Entry] = []
+        self.nominees: list[Entry] = []
+        """The winners of searches on scenarios."""
+        self._ties: dict[Cell, list[Entry]] = {}
         has_choice = request.devices[-1] > 1 and len(graph.ops) >= MIN_OPS and is_anytime(request.method)
         self._simple = SimplePlans() if has_choice else None
         self.trade_off = None if request.within is None or parent else TradeOff(request.within)
@@ -189,6 +203,7 @@ class Scoreboard:
         used = Cell(entry.verdict.devices, entry.verdict.streams)
         with self._lock:
             self._entries[used] = min(entry, self._entries.get(used, entry), key=lambda kept: kept.rank)
+            self._ties[used] = _with_tie(self._ties.get(used, []), entry)
             if self.request.robust:
                 self._contenders.append(entry)
             if self._simple:
@@ -197,6 +212,17 @@ class Scoreboard:
                 self.trade_off.add(entry)
         if self._parent:
             self._parent.keep(entry)
+
+    def nominate(self, entry: Entry) -> None:
+        with self._lock:
+            self.nominees.append(entry)
+        if self._parent:
+            self._parent.nominate(entry)
+
+    def tied_for_best(self) -> list[Entry]:
+        """The best plan, and a few others that differ from it in no figure."""
+        with self._lock:
+            return self._ties.get(Cell(best.verdict.devices, best.verdict.streams), []) if (best := self.best()) else []
 
     def forget_refusal(self, method: str) -> None:
         self.refusals.pop(method, None)

@@ -16,7 +16,7 @@ from streamplan.driver.execution.threads import supervise, usable_cores
 from streamplan.driver.methods import adapted, is_anytime
 from streamplan.driver.queue_advice import QueueAdvice
 from streamplan.driver.results import result_of
-from streamplan.driver.robust import MS_PER_OP, most_robust, samples_for
+from streamplan.driver.robust import MS_PER_OP, break_tie, most_robust, samples_for, searches_scenarios
 from streamplan.driver.scoreboard import Entry, Scoreboard
 from streamplan.driver.strategy import shares
 from streamplan.driver.strategy.conflicts import ConflictSearch
@@ -102,10 +102,13 @@ class _Solve:
         for_capture = usable * shares.CAPTURED * (is_searched and self.capture.is_eager and self.capture.is_host_bound)
         for_queueing = usable * shares.WITH_QUEUEING * (is_searched and self.queueing.applies)
         usable -= for_capture + for_queueing * budget.is_timed
-        planning = budget.portion(usable * (shares.ROBUST_PLANNING if request.robust else 1))
+        is_ranked = searches_scenarios(request) and self.kept is None and request.devices == (1,) and not request.fuse
+        planning = budget.portion(usable * (1 - shares.ROBUST_CHOICE * (request.robust and not is_ranked)))
         if not self.monitor.restore():
             with self.monitor.containing(request.method):
                 runner.run(self._strategy(planning))
+                if not (request.robust or budget.cancelled):
+                    break_tie(board)
                 if for_capture and board.best() and not budget.cancelled:
                     runner.run(self.capture.plan_captured(budget.portion(for_capture)))
                 if for_queueing and not budget.cancelled:

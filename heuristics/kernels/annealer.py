@@ -80,7 +80,7 @@ def look_ahead(t: Tables, g: Genome, s: DecoderState, a: AnnealerState) -> None:
 
 
 @step
-def _price_beyond(t: Tables, g: Genome, a: AnnealerState, begin: int, horizon: int) -> None:
+def price_beyond(t: Tables, g: Genome, a: AnnealerState, begin: int, horizon: int) -> None:
     """Estimate, for each op before the horizon, its longest path to the end that goes straight over the horizon."""
     for position in range(begin, horizon):
         op = g.order[position]
@@ -96,7 +96,7 @@ def _price_beyond(t: Tables, g: Genome, a: AnnealerState, begin: int, horizon: i
 
 
 @step
-def _add_to_totals(s: DecoderState, a: AnnealerState, position: int, op: int) -> None:
+def add_to_totals(s: DecoderState, a: AnnealerState, position: int, op: int) -> None:
     a.totals[position + 1, 1] = a.totals[position, 1] + s.finish[op]
     a.totals[position + 1, 2] = a.totals[position, 2] + s.wait_count[op]
     a.totals[position + 1, 3] = a.totals[position, 3] + s.finish[op] - s.start[op]
@@ -104,7 +104,7 @@ def _add_to_totals(s: DecoderState, a: AnnealerState, position: int, op: int) ->
 
 
 @step
-def _price(t: Tables, g: Genome, s: DecoderState, a: AnnealerState, p: Settings, begin: int, horizon: int) -> float:
+def energy(t: Tables, g: Genome, s: DecoderState, a: AnnealerState, p: Settings, begin: int, horizon: int) -> float:
     """The annealing energy of the decoded genome. Only the positions from `begin` on have changed.
 
     With a slow-down s, a device that is never idle takes (1 - s) x its own makespan + s x all durations. So where the
@@ -113,7 +113,7 @@ def _price(t: Tables, g: Genome, s: DecoderState, a: AnnealerState, p: Settings,
     for position in range(begin, horizon):
         op = g.order[position]
         a.totals[position + 1, 0] = max(a.totals[position, 0], s.finish[op] + a.beyond[op])
-        _add_to_totals(s, a, position, op)
+        add_to_totals(s, a, position, op)
     events = a.totals[horizon, 2] + a.old_waits[horizon]
     margin = min(p.margin, horizon)
     pace = (a.totals[horizon, 1] - a.totals[horizon - margin, 1]) / margin
@@ -139,10 +139,10 @@ def anneal(t: Tables, g: Genome, s: DecoderState, a: AnnealerState, p: Settings,
         limit = min(size, last + p.reach)
         horizon = min(size, limit + p.margin)
         known = max(0, first - p.margin)
-        _price_beyond(t, g, a, known, horizon)
+        price_beyond(t, g, a, known, horizon)
         a.totals[known, 0] = 0
         work += decode(t, g, s, first, horizon)
-        price, stale = _price(t, g, s, a, p, known, horizon), horizon
+        price, stale = energy(t, g, s, a, p, known, horizon), horizon
         for sweep in range(p.rounds):
             temperature = p.temperature * (1 - (sweep + 1) / p.rounds)
             # Going backwards, a refused move leaves wrong only what the next move decodes again anyway.
@@ -153,7 +153,7 @@ def anneal(t: Tables, g: Genome, s: DecoderState, a: AnnealerState, p: Settings,
                 save(g, a.undo, position, stop)
                 if mutate(t, g, s, a.undo, position, stop, a.rng):
                     work += decode(t, g, s, position, horizon)
-                    trial = _price(t, g, s, a, p, stale, horizon)
+                    trial = energy(t, g, s, a, p, stale, horizon)
                     if trial <= price + temperature * draw_exponential(a.rng):
                         price, stale = trial, horizon
                         continue
@@ -161,5 +161,5 @@ def anneal(t: Tables, g: Genome, s: DecoderState, a: AnnealerState, p: Settings,
                 restore(g, a.undo, position, stop)
         work += decode(t, g, s, stale, last)
         for position in range(first, last):
-            _add_to_totals(s, a, position, g.order[position])
+            add_to_totals(s, a, position, g.order[position])
     return work

@@ -34,7 +34,7 @@ def new_fixed_annealer_state(size: int, streams: int, seed: int) -> FixedAnneale
 
 
 @step
-def _derive_events(t: Tables, q: QueueState, a: FixedAnnealerState) -> int:
+def derive_fixed_events(t: Tables, q: QueueState, a: FixedAnnealerState) -> int:
     """Fill in the events that a fixed-order runtime derives from the streams, and count them."""
     count = 0
     for stream in range(len(a.taken)):
@@ -59,7 +59,7 @@ def _price(t: Tables, q: QueueState, a: FixedAnnealerState, excess_price: float)
     """The annealing energy of the present streams and modes. A new best is saved."""
     if t.constrained:
         align_groups(t.constraints, q.stream, a.kept)
-    events = _derive_events(t, q, a)
+    events = derive_fixed_events(t, q, a)
     makespan = simulate_sharing(t, q) if t.shares else simulate(t, q)
     excess = max(0, events - t.max_events)
     breach = fixed_order_breach(t, q) if t.constrained else 0
@@ -83,7 +83,7 @@ def _continues(t: Tables, q: QueueState, op: int) -> bool:
 
 
 @step
-def _mutate(t: Tables, q: QueueState, rng: Ints) -> None:
+def mutate_fixed(t: Tables, q: QueueState, rng: Ints) -> None:
     """Change the modes of a few ops, or swap two streams within a stretch of the order."""
     size, kind = len(q.order), draw(rng, 10 if len(t.duration) > len(q.order) else 8)
     begin = draw(rng, size)
@@ -116,7 +116,7 @@ def anneal_fixed(
     price = math.inf
     for move in range(moves + 1):
         if move:
-            _mutate(t, q, a.rng)
+            mutate_fixed(t, q, a.rng)
         trial = _price(t, q, a, excess_price)
         accept = trial <= price + temperature * draw_exponential(a.rng)
         price = trial if accept else price

@@ -27,7 +27,7 @@ def _advance(t: Tables, q: QueueState) -> None:
         for stream in range(len(q.head)):
             while q.head[stream] >= 0 and q.due[stream] == NEVER:
                 op = q.head[stream]
-                q.ready[op] = q.start[op] = q.due[stream] = ready_time(t, q, stream)
+                q.ready[op] = q.start[op] = q.due[stream] = ready_time(t, q, stream)[0]
                 if q.ready[op] == NEVER or t.duration[t.mode_at[op] + q.mode[op]]:
                     break
                 _finish(t, q, stream, q.ready[op])
@@ -127,7 +127,7 @@ def _run(t: Tables, q: QueueState) -> int:
 @kernel
 def simulate_sharing(t: Tables, q: QueueState) -> int:
     """Fill in the times, and return the makespan: `NEVER` after a deadlock."""
-    used = link_streams(t, q)
+    used = link_streams(q)
     for pool in range(len(q.free)):
         q.free[pool] = t.pool_size[pool]
     covered, end = _run(t, q), 0

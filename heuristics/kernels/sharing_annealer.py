@@ -54,7 +54,7 @@ def _need(q: QueueState, a: SharingAnnealerState, op: int, other: int) -> bool:
 
 
 @step
-def _derive_events(t: Tables, q: QueueState, a: SharingAnnealerState) -> int:
+def derive_events(t: Tables, q: QueueState, a: SharingAnnealerState) -> int:
     """Copy the genes into the schedule, with the events that data and blockers need and no implied one. Count them."""
     for op in range(len(q.order)):
         q.order[op], q.stream[op], q.mode[op] = a.genes[ORDER, op], a.genes[STREAM, op], a.genes[MODE, op]
@@ -97,7 +97,7 @@ def _copy(source: Ints, target: Ints) -> None:
 @step
 def _price(t: Tables, q: QueueState, a: SharingAnnealerState, excess_price: float) -> float:
     """The annealing energy of the present genes. A new best is saved."""
-    events = _derive_events(t, q, a)
+    events = derive_events(t, q, a)
     score, finishes = (max(0, events - t.max_events), simulate_sharing(t, q), events), 0.0
     if score[1] == NEVER:
         return math.inf
@@ -156,7 +156,7 @@ def _swap_streams(t: Tables, a: SharingAnnealerState, position: int, new: int) -
 
 
 @step
-def _mutate(t: Tables, a: SharingAnnealerState, streams: int) -> None:
+def mutate_genes(t: Tables, a: SharingAnnealerState, streams: int) -> None:
     position, kind = draw(a.rng, len(a.position)), draw(a.rng, 13 if len(t.duration) > len(a.position) else 10)
     op = a.genes[ORDER, position]
     new = (a.genes[STREAM, op] + 1 + draw(a.rng, streams - 1)) % streams
@@ -182,7 +182,7 @@ def anneal_sharing(
     price = math.inf
     for move in range(moves + 1 + (moves > 0)):
         if 0 < move <= moves:
-            _mutate(t, a, len(q.head))
+            mutate_genes(t, a, len(q.head))
         trial = _price(t, q, a, excess_price)
         if trial <= price + temperature * draw_exponential(a.rng):
             price = trial

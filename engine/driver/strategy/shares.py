@@ -12,8 +12,7 @@ class Included(NamedTuple):
 
 # The whole solve
 AFTERWARDS = 1 / 3  # at most, kept back for the figures under noise
-ROBUST_PLANNING, ROBUST_CHOICE = 0.7, 0.3
-ROBUST_SWEEP = 0.7  # The rest is for plans with slack.
+ROBUST_CHOICE = 0.3  # for ranking under noise the plans that no search on scenarios has seen
 CAPTURED = 0.3  # for planning the captured graph, when the run that was asked for is eager and host-bound
 WITH_QUEUEING = 0.15  # for what `--capacity queue` would gain. Under a work limit it is extra.
 CONFLICT_TRIAL = 0.3  # for each solve with fewer constraints. Under a work limit each has the whole limit, as extra.
@@ -43,6 +42,12 @@ POLISH = 0.85
 LOWER_CAP_PROOFS = 0.3
 LAST = 0.97  # of any step that has only bookkeeping after it
 ROUND_CHECKS = 0.25  # the most of a round that checking its plans may take
+
+# One device: the search on scenarios
+ROBUST_SWEEP = {"free": 0.4, "fixed": 0.2}  # by order, for the plans at the given durations that it starts from
+SCENARIOS_FIRST, SCENARIOS_LAST = 0.4, 0.96
+SCENARIO_RANKING = 0.01  # of the whole search, each time
+OWN_PLANS, MEAN_PLAN = 0.55, 0.2  # for buckets: each alone, and then their mean durations
 
 # One device: other methods and steps
 WIDEST_PROOF = 0.75  # an exact method at the largest cap, if smaller ones are open

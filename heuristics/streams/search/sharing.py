@@ -13,6 +13,7 @@ from streamplan.heuristics.kernels.sharing_annealer import BLOCKER, ORDER, annea
 from streamplan.heuristics.streams.priority_rules import priority_rules
 from streamplan.heuristics.streams.search.piecewise import solutions_of
 from streamplan.heuristics.streams.solution import STEPS_PER_WORK, StreamSolution, stream_numbers, usable_streams
+from streamplan.heuristics.streams.timing import schedule_in
 from streamplan.heuristics.structure.problem import Problem, without_pools
 from streamplan.heuristics.structure.schedule import Schedule
 
@@ -94,10 +95,7 @@ class SharingSearch:
     def schedule(self) -> Schedule:
         self.state.genes[:] = self.state.best
         self._anneal(0, 0.0)
-        queues = self.queues
-        waiting = np.repeat(np.arange(self.problem.size), np.diff(queues.waits_at)).tolist()
-        events = list(zip(queues.waits.tolist(), waiting, strict=False))
-        return Schedule(queues.order.tolist(), queues.stream.tolist(), queues.mode.tolist(), events)
+        return schedule_in(self.queues)
 
     def _anneal(self, moves: int, temperature: float) -> None:
         anneal_sharing(self.tables, self.queues, self.state, moves, temperature, 4.0 * self.problem.typical_ns)

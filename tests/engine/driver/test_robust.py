@@ -3,10 +3,12 @@ import math
 
 import pytest
 from hand_plans import graph, op, plan
-from random_graphs import chain, fork_join
+from random_graphs import chain, fork_join, random_case
 
 import streamplan
-from streamplan import Hardware
+from streamplan import Hardware, Request
+from streamplan.driver.robust import break_tie
+from streamplan.driver.scoreboard import Scoreboard
 from streamplan.models.noise import spread_of
 
 
@@ -50,3 +52,26 @@ def test_the_command_reports_the_spread_and_a_plan_keeps_it(cli):
     spread = json.loads(cli("solve", "g.json", "--work-limit", 20, "--json").stdout)["spread"]
     assert streamplan.load_plan("plan.json").result.spread.p95_ns == round(spread["p95_us"] * 1000)
     assert cli("solve", "g.json", "--noise", 10).exit_code == 2
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_of_two_equal_plans_the_one_that_holds_up_comes_first(first):
+    """Both end with the 100 us op. One puts the two 49 us ops in a row, which noise often makes the longer path."""
+    ops = graph([op("a", 100_000), op("b", 49_000), op("c", 49_000), op("d", 1000)])
+    board, plans = Scoreboard(ops, Hardware("h", {}, 0, 0), Request()), [plan("a bc d"), plan("a b cd")]
+    for turn, one in enumerate(plans[first:] + plans[:first]):
+        board.offer(one, "search", turn)
+    break_tie(board)
+    assert board.best().plan == plans[1]
+
+
+@pytest.mark.parametrize("options", [{"core_limits": False}, {"target": "ge-pass"}])
+def test_robust_beats_the_fastest_plan_on_fresh_noise_and_repeats_on_any_workers(options):
+    a_graph, hardware = random_case(3, 70, zeros=0)
+    options |= {"streams": 4, "noise": 0.3, "work_limit": 500, "method": "search"}
+    fastest = streamplan.solve(a_graph, hardware, **options)
+    robust, again = (streamplan.solve(a_graph, hardware, robust=True, workers=n, **options) for n in (1, 2))
+    assert (robust.streams, robust.events) == (again.streams, again.events)
+    assert streamplan.check(a_graph, robust)
+    fresh = [spread_of(a_graph, hardware, one, 0.3, 300, seed=987_654).mean_ns for one in (fastest, robust)]
+    assert fresh[1] < 0.99 * fresh[0]

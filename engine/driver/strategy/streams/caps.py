@@ -8,7 +8,7 @@ from streamplan.driver.execution.runner import Round, Strategy
 from streamplan.driver.execution.start_up import load_planners
 from streamplan.driver.methods import AUTO, METHODS
 from streamplan.driver.reasons import claim_obstacles
-from streamplan.driver.robust import DEFAULT_NOISE
+from streamplan.driver.robust import DEFAULT_NOISE, searches_scenarios
 from streamplan.driver.scoreboard import Cell, Scoreboard
 from streamplan.driver.strategy import shares
 from streamplan.driver.strategy.streams import large_graphs
@@ -44,10 +44,10 @@ def plan_streams(board: Scoreboard, budget: Budget, device: int) -> Strategy:
 
     def plan(search: StreamSearch, budget: Budget, caps: Sequence[int]) -> Strategy:
         load_planners(method, problem.order)
-        with_slack = board.request.robust and method in (AUTO, "search")
-        yield from _run_method(search, budget.part(shares.ROBUST_SWEEP) if with_slack else budget, method, caps)
-        if with_slack:
-            _add_slack_plans(search, budget, caps[-1])
+        if searches_scenarios(board.request):
+            yield from _run_robust(search, budget, method, caps)
+        else:
+            yield from _run_method(search, budget, method, caps)
 
     yield from within_memory(search, budget, method, plan)
     board.claim_bound(widest, board.bound_ns(Cell(1, most)))
@@ -77,6 +77,15 @@ def _run_method(search: StreamSearch, budget: Budget, method: str, caps: Sequenc
     if method in (AUTO, "greedy", "dp") or kind != "direct":
         with contained("merge-back", budget):
             _merge_back(search, budget, caps[-1])
+
+
+def _run_robust(search: StreamSearch, budget: Budget, method: str, caps: Sequence[int]) -> Strategy:
+    """Plan for the given durations, and go on from those plans under noise."""
+    from streamplan.driver.strategy.streams.scenarios import search_under_noise
+
+    yield from _run_method(search, part := budget.part(shares.ROBUST_SWEEP[search.problem.order]), method, caps)
+    budget.refund(part)
+    yield from search_under_noise(search, budget.part(1), caps[-1], search.board.request.noise or DEFAULT_NOISE)
 
 
 def _run_direct_methods(search: StreamSearch, budget: Budget, caps: Sequence[int], has_few_checks: bool) -> Strategy:
@@ -130,21 +139,3 @@ def _merge_back(search: StreamSearch, budget: Budget, cap: int) -> None:
         merged = merge_back(search.problem, found.schedule, found.entry.value_ns, rest)
         if merged is not found.schedule:
             search.offer(merged, found.entry.method, merged.stream_count)
-
-
-def _add_slack_plans(search: StreamSearch, budget: Budget, cap: int) -> None:
-    """Search as if events were slower. That leaves slack wherever a stream waits for another, and has fewer do so."""
-    from streamplan.heuristics.streams.search import plan
-    from streamplan.heuristics.streams.solution import StreamSolution
-
-    problem, best = search.problem, search.best_within(cap)
-    for left, factor in zip((3, 2, 1), (0.5, 1.5, 4), strict=True):
-        if best is None or problem.order != "free" or budget.exhausted:
-            return
-        slack_ns = round(factor * (search.board.request.noise or DEFAULT_NOISE) * problem.typical_ns)
-        slower = replace(problem.hardware, event_latency_ns=problem.hardware.event_latency_ns + slack_ns)
-        portion = budget.portion(budget.left / left - search.checks.ms, target_ns=0)
-        if schedule := plan(replace(problem, hardware=slower), cap, best.schedule, portion).schedule:
-            solution = StreamSolution(problem, cap, portion)
-            solution.adopt(schedule)
-            search.offer(solution.schedule(), "search", cap)

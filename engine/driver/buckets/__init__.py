@@ -1,0 +1,1 @@
+"""One plan for several buckets of a graph: its shapes, or its profiles."""

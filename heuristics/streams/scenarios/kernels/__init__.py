@@ -1,0 +1,1 @@
+"""The compiled loops of the search on scenarios. A default solve compiles none of them."""
