@@ -22,6 +22,9 @@ from streamplan.models.simulator import Timeline, replay
 from streamplan.models.throughput import loads
 from streamplan.models.usage import usage
 
+COMPILED_OPS = 20_000
+"""On a smaller graph, loading the compiled loop would take longer than the check."""
+
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
@@ -59,6 +62,11 @@ def check_plan(
     with_usage: bool = False,
 ) -> Verdict:
     """Check a plan against the execution rules and the given capacity and order, and simulate it."""
+    is_plain = capacity != "strict" and order == "free" and objective == "latency"
+    is_plain = is_plain and not (graph.constraints or plan.layout)
+    found = _large(graph, hardware, plan) if is_plain and not with_usage and graph.op_count >= COMPILED_OPS else None
+    if found and (capacity == "queue" or not found.queued_ns):
+        return found
     try:
         placement = Placement(graph, hardware, plan)
         if plan.layout:
@@ -95,3 +103,20 @@ def _require_ranks(layout: Layout, placement: Placement) -> None:
         raise InvalidPlanError(f"its layout takes {layout.devices} devices, but device_count is {most}")
     if len(placement.streams_on) != layout.pipeline or not all(map(placement.streams_on.get, layout.first_ranks)):
         raise InvalidPlanError("its streams are not on the first device of each stage of its layout")
+
+
+def load_checker(graph: Graph) -> None:
+    """Load the compiled loop now if the graph's plans will use it, so that no check has to wait for that."""
+    if graph.op_count >= COMPILED_OPS:
+        from streamplan.models.large_replay import load
+
+        load()
+
+
+def _large(graph: Graph, hardware: Hardware, plan: Plan) -> Verdict | None:
+    from streamplan.models.large_plans import simulate_large
+
+    if (found := simulate_large(graph, hardware, plan)) is None:
+        return None
+    timeline, streams, events = found
+    return Verdict(True, None, timeline.makespan_ns, timeline.queued_ns, None, streams, 1, events, (), timeline)

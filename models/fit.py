@@ -1,7 +1,5 @@
 """Checks that the hardware can run each of a graph's ops, and that all times fit in 64 bits, whatever the plan."""
 
-from operator import itemgetter
-
 from streamplan.models.errors import InputError, listing, quote, suggestion
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
@@ -14,6 +12,9 @@ def require_fit(graph: Graph, hardware: Hardware) -> None:
     largest = dict(hardware.resources)
     for device in hardware.devices.values():
         largest.update({pool: max(size, largest.get(pool, 0)) for pool, size in device.resources.items()})
+    demands = (demand for op in graph.op_table.kinds for _, demand in op.modes_on(largest))
+    if all(wanted <= largest.get(pool, 0) for demand in demands for pool, wanted in demand.items()):
+        return
     for op in graph.ops:
         for duration_ns, demand in op.modes_on(largest):
             for pool, wanted in demand.items():
@@ -35,10 +36,14 @@ def _require_countable(graph: Graph, hardware: Hardware) -> None:
     On one device no plan outlasts this: each op in its slowest mode, after an event, on a stream of its own.
     """
     slowest = min(hardware.devices, key=hardware.speed_of, default=0)
-    work_ns = sum(max(op.modes_on({}), key=itemgetter(0))[0] if op.modes else op.duration_ns for op in graph.ops)
-    ops, edges = len(graph.ops), len(graph.edges)
+    table, ops, edges = graph.op_table, graph.op_count, len(graph.edge_table)
+    durations, launches = table.column("duration_ns"), table.column("launch_ns")
+    if any(op.modes for op in table.kinds):
+        limited = table.by_kind(lambda op: max((mode.duration_ns for mode in op.modes), default=0))
+        durations = list(map(max, durations, limited))
+    work_ns = sum(durations)
     events_ns = ops * (hardware.event_latency_ns + hardware.stream_overhead_ns) + (ops + edges) * hardware.event_wait_ns
-    host_ns = sum(hardware.launch_ns if op.launch_ns is None else op.launch_ns for op in graph.ops)
+    host_ns = hardware.launch_ns * launches.count(None) + sum(filter(None, launches))
     name = quote(hardware.name)
     for time_ns, culprit, fix in (
         (work_ns, "in their slowest modes", "check the unit of the modes' durations"),

@@ -17,7 +17,7 @@ from streamplan.formats.hardware_json import hardware_from_json
 from streamplan.formats.json_text import dump_json, parse_json
 from streamplan.formats.plan_json import plan_from_json
 from streamplan.formats.result_json import verdict_to_json
-from streamplan.models.checker import check_plan
+from streamplan.models import checker
 
 RANDOM_PLANS = Path(__file__).resolve().parents[1] / "tests/support/random_plans.py"
 MODES = {
@@ -54,7 +54,10 @@ def main():
     parser.add_argument("judge", type=Path, metavar="JUDGE_PATH")
     parser.add_argument("--cases", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=0, help="the first case's seed")
+    parser.add_argument("--compiled", action="store_true", help="check as a large plan is checked")
     args = parser.parse_args()
+    if args.compiled:
+        checker.COMPILED_OPS = 0
     if not args.judge.is_file():
         parser.error(f"{args.judge} is not a file")
     judge, random_case = runpy.run_path(str(args.judge)), runpy.run_path(str(RANDOM_PLANS))["random_case"]
@@ -69,7 +72,7 @@ def main():
         for mode, promises in MODES.items():
             if (theirs := ask_judge(judge, mode, documents)) is None:
                 continue
-            ours = verdict_to_json(check_plan(*models, **promises))
+            ours = verdict_to_json(checker.check_plan(*models, **promises))
             by_mode[mode, theirs["valid"]] += 1
             if mode == "plain":
                 by_fault[fault or "none", theirs["valid"]] += 1

@@ -20,16 +20,16 @@ CPU = "cpu"
 
 
 def for_hardware(graph: Graph, hardware: Hardware) -> Graph:
-    recorded = graph.hardware
-    if ANY_POOL not in hardware.resources and hardware.resources and any(ANY_POOL in op.demand for op in graph.ops):
+    recorded, kinds = graph.hardware, graph.op_table.kinds
+    if ANY_POOL not in hardware.resources and hardware.resources and any(ANY_POOL in op.demand for op in kinds):
         graph = _with_named_pool(graph, next(iter(hardware.resources)))
     if recorded == hardware:
         return graph
-    if recorded and any(op.timing == "measured" for op in graph.ops):
+    if recorded and any(op.timing == "measured" for op in kinds):
         if not _differ_in_cores_alone(recorded, hardware):
             warn_measured_elsewhere(graph.measured_on or quote(recorded.name), hardware)
         graph = fit_measured(graph, with_roofline(hardware))
-    if any(map(is_priced, graph.ops)):
+    if any(map(is_priced, graph.op_table.kinds)):
         if hardware.roofline is None:
             warn(
                 f"the hardware {quote(hardware.name)} has no roofline, so durations are estimated with the rates of "
@@ -38,7 +38,7 @@ def for_hardware(graph: Graph, hardware: Hardware) -> Graph:
         graph = price(graph, with_roofline(hardware))
         if unknown := describe_unknown_ops(graph):
             warn(unknown)
-    return replace(graph, hardware=hardware)
+    return graph.on(hardware)
 
 
 def compiled_as(graph: Graph, asked: Compilation, profiled: bool) -> Graph:

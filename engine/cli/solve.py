@@ -83,7 +83,7 @@ def solve(
     plans = [] if kept is None else [kept]
     with collector_relaxed():
         graph, read = inputs.read_graph(source, reading, *plans)
-    click.get_current_context().with_resource(collector_relaxed(len(graph.ops)))  # The graph lives until the end.
+    click.get_current_context().with_resource(collector_relaxed(graph.op_count))  # The graph lives until the end.
     if kept is not None and not any(reading):  # With options of their own, users expect other durations.
         warn_if_for_another_graph(graph, kept)
 

@@ -1,6 +1,7 @@
 """Says in words where a graph's durations came from."""
 
 from collections import Counter
+from itertools import compress
 
 from streamplan.costs.compiled import is_priced, is_wide_float
 from streamplan.costs.ops.families import UNKNOWN
@@ -24,31 +25,32 @@ def estimate_basis(op: Op) -> str | None:
 
 def describe_durations(graph: Graph) -> str:
     """Return a phrase that can follow "durations": `estimated by a roofline model for ascend-910b`."""
-    hardware = graph.hardware
+    hardware, ops = graph.hardware, graph.op_table
     target = f" for {hardware.name}" if hardware else ""
     assumed = " (with assumed rates)" if hardware and hardware.roofline is None else ""
     phrases = {
         "measured": f"measured with {graph.measured_on}" if graph.measured_on else "measured on unnamed hardware",
         "estimated": f"estimated by a roofline model{target}{assumed}{_describe_compilation(graph)}",
-        "unpriced": "estimated otherwise" if any(op.work for op in graph.ops) else "estimated in the graph file",
+        "unpriced": "estimated otherwise" if any(op.work for op in ops.kinds) else "estimated in the graph file",
         "fused": "estimated by the fusion rule",
         "given": "given in the graph file",
     }
     # Beside measured ops, those that take no time do not count as estimates.
-    mixed = any(op.duration_ns and op.timing == "measured" for op in graph.ops)
-    counts = Counter(
-        ("fused" if op.type == "Fused" else "unpriced") if op.timing == "estimated" and not op.work else op.timing
-        for op in graph.ops
-        if op.duration_ns or not mixed
-    )
+    sources = ops.by_kind(_source_of)
+    timed = Counter(compress(sources, ops.column("duration_ns")))
+    counts = timed if timed["measured"] else Counter(sources)
     limits = _describe_modes(graph) + _describe_guesses(graph)
     if len(counts) <= 1:
         return phrases[next(iter(counts), "given")] + limits
     return ", ".join(f"{counts[timing]} {phrase}" for timing, phrase in phrases.items() if counts[timing]) + limits
 
 
+def _source_of(op: Op) -> str:
+    return ("fused" if op.type == "Fused" else "unpriced") if op.timing == "estimated" and not op.work else op.timing
+
+
 def _describe_guesses(graph: Graph) -> str:
-    guessed = sum(edge.guessed for edge in graph.edges)
+    guessed = sum(graph.edge_table.column("guessed"))
     return f"; {guessed} of {len(graph.edges)} edges are guessed, so no plan can be exported" if guessed else ""
 
 
@@ -74,7 +76,7 @@ def _describe_compilation(graph: Graph) -> str:
     rates, how = graph.hardware.roofline if graph.hardware else None, graph.compilation
     if rates is None:
         return ""
-    written = {op.work.dtype for op in graph.ops if op.work and op.work.dtype and is_priced(op)}
+    written = {op.work.dtype for op in graph.op_table.kinds if op.work and op.work.dtype and is_priced(op)}
     changed = {
         dtype: new for dtype in written if is_wide_float(dtype) and (new := how.dtype_for(dtype, rates)) != dtype
     }
@@ -85,7 +87,7 @@ def _describe_compilation(graph: Graph) -> str:
 
 
 def _describe_modes(graph: Graph) -> str:
-    ops = [op for op in graph.ops if any(mode.estimated for mode in op.modes)]
+    ops = [op for op in graph.op_table.kinds if any(mode.estimated for mode in op.modes)]
     bases = {estimate_basis(op) for op in ops} - {None}
     source = f" from {' or '.join(BASES[basis] for basis in BASES if basis in bases)}" if bases else ""
     return f"; those under core limits estimated{source}" if ops else ""

@@ -20,7 +20,7 @@ class QueueAdvice:
         self._board, request = board, board.request
         is_default = request.capacity == "windows" and request.method == AUTO and request.devices == (1,)
         shared = set(board.hardware.shared_pools)
-        demanded = (op.exclusive or not shared.isdisjoint(op.demand) for op in board.graph.ops)
+        demanded = (op.exclusive or not shared.isdisjoint(op.demand) for op in board.graph.op_table.kinds)
         self.applies = is_default and board.usable_streams() > 1 and bool(shared) and any(demanded)
         self._queued: Scoreboard | None = None
 

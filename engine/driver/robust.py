@@ -30,7 +30,7 @@ def samples_for(request: Request, op_count: int) -> int:
 
 def reported_spread(board: Scoreboard, entry: Entry) -> Spread | None:
     """The plan's spread, on other noise than it was chosen on, so that the choice does not flatter it."""
-    samples = samples_for(board.request, len(entry.graph.ops))
+    samples = samples_for(board.request, entry.graph.op_count)
     return _spread(board, entry, samples, 2 * board.request.seed + 1) if samples else None
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from streamplan.heuristics.structure.schedule import one_stream_ns
 from streamplan.models.checker import Verdict, check_plan
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
-from streamplan.models.op import resident_bytes
+from streamplan.models.limits import MAX_DURATION_NS
 from streamplan.models.plan import Plan
 from streamplan.models.request import Request
 from streamplan.models.result import SweepRow
@@ -51,7 +52,7 @@ class Entry:
     @property
     def rank(self) -> tuple[int, ...]:
         verdict = self.verdict
-        size = verdict.devices, verdict.streams, verdict.events, len(self.merges), len(self.graph.ops)
+        size = verdict.devices, verdict.streams, verdict.events, len(self.merges), self.graph.op_count
         return self.value_ns, *size, verdict.makespan_ns, len(self.plan.core_limits), self.turn
 
 
@@ -108,19 +109,22 @@ class Scoreboard:
     @cached_property
     def single_stream_ns(self) -> int:
         """The time of all ops in their quickest modes on one stream of the fastest device, labels and memory aside."""
-        ops, limits = self.graph.ops, self.request.core_limits
-        least = (min(ns for ns, _ in op.modes_on({})) if limits and op.modes else op.duration_ns for op in ops)
+        ops = self.graph.op_table
+        least = ops.column("duration_ns")
+        if self.request.core_limits and any(op.modes for op in ops.kinds):
+            limited = ops.by_kind(lambda op: min((mode.duration_ns for mode in op.modes), default=MAX_DURATION_NS))
+            least = list(map(min, least, limited))
         fastest = max(self.hardware.distinct_devices(1), key=self.hardware.speed_of)
-        device = next((op.device for op in ops if op.device is not None), fastest)
+        device = next((op.device for op in ops.kinds if op.device is not None), fastest)
         if self.hardware.kernel_gap_ns or self.hardware.launch_ns or self.graph.has_host:
             return one_stream_ns(self.problem_on(device))
-        return sum(self.hardware.duration_on(device, duration_ns) for duration_ns in least)
+        return sum(self.hardware.duration_on(device, ns) * ops for ns, ops in Counter(least).items())
 
     @cached_property
     def _needs_usage(self) -> bool:
         """Whether to simulate memory. That costs time, and tells nothing if all payloads together fit one device."""
-        room, payloads = self.given_hardware.memory_bytes, sum(edge.size_bytes for edge in self.graph.edges)
-        crowded = room is not None and payloads > 0 and resident_bytes(self.graph.ops) + payloads > room
+        room, payloads = self.given_hardware.memory_bytes, self.graph.edge_bytes
+        crowded = room is not None and payloads > 0 and self.graph.resident_bytes + payloads > room
         return self.request.devices[-1] > 1 or bool(self.hardware.devices) or crowded
 
     def child(

@@ -30,6 +30,7 @@ from streamplan.driver.strategy.sweep import sweep
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.stages.units import grouped, units_of
 from streamplan.heuristics.structure.event_ids import with_event_ids
+from streamplan.models.checker import load_checker
 from streamplan.models.errors import StreamplanWarning
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
@@ -64,8 +65,8 @@ def solve_graph(
     recovery: Recovery | None = None,
 ) -> Plan:
     """Run the request's strategy under supervision, and return the scoreboard's best plan with its result."""
-    request = adapted(request, len(graph.ops)) if kept is None else request_to_keep(request, kept)
-    with collector_relaxed(len(graph.ops)):
+    request = adapted(request, graph.op_count) if kept is None else request_to_keep(request, kept)
+    with collector_relaxed(graph.op_count):
         require_fit(graph, hardware)
         require_plannable(graph, request)
         faults: list[Warning] = []
@@ -92,7 +93,7 @@ class _Solve:
     def run(self) -> None:
         """Run the planners, keeping part of the budget for the noise samples."""
         board, budget, request, runner = self.board, self.budget, self.request, JobRunner(self.monitor)
-        size = len(board.graph.ops)
+        size = board.graph.op_count
         after_ms = size * MS_PER_OP * (samples_for(request, size) + 4) if budget.is_timed else 0
         usable = budget.left - min(after_ms, budget.left * shares.AFTERWARDS)
         is_searched = self.kept is None and is_anytime(request.method)
@@ -104,6 +105,8 @@ class _Solve:
         usable -= for_capture + for_queueing * budget.is_timed
         is_ranked = searches_scenarios(request) and self.kept is None and request.devices == (1,) and not request.fuse
         planning = budget.portion(usable * (1 - shares.ROBUST_CHOICE * (request.robust and not is_ranked)))
+        with Budget.paused():
+            load_checker(board.graph)
         if not self.monitor.restore():
             with self.monitor.containing(request.method):
                 runner.run(self._strategy(planning))

@@ -6,6 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
+from itertools import compress
 
 from streamplan.driver.scoreboard import Entry, Scoreboard
 from streamplan.models.costs import EstimateError
@@ -28,13 +29,14 @@ ASSUMED_ERROR = EstimateError(kernel=0.5, family=0.4, model=0.3)
 def uncertainty_of(board: Scoreboard, entry: Entry) -> Uncertainty | None:
     """Simulate the plan on durations and demands drawn from the estimator's errors, if they are estimates."""
     graph, request, rates = entry.graph, board.request, board.hardware.roofline
-    estimated_ns = sum(op.duration_ns for op in graph.ops if op.timing == "estimated")
-    share = estimated_ns / (sum(op.duration_ns for op in graph.ops) or 1)
+    durations = graph.op_table.column("duration_ns")
+    estimated_ns = sum(compress(durations, graph.op_table.by_kind(lambda op: op.timing == "estimated")))
+    share = estimated_ns / (sum(durations) or 1)
     if share < MIN_ESTIMATED_SHARE:
         return None
     error = rates.error if rates and rates.error else ASSUMED_ERROR
     found = Uncertainty(share, errors_measured=error is not ASSUMED_ERROR)
-    if len(graph.ops) > MAX_OPS or not board.single_stream_ns:
+    if graph.op_count > MAX_OPS or not board.single_stream_ns:
         return found
     execution, single_ns = Execution(Placement(graph, board.hardware, entry.plan)), board.single_stream_ns
     asks_for_streams = request.devices[-1] == 1 < board.usable_streams()

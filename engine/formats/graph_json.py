@@ -19,6 +19,7 @@ from streamplan.models.errors import InputError, quote
 from streamplan.models.graph import Edge, Graph
 from streamplan.models.hardware import Hardware
 from streamplan.models.op import LimitRule, Mode, Op, Timing
+from streamplan.models.table import Table
 from streamplan.models.values import to_ns, to_us
 
 
@@ -131,20 +132,28 @@ def graph_from_json(document: Any, where: str, preset: Callable[[str], Hardware]
     """Validate a document and build its graph. `preset` looks up hardware that the file only names."""
     with reading(where):
         checked = GRAPH.validate(document)
-        return Graph(
-            ops=tuple(map(_op, checked["ops"])),
-            edges=tuple(map(_edge, checked.get("edges", ()))),
-            name=checked.get("name", stem(where)),
-            hardware=named_hardware(checked.get("hardware"), preset),
-            measured_on=checked.get("measured_on"),
-            meta=checked.get("meta"),
-            ge_stage=checked.get("ge_stage"),
-            compilation=Compilation(**checked.get("compilation", {})),
-            constraints=constraints_from_json(checked.get("constraints", ())),
-        )
+        ops, edges = Table.of(map(build_op, checked["ops"])), Table.of(map(_edge, checked.get("edges", ())))
+        return build_graph(checked, ops, edges, where, preset)
 
 
-def _op(checked: OpJson) -> Op:
+def build_graph(
+    checked: GraphJson, ops: Table[Op], edges: Table[Edge], where: str, preset: Callable[[str], Hardware] | None
+) -> Graph:
+    """Build the graph of these ops and edges, with the other fields of a valid document."""
+    return Graph(
+        ops=ops,  # type: ignore[arg-type]
+        edges=edges,  # type: ignore[arg-type]
+        name=checked.get("name", stem(where)),
+        hardware=named_hardware(checked.get("hardware"), preset),
+        measured_on=checked.get("measured_on"),
+        meta=checked.get("meta"),
+        ge_stage=checked.get("ge_stage"),
+        compilation=Compilation(**checked.get("compilation", {})),
+        constraints=constraints_from_json(checked.get("constraints", ())),
+    )
+
+
+def build_op(checked: OpJson) -> Op:
     fields: dict[str, Any] = dict(checked)
     fields["duration_ns"] = to_ns(fields.pop("duration_us"))
     fields["demand"] = _demand(checked)

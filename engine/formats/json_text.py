@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -72,7 +73,15 @@ def _lines(fields: dict[Any, Any], margin: str) -> Iterator[str]:
         if key in _OPENED and isinstance(value, dict) and value:
             yield from _lines(value, inner)
         elif key in _ONE_A_LINE and isinstance(value, list) and value:
-            yield "[\n" + ",\n".join(f"{inner} {_inline(item)}" for item in value) + f"\n{inner}]"
+            yield "[\n" + _one_a_line(value, inner + " ") + f"\n{inner}]"
         else:
             yield _inline(value)
     yield f"\n{margin}}}"
+
+
+def _one_a_line(items: list[Any], margin: str) -> str:
+    """Encode the items in one call, which is several times as quick, with a random mark where each line ends."""
+    mark = secrets.token_hex(16)
+    marked = [mark] * (2 * len(items) - 1)
+    marked[::2] = items
+    return margin + _inline(marked)[1:-1].replace(f', "{mark}", ', f",\n{margin}")

@@ -152,7 +152,7 @@ def plan_to_json(plan: Plan, where: str = "plan.json") -> dict[str, Any]:
         {
             "format": PLAN.tag,
             "streams": [{"device": stream.device, "ops": list(stream.ops)} for stream in plan.streams],
-            "events": [present({"record": e.record, "wait": e.wait, "id": e.id}) for e in plan.events],
+            "events": list(map(_event_to_json, plan.events)),
             "transfers": [
                 {"from": send.source, "to": send.target, "edges": [list(edge) for edge in send.edges]}
                 for send in plan.transfers
@@ -183,6 +183,12 @@ def _layout(checked: LayoutJson) -> Layout:
     )
     count(layout.devices, "the number of its layout's devices", 1, MAX_DEVICES)
     return layout
+
+
+def _event_to_json(event: Event) -> dict[str, Any]:
+    if event.id is None:
+        return {"record": event.record, "wait": event.wait}
+    return {"record": event.record, "wait": event.wait, "id": event.id}
 
 
 def read_with_to_json(record: ReadWith, where: str) -> dict[str, Any]:

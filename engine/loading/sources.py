@@ -31,6 +31,8 @@ from streamplan.profiles.execution.finding import is_recording
 from streamplan.system.collector import collector_relaxed
 
 FilePath = str | os.PathLike[str]
+LARGE_FILE_BYTES = 2**18
+"""A larger graph file is read by column."""
 
 
 def load_hardware(source: FilePath | Hardware) -> Hardware:
@@ -140,6 +142,11 @@ def _from_json(data: bytes, where: str, hardware: Hardware | None) -> GraphSourc
             f"{where}: this table has no column of predecessors; add one, "
             "or if it is a profile, give it with --profile or to `streamplan inspect`"
         )
+    if len(data) > LARGE_FILE_BYTES:
+        from streamplan.formats.large_graph_json import large_graph_from_json
+
+        if graph := large_graph_from_json(data, where, preset):
+            return GivenSource(graph)
     document = parse_json(data, where)
     if isinstance(document, list) and document and isinstance(document[0], dict) and "ph" in document[0]:
         raise InputError(f"{where}: this is a profile, which has no edges; give the model, and this with --profile")

@@ -37,7 +37,7 @@ def sections(result: Result, timeline: Sequence[str] = ()) -> list[Section]:
 def introduce(graph: Graph) -> str:
     assert graph.hardware is not None
     pools = ", ".join(f"{size} {pool}" for pool, size in graph.hardware.resources.items())
-    size = f"{counted(len(graph.ops), 'op')}, {counted(len(graph.edges), 'edge')}"
+    size = f"{counted(graph.op_count, 'op')}, {counted(len(graph.edge_table), 'edge')}"
     return f"{graph.name}: {size}; hardware {graph.hardware.name}{f' ({pools})' if pools else ''}"
 
 

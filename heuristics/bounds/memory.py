@@ -4,7 +4,6 @@ from streamplan.heuristics.structure.activations import Activations
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware
-from streamplan.models.op import resident_bytes
 from streamplan.models.request import Request
 
 MAX_SHARERS = 8
@@ -15,8 +14,8 @@ def memory_bound_of(graph: Graph, hardware: Hardware, request: Request, device: 
     memory_bytes = hardware.memory_on(device)
     if memory_bytes is None or request.ignore_activations:
         return 0
-    room_bytes = memory_bytes - resident_bytes(graph.ops)
-    if not 0 < room_bytes < sum(edge.size_bytes for edge in graph.edges):
+    room_bytes = memory_bytes - graph.resident_bytes
+    if not 0 < room_bytes < graph.edge_bytes:
         return 0
     return memory_bound_ns(Activations(Problem.of(graph, hardware, request, device), graph), room_bytes)
 

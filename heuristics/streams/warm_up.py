@@ -5,6 +5,7 @@ import functools
 from streamplan.heuristics.bounds.energetic.piece_bounds import prove
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams import search
+from streamplan.heuristics.streams.greedy import greedy_solution
 from streamplan.heuristics.streams.timing import times_of
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import one_stream
@@ -29,3 +30,10 @@ def warm_up(order: Order) -> None:
     times_of(problem, one_stream(problem))
     if order == "fixed":
         warm_up("free")
+
+
+@functools.cache
+def warm_up_decoder() -> None:
+    """Load only what `greedy` needs."""
+    problem = Problem.of(Graph((Op("a", 1), Op("b", 1))), Hardware(overlap_slowdown=0.1), Request())
+    greedy_solution(problem, 2, Budget(work=0)).adopt(one_stream(problem))

@@ -8,6 +8,7 @@ from streamplan.models.topology import invert, lowest_first_order
 
 LARGE_OPS, MAX_KNOWN = 5000, 64
 """In a larger plan an op remembers at most this many streams. To forget one only forgoes some reuse."""
+COMPILED_OPS = 20_000
 
 
 def with_event_ids(plan: Plan) -> Plan:
@@ -19,10 +20,23 @@ def with_event_ids(plan: Plan) -> Plan:
     if not plan.events:
         return plan
     names = [name for stream in plan.streams for name in stream.ops]
-    number = {name: at for at, name in enumerate(names)}
+    number = dict(zip(names, range(len(names)), strict=True))
+    records, waits = [number[e.record] for e in plan.events], [number[e.wait] for e in plan.events]
+    if len(names) >= COMPILED_OPS and len(plan.streams) <= MAX_KNOWN:
+        from streamplan.heuristics.structure.kernels.event_ids import large_event_ids
+
+        lengths, devices = [len(stream.ops) for stream in plan.streams], [stream.device for stream in plan.streams]
+        ids = large_event_ids(lengths, devices, records, waits)
+    else:
+        ids = _event_ids(plan, list(zip(records, waits, strict=True)))
+    ends = [names[op] for op in records], [names[op] for op in waits]
+    return replace(plan, events=tuple(map(Event, *ends, ids)))
+
+
+def _event_ids(plan: Plan, events: list[tuple[int, int]]) -> list[int]:
     stream_of = [at for at, stream in enumerate(plan.streams) for _ in stream.ops]
-    before = [[op - 1] if op and stream_of[op - 1] == stream_of[op] else [] for op in range(len(names))]
-    for record, wait in dict.fromkeys((number[event.record], number[event.wait]) for event in plan.events):
+    before = [[op - 1] if op and stream_of[op - 1] == stream_of[op] else [] for op in range(len(stream_of))]
+    for record, wait in dict.fromkeys(events):
         before[wait].append(record)
 
     clocks: dict[int, dict[int, int]] = {}  # for each other stream, its last op that this op follows
@@ -50,10 +64,8 @@ def with_event_ids(plan: Plan) -> Plan:
                 id_count[plan.streams[own].device] += 1
             ids[record, op] = reused
             used_ids[own].append((op, reused))
-        clocks[op] = _pruned(clock, used_ids) if len(clock) > MAX_KNOWN and len(names) > LARGE_OPS else clock
-    return replace(
-        plan, events=tuple(Event(e.record, e.wait, ids[number[e.record], number[e.wait]]) for e in plan.events)
-    )
+        clocks[op] = _pruned(clock, used_ids) if len(clock) > MAX_KNOWN and len(stream_of) > LARGE_OPS else clock
+    return [ids[event] for event in events]
 
 
 def _pruned(clock: dict[int, int], used_ids: dict[int, deque[tuple[int, int]]]) -> dict[int, int]:

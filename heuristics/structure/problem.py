@@ -77,29 +77,29 @@ class Problem:
 
     @classmethod
     def of(cls, graph: Graph, hardware: Hardware, request: Request, device: int = 0) -> "Problem":
-        ops = [graph.ops[at] for at in graph.order]
-        number = sorted(range(len(ops)), key=graph.order.__getitem__)
-        before: list[list[int]] = [[] for _ in ops]
-        for source, target, _, _ in graph.dependencies:
-            if source not in graph.streamless:
-                before[number[target]].append(number[source])
-        resources = hardware.resources_on(device)
-        pools, modes = _modes_of(ops, hardware, device, request.core_limits)
+        ops, order = graph.op_table, graph.order
+        number = sorted(order, key=order.__getitem__)
+        before: list[list[int]] = [[] for _ in order]
+        for source, target in zip(*graph.precedences, strict=True):
+            before[number[target]].append(number[source])
+        resources, has_host = hardware.resources_on(device), graph.has_host or hardware.launch_ns
+        pools, modes = _modes_of(graph, hardware, device, request.core_limits)
         known: dict[object, int] = {}
+        labels = map(ops.column("stream").__getitem__, order)
         problem = cls(
-            names=[op.name for op in ops],
+            names=list(map(ops.column("name").__getitem__, order)),
             before=[sorted(set(earlier)) if len(earlier) > 1 else earlier for earlier in before],
             modes=modes,
-            labels=[NO_LABEL if op.stream is None else known.setdefault(op.stream, len(known)) for op in ops],
+            labels=[NO_LABEL if label is None else known.setdefault(label, len(known)) for label in labels],
             pools=pools,
             pool_sizes=[resources.get(pool, 0) for pool in pools],
             hardware=hardware,
             capacity=request.capacity,
             order=request.order,
             solver=request.solver,
-            any_split=request.core_limits and any(op.limit_rule == "cap" for op in ops),
+            any_split=request.core_limits and any(op.limit_rule == "cap" for op in ops.kinds),
             taskless=_taskless(graph),
-            launches=_launches(ops, modes, hardware) if graph.has_host or hardware.launch_ns else (),
+            launches=_launches([graph.ops[at] for at in order], modes, hardware) if has_host else (),
             repeats=request.objective == "throughput",
         )
         return _constrained(problem, graph.constraints) if graph.constraints else problem
@@ -284,7 +284,21 @@ def _launches(ops: Sequence[Op], modes: Sequence[Sequence[OpMode]], hardware: Ha
     return launches
 
 
-def _modes_of(ops: Sequence[Op], hardware: Hardware, device: int, limits: bool) -> tuple[list[str], list[list[OpMode]]]:
+def _modes_of(graph: Graph, hardware: Hardware, device: int, limits: bool) -> tuple[list[str], list[list[OpMode]]]:
+    """The pools in demand, and the modes of each op in the graph order. Ops of one kind and duration share theirs."""
+    table = graph.op_table
+    if len(table.kinds) == len(table):
+        return _distinct_modes([graph.ops[at] for at in graph.order], hardware, device, limits)
+    keys = list(zip(table.kind_of, table.column("duration_ns"), strict=True))
+    examples = dict(zip(keys, range(len(keys)), strict=True))
+    pools, rows = _distinct_modes(table.some(list(examples.values())), hardware, device, limits)
+    row_of = dict(zip(examples, rows, strict=True))
+    return pools, list(map(row_of.__getitem__, map(keys.__getitem__, graph.order)))
+
+
+def _distinct_modes(
+    ops: Sequence[Op], hardware: Hardware, device: int, limits: bool
+) -> tuple[list[str], list[list[OpMode]]]:
     """The pools in demand, and each op's modes. Ops mostly share their demand objects, so each is read once."""
     resources = hardware.resources_on(device)
     given = [op.modes_on(resources)[: None if limits else 1] for op in ops]

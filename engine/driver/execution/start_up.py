@@ -9,9 +9,12 @@ from streamplan.models.request import Order, Request
 
 def load_planners(method: str, order: Order) -> None:
     with Budget.paused():
-        from streamplan.heuristics.streams.warm_up import warm_up
+        from streamplan.heuristics.streams.warm_up import warm_up, warm_up_decoder
 
-        warm_up(order)
+        if (method, order) == ("greedy", "free"):
+            warm_up_decoder()
+        else:
+            warm_up(order)
         if method in METHODS and isinstance(path := METHODS[method].planner, str):
             pkgutil.resolve_name(path)
 

@@ -15,7 +15,6 @@ from streamplan.driver.strategy.devices.stages import plan_stages
 from streamplan.driver.strategy.streams.caps import plan_streams
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.mapping.problem import MappingProblem
-from streamplan.models.op import resident_bytes
 from streamplan.models.targets import stages_for
 
 
@@ -29,7 +28,7 @@ def sweep(board: Scoreboard, budget: Budget) -> Strategy:
     if (stages := stages_for(request.target)) and board.graph.ops:
         plan_stages(board, budget, stages)
         return
-    if (request.devices == (1,) or not board.graph.ops) and _any_device_will_do(board):
+    if (request.devices == (1,) or not board.graph.op_count) and _any_device_will_do(board):
         yield from plan_streams(board, budget, device=0)
         return
     began = time.thread_time()
@@ -50,8 +49,8 @@ def sweep(board: Scoreboard, budget: Budget) -> Strategy:
 
 
 def _any_device_will_do(board: Scoreboard) -> bool:
-    ops, hardware = board.graph.ops, board.hardware
-    fits = hardware.memory_bytes is None or resident_bytes(ops) <= hardware.memory_bytes
+    ops, hardware = board.graph.op_table.kinds, board.hardware
+    fits = hardware.memory_bytes is None or board.graph.resident_bytes <= hardware.memory_bytes
     return fits and not hardware.devices and not any(op.device for op in ops)
 
 

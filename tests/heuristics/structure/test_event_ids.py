@@ -1,11 +1,19 @@
 from itertools import combinations, pairwise
 
 import networkx as nx
+import pytest
 from hand_plans import plan
 from random_graphs import fork_join, random_case
 
 import streamplan
+from streamplan.heuristics.structure import event_ids
 from streamplan.heuristics.structure.event_ids import with_event_ids
+
+
+@pytest.fixture(autouse=True, params=["plain", "compiled"])
+def _loop(request, monkeypatch):
+    if request.param == "compiled":
+        monkeypatch.setattr(event_ids, "COMPILED_OPS", 0)
 
 
 def test_an_id_is_reused_only_after_its_wait_is_over_for_both_ends_of_the_new_event():

@@ -24,7 +24,6 @@ from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Schedule, one_stream
 from streamplan.models.errors import quote
 from streamplan.models.limits import MAX_WHOLE
-from streamplan.models.op import resident_bytes
 from streamplan.models.values import show_bytes
 
 Planning = Callable[[StreamSearch, Budget, Sequence[int]], Strategy]
@@ -72,8 +71,8 @@ def _tight_memory(search: StreamSearch, method: str) -> _Memory | None:
     memory_bytes, widest = board.given_hardware.memory_on(search.device), Cell(1, board.usable_streams())
     if memory_bytes is None or board.request.ignore_activations:
         return None
-    room_bytes = memory_bytes - resident_bytes(graph.ops)
-    if room_bytes < 0 or not room_bytes < sum(edge.size_bytes for edge in graph.edges) < MAX_WHOLE // 4:
+    room_bytes = memory_bytes - graph.resident_bytes
+    if room_bytes < 0 or not room_bytes < graph.edge_bytes < MAX_WHOLE // 4:
         return None
     activations = Activations(problem, graph)
     order, fits, blocked = order_within(activations, room_bytes)

@@ -1,0 +1,1 @@
+"""The compiled loops that large plans need."""
