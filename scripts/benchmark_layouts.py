@@ -75,7 +75,9 @@ def split(config: Path) -> None:
         sizes = {(edge.source, edge.target): edge for edge in derived.graph.edges}
         changes = defaultdict[int, list[tuple[int, float]]](list)
         for at, sent in enumerate(plan.transfers, len(derived.graph.ops)):
-            size = sum({(sizes[ends].source, sizes[ends].tensor): sizes[ends].size_bytes for ends in sent.edges}.values())
+            size = sum(
+                {(sizes[ends].source, sizes[ends].tensor): sizes[ends].size_bytes for ends in sent.edges}.values()
+            )
             start_ns, end_ns = timeline.start_ns[at], timeline.finish_ns[at]
             changes[sent.source] += [(start_ns, rate := size / (end_ns - start_ns)), (end_ns, -rate)]
         peak = max(max(accumulate(rate for _, rate in sorted(own))) for own in changes.values())

@@ -12,6 +12,7 @@ from streamplan.formats.durations_table import read_durations
 from streamplan.loading.recall import as_plan, load_planned
 from streamplan.loading.sources import FilePath
 from streamplan.models.core_limits import with_exact_limits
+from streamplan.models.errors import InputError
 from streamplan.models.fit import require_fit
 from streamplan.models.graph import Graph
 from streamplan.models.hardware import Hardware

@@ -112,11 +112,7 @@ class _Solve:
                 runner.run(self._strategy(planning))
                 if not (request.robust or budget.cancelled):
                     break_tie(board)
-                if for_capture and board.best() and not budget.cancelled:
-                    runner.run(self.capture.plan_captured(budget.portion(for_capture)))
-                if for_queueing and not budget.cancelled:
-                    own = budget.portion(for_queueing) if budget.is_timed else budget.lend(0, for_queueing, 0)
-                    runner.run(self.queueing.plan(own))
+                self._advise(runner, for_capture, for_queueing)
         if self.monitor.has_crash and is_searched and not budget.cancelled:
             with self.monitor.containing("greedy"):
                 runner.run(_greedy_after_crash(board, budget))
@@ -125,14 +121,27 @@ class _Solve:
                 runner.run(self.conflicts.narrow(budget))
         if for_simplicity and not budget.cancelled:
             spare = max(0, budget.left - after_ms, min(budget.left, for_simplicity))
-            own = budget.portion(spare) if budget.is_timed else budget.lend(0, for_simplicity, 0)
-            with self.monitor.containing("search"):
-                if simplifies and board.trade_off:
-                    runner.run(simplify(board, board.trade_off, own))
-                elif chosen := board.chosen():
-                    prune(board, chosen, own)
+            self._simplify(runner, self._set_aside(spare if budget.is_timed else for_simplicity), simplifies)
         if request.robust:
             self.most_robust = most_robust(board, budget.portion(usable * shares.ROBUST_CHOICE))
+
+    def _set_aside(self, amount: float) -> Budget:
+        """A budget for a step after the search. Under a work limit it is extra."""
+        return self.budget.portion(amount) if self.budget.is_timed else self.budget.lend(0, amount, 0)
+
+    def _advise(self, runner: JobRunner, for_capture: float, for_queueing: float) -> None:
+        """Find what capturing the graph, and what letting ops queue, would gain."""
+        if for_capture and self.board.best() and not self.budget.cancelled:
+            runner.run(self.capture.plan_captured(self.budget.portion(for_capture)))
+        if for_queueing and not self.budget.cancelled:
+            runner.run(self.queueing.plan(self._set_aside(for_queueing)))
+
+    def _simplify(self, runner: JobRunner, budget: Budget, searches: bool) -> None:
+        with self.monitor.containing("search"):
+            if searches and self.board.trade_off:
+                runner.run(simplify(self.board, self.board.trade_off, budget))
+            elif chosen := self.board.chosen():
+                prune(self.board, chosen, budget)
 
     def _kept_for_simplicity(self, usable: float, simplifies: bool, prunes: bool) -> float:
         """The budget for the search of `--within`, or else for pruning the best plan."""

@@ -103,9 +103,11 @@ class Opened:
         self.settle()
         check = """([selector, text]) => {
             const all = [...document.querySelectorAll(selector)];
-            const one = all.find((each) => text === null || each.textContent === text), box = one.getBoundingClientRect();
+            const one = all.find((each) => text === null || each.textContent === text);
+            const box = one.getBoundingClientRect();
             const top = document.elementFromPoint((box.left + box.right) / 2, (box.top + box.bottom) / 2);
-            return box.height > 0 && box.top >= 0 && box.bottom <= innerHeight && !!one.closest("div[id]").contains(top);
+            const isInWindow = box.height > 0 && box.top >= 0 && box.bottom <= innerHeight;
+            return isInWindow && !!one.closest("div[id]").contains(top);
         }"""
         return self.page.evaluate(check, [selector, text])
 

@@ -61,9 +61,7 @@ def aligned(graphs: Sequence[Graph], problems: Sequence[Problem], device: int) -
         modes.append(modes_of(tuple(map(_timing_only, ops)), tuple(limits)))
     before = [sorted(set().union(*rows)) for rows in zip(*(one.before for one in problems), strict=True)]
     shared = replace(problems[0], before=before, pools=pools, pool_sizes=[resources.get(pool, 0) for pool in pools])
-    return [
-        replace(shared, modes=[own[at] for own in modes], launches=one.launches) for at, one in enumerate(problems)
-    ]
+    return [replace(shared, modes=[own[at] for own in modes], launches=one.launches) for at, one in enumerate(problems)]
 
 
 def envelope(buckets: Sequence[Problem], weights: Sequence[float]) -> Problem:

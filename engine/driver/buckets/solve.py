@@ -97,7 +97,9 @@ class _SharedSearch:
         buckets = aligned(labelled, [board.problem_on(self._device) for board in self.boards], self._device)
         self._problem, self._cap = envelope(buckets, weights), self.boards[0].usable_streams()
         scenarios = Scenarios(self._problem, buckets, weights, (request.noise or DEFAULT_NOISE) * request.robust)
-        self._race = ScenarioRace(scenarios, self._cap, Search(self.boards[0]), lambda *given: bool(self._offer(*given)))
+        self._race = ScenarioRace(
+            scenarios, self._cap, Search(self.boards[0]), lambda *given: bool(self._offer(*given))
+        )
 
     def rounds(self, budget: Budget) -> Strategy:
         load_planners("search", self._problem.order)
@@ -117,7 +119,9 @@ class _SharedSearch:
         problem = self._problem
         if problem.label_count <= 1:
             yield one_stream(problem)
-        allowed = {name: [mode.core_limit for mode in row] for name, row in zip(problem.names, problem.modes, strict=True)}
+        allowed = {
+            name: [mode.core_limit for mode in row] for name, row in zip(problem.names, problem.modes, strict=True)
+        }
         for plan in self._own if problem.size else ():
             limits = {name: limit for name, limit in plan.core_limits.items() if limit in allowed[name]}
             yield (schedule := schedule_of(problem, replace(plan, core_limits=limits)))

@@ -54,7 +54,10 @@ def test_under_fixed_order_the_mean_is_the_least_of_all_assignments(seed):
     problem = Problem.of(first, hardware, streamplan.Request(order="fixed"))
     plans = (with_data_events(problem, range(7), one).to_plan(problem) for one in product((0, 1), repeat=7))
     least = min(
-        sum(weight * streamplan.check(one, plan, hardware).makespan_ns for one, weight in zip(graphs, weights, strict=True))
+        sum(
+            weight * streamplan.check(one, plan, hardware).makespan_ns
+            for one, weight in zip(graphs, weights, strict=True)
+        )
         for plan in plans
     )
     shared = streamplan.solve_buckets(graphs, hardware, weights=weights, order="fixed", streams=2, work_limit=200)

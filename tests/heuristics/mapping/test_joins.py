@@ -28,7 +28,8 @@ def best_ns(graph, hardware, devices):
             events=tuple(Event(name, "sum") for name, device in homes if not device),
             transfers=tuple(Transfer(device, 0, ((name, "sum"),)) for name, device in homes if device),
         )
-        assert (verdict := check_plan(graph, hardware, plan)), verdict.reason
+        verdict = check_plan(graph, hardware, plan)
+        assert verdict, verdict.reason
         times.append(verdict.makespan_ns)
     return min(times)
 

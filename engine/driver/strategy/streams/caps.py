@@ -1,7 +1,6 @@
 """Plans one device at each cap on streams, by the method that was asked for."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from streamplan.driver.constraint_obstacles import claim_on_one_device
 from streamplan.driver.execution.runner import Round, Strategy
