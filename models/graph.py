@@ -271,4 +271,4 @@ class _Rows:
 
 
 # They are set only now, since a dataclass would take them for the fields' defaults.
-Graph.ops, Graph.edges = _Rows("ops", "op_table"), _Rows("edges", "edge_table")  # type: ignore[assignment, misc]
+Graph.ops, Graph.edges = _Rows("ops", "op_table"), _Rows("edges", "edge_table")  # type: ignore[assignment]

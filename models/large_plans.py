@@ -146,7 +146,7 @@ def _modes(graph: Graph, plan: Plan, arrays: _Arrays, pools: Mapping[str, int]) 
     for name, limit in plan.core_limits.items():
         if (key := (ops.kind_of[at := graph.index[name]], limit)) not in chosen:
             mode = mode_under(ops.kinds[key[0]], limit, pools)
-            chosen[key] = mode and (mode.duration_ns, len(demands))
+            chosen[key] = (mode.duration_ns, len(demands)) if mode else None
             demands += [mode.demand] if mode else []
         if found := chosen[key]:
             duration_ns[at], row_of[at] = found

@@ -59,6 +59,8 @@ class ReplayedStep:
     """The largest."""
     graph: Graph = field(repr=False)
     plan: Plan = field(repr=False)
+    recorded_ns: Mapping[int, tuple[int, int]] = field(repr=False)
+    """When each op with a task started and ended, from the step's first start."""
 
     @property
     def error(self) -> float:
@@ -123,6 +125,9 @@ def replay_step(rank: str, step: RebuiltStep) -> ReplayedStep:
         slips=sorted((slip for slip in slips if slip.later_ns), key=lambda slip: -abs(slip.later_ns))[:MAX_SLIPS],
         graph=step.graph,
         plan=step.plan,
+        recorded_ns={
+            op: (task.start_ns - begin_ns, task.end_ns - begin_ns) for op, task in enumerate(step.tasks) if task
+        },
     )
 
 

@@ -1,6 +1,8 @@
 """`report`, which draws a plan or a comparison as a page or a picture."""
 
+import os
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -20,6 +22,8 @@ from streamplan.models.plan import Plan
 from streamplan.system.outputs import Outputs
 
 if TYPE_CHECKING:
+    from streamplan.analysis.explanation import Explanation
+    from streamplan.reporting.html.lead import Lead, Span
     from streamplan.reporting.html.reports import BatchPlace
 
 ReportFormat = Literal["html", "svg", "png"]
@@ -41,6 +45,20 @@ def report(
     a few seconds on solving again for other hardware. Returns a plan's simulated figures, and None for a comparison.
     Raises `InvalidPlanError` for an invalid plan.
     """
+    return write_report(graph, plan, output, hardware, measured, resolve, files=(graph, plan))
+
+
+def write_report(
+    graph: Graph | FilePath,
+    plan: Plan | FilePath | Comparison,
+    output: FilePath,
+    hardware: Hardware | FilePath | None = None,
+    measured: FilePath | None = None,
+    resolve: bool = False,
+    *,
+    files: tuple[object, object],
+) -> Verdict | None:
+    """Do as `report`. `files` are the paths of the graph and the plan, where there are any, for the next command."""
     kind = report_format(output, measured)
     drawn = plan if isinstance(plan, Comparison) else as_plan(plan)
     outputs = Outputs(input_files(graph, plan, drawn, measured, hardware=hardware))
@@ -50,7 +68,7 @@ def report(
             raise InputError("a measured profile is of one plan, not of a comparison; give that plan")
         outputs.write({output: _comparison(graph, drawn, hardware, kind)})
         return None
-    content, verdict = draw_plan(graph, drawn, kind, hardware, measured, resolve)
+    content, verdict = draw_plan(graph, drawn, kind, hardware, measured, resolve, files=files)
     outputs.write({output: content})
     return verdict
 
@@ -62,17 +80,54 @@ def draw_plan(
     hardware: Hardware | FilePath | None = None,
     measured: FilePath | None = None,
     resolve: bool = False,
+    *,
+    files: tuple[object, object],
     batch: "BatchPlace | None" = None,
 ) -> tuple[bytes, Verdict]:
     """Return the bytes of a plan's report, and its simulated figures."""
+    playback = _playback(graph, plan, hardware)
+    if playback.broken_promise:
+        warnings.warn(f"the plan breaks its own promise: {playback.broken_promise}", StreamplanWarning, stacklevel=4)
+    if kind != "html":
+        return _picture({playback.graph.name: playback}, kind), playback.verdict
+    from streamplan.analysis.drift import load_drift
+    from streamplan.reporting.html.reports import plan_page
+
+    drift = None if measured is None else load_drift(playback, measured)
+    names = file_name(files[0], "GRAPH"), file_name(files[1], "PLAN")
+    return plan_page(playback, _explained(playback, resolve), drift, names, batch), playback.verdict
+
+
+def draw_lead(
+    lead: "Lead",
+    graph: Graph | FilePath | None = None,
+    plan: Plan | None = None,
+    recorded: "Mapping[int, Span] | None" = None,
+) -> bytes:
+    """Return the page of a command that has its own verdict and charts, with its plan below them if it has one."""
+    from streamplan.reporting.html.reports import lead_page
+
+    if graph is None or plan is None:
+        return lead_page(lead)
+    playback = _playback(graph, plan, None)
+    return lead_page(lead, (playback, _explained(playback, resolve=False)), recorded)
+
+
+def require_page(output: FilePath | None) -> None:
+    if output is not None and _FORMATS.get(Path(output).suffix.lower()) != "html":
+        raise InputError(f"{output}: this report is a page; end its name in .html")
+
+
+def file_name(path: object, otherwise: str) -> str:
+    """Name a file on a page, without its folder, since pages are passed on."""
+    return Path(path).name if isinstance(path, str | os.PathLike) else otherwise
+
+
+def _playback(graph: Graph | FilePath, plan: Plan, hardware: Hardware | FilePath | None) -> Playback:
     loaded, hardware = load_planned(plan.graph or graph, plan, hardware)
     require_fit(loaded, hardware)
     warn_if_for_another_graph(loaded, plan)
-    playback = Playback(loaded, hardware, plan)
-    if playback.broken_promise:
-        warnings.warn(f"the plan breaks its own promise: {playback.broken_promise}", StreamplanWarning, stacklevel=3)
-    content = _page(playback, measured, resolve, batch) if kind == "html" else _picture({loaded.name: playback}, kind)
-    return content, playback.verdict
+    return Playback(loaded, hardware, plan)
 
 
 def report_format(output: FilePath, measured: FilePath | None = None) -> ReportFormat:
@@ -90,13 +145,10 @@ def _picture(playbacks: dict[str, Playback], kind: Literal["svg", "png"]) -> byt
     return picture(playbacks, kind)
 
 
-def _page(playback: Playback, profile: FilePath | None, resolve: bool, batch: "BatchPlace | None") -> bytes:
-    from streamplan.analysis.drift import load_drift
+def _explained(playback: Playback, resolve: bool) -> "Explanation":
     from streamplan.analysis.explanation import Effort, explain_playback
-    from streamplan.reporting.html.reports import plan_page
 
-    measured = None if profile is None else load_drift(playback, profile)
-    return plan_page(playback, explain_playback(playback, Effort(resolve=resolve)), measured, batch)
+    return explain_playback(playback, Effort(resolve=resolve))
 
 
 def _comparison(

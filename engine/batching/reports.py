@@ -49,4 +49,6 @@ def _draw(folder: Path, job: BatchJob, plan_path: Path) -> bytes:
             graph = load_graph(derived, hardware=plan.hardware)
         if not was_solved_for(plan, graph):
             raise InputError(f"{job.source} has changed since it was solved; run the batch again")
-        return draw_plan(graph, plan, "html", batch=BatchPlace(job.name, f"../{INDEX}"))[0]
+        return draw_plan(graph, plan, "html", files=(job.source, plan_path), batch=BatchPlace(job.name, f"../{INDEX}"))[
+            0
+        ]

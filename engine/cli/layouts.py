@@ -1,7 +1,6 @@
 """`streamplan layouts`."""
 
 import shlex
-from pathlib import Path
 from typing import Any
 
 import click
@@ -36,7 +35,9 @@ from streamplan.cli.options import json_option, optional_size, parse_dims
     "--reserve-bytes", metavar="SIZE", callback=optional_size, help="Memory to leave free on each.  [default: a tenth]"
 )
 @click.option("-o", "--output", metavar="PLAN", help="Write the best layout's plan here.")
-@click.option("--report", "report_path", metavar="FILE", help="Draw the frontier as a .svg or .png picture.")
+@click.option(
+    "--report", "report_path", metavar="FILE", help="Draw the frontier: a .html page, or a .svg or .png picture."
+)
 @json_option
 def layouts(config: str, output: str | None, report_path: str | None, as_json: bool, **options: Any) -> None:
     """Choose the tensor, pipeline, expert and data parallelism of a language model.
@@ -45,16 +46,16 @@ def layouts(config: str, output: str | None, report_path: str | None, as_json: b
     limits. Exits with 1 if there is none.
     """
     import streamplan
+    from streamplan.api.report import draw_lead, file_name, report_format
     from streamplan.cli import console
     from streamplan.formats.json_text import dump_json
     from streamplan.formats.plan_json import plan_to_json
     from streamplan.loading.input_files import input_files
+    from streamplan.reporting.html.leads import layouts_lead
     from streamplan.reporting.layouts import sections, to_json
     from streamplan.system.outputs import Outputs
 
-    suffix = Path(report_path or "").suffix.lower()
-    if report_path is not None and suffix not in (".svg", ".png"):
-        raise click.UsageError("--report draws a picture; end its name with .svg or .png.")
+    kind = None if report_path is None else report_format(report_path)
     outputs = Outputs(input_files(config, hardware=options["hardware"]))
     outputs.name(output, report_path)
     with console.progress_bar() as show:
@@ -63,10 +64,14 @@ def layouts(config: str, output: str | None, report_path: str | None, as_json: b
     files = {}
     if output and found.plan:
         files[output] = dump_json(plan_to_json(found.plan, output))
-    if report_path and found.rows:
+    if report_path and kind == "html":
+        pair = shlex.join([file_name(config, "CONFIG"), file_name(output, "PLAN")])
+        lead = layouts_lead(found, f"streamplan export {pair} --to vllm -o serve.sh")
+        files[report_path] = draw_lead(lead, config, found.plan)
+    elif report_path and found.rows:
         from streamplan.reporting.pictures.frontier import frontier_picture
 
-        files[report_path] = frontier_picture(found, "svg" if suffix == ".svg" else "png")
+        files[report_path] = frontier_picture(found, "svg" if kind == "svg" else "png")
     outputs.write(files)
     if as_json:
         console.print_json(to_json(found))

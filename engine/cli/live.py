@@ -17,7 +17,14 @@ _SHARED = ("model", "stages", "dims", "hardware", "as_json")
 
 
 def run(feeds: str, stages: str, reading: Reading, as_json: bool, options: Mapping[str, Any]) -> None:
-    chosen = _only(options, "seconds", "seed", "trace")
+    from streamplan.api.report import draw_lead, file_name, require_page
+    from streamplan.pipelines.live.page import lead_of
+    from streamplan.system.outputs import Outputs
+
+    chosen = _only(options, "seconds", "seed", "trace", "report")
+    require_page(page := chosen.pop("report"))
+    outputs = Outputs([feeds, stages, *filter(None, [reading.hardware])])
+    outputs.name(options["trace"], page)
     warned: dict[str, set[str]] = {}
 
     def warn_of_faults(so_far: streamplan.LiveRun) -> None:
@@ -37,6 +44,9 @@ def run(feeds: str, stages: str, reading: Reading, as_json: bool, options: Mappi
         )
     warn_of_faults(result)
     _print(result, as_json, options["trace"])
+    if page:
+        outputs.write({page: draw_lead(lead_of(file_name(feeds, ""), result))})
+        console.note(f"Wrote {page}.")
     if result.interrupted:
         raise KeyboardInterrupt
 

@@ -25,22 +25,28 @@ from streamplan.cli.options import json_option
     help="The step to explain and to write, by its row.  [default: the one of median length]",
 )
 @click.option("-o", "--output", metavar="NAME.json", help="Write that step's plan, and its graph as NAME.graph.json.")
+@click.option("--report", "report_path", metavar="FILE.html", help="Draw that step, simulated above measured.")
 @json_option
-def replay(trace: str, hardware: str | None, row: int | None, output: str | None, as_json: bool) -> None:
+def replay(
+    trace: str, hardware: str | None, row: int | None, output: str | None, report_path: str | None, as_json: bool
+) -> None:
     """Simulate each step of TRACE, and set that beside the recording.
 
     TRACE is a torch.profiler trace or an Ascend profile, or a folder or a tar archive with one for each rank.
     """
     import streamplan
+    from streamplan.api.report import draw_lead, file_name, require_page
     from streamplan.api.save import claim_companion, save_pair
     from streamplan.cli import console
     from streamplan.profiles.device.files import profile_files
+    from streamplan.reporting.html.leads import replay_lead
     from streamplan.reporting.replay import sections, to_json
     from streamplan.system.outputs import Outputs
 
-    files = profile_files(Path(trace)) if output and os.path.isdir(trace) else [trace]
+    require_page(report_path)
+    files = profile_files(Path(trace)) if (output or report_path) and os.path.isdir(trace) else [trace]
     outputs = Outputs([*files, *filter(None, [hardware])])
-    outputs.name(output)
+    outputs.name(output, report_path)
     graph_path = claim_companion(outputs, output)
     with console.progress_bar() as show:
         show(0, f"replaying {trace}")
@@ -54,5 +60,9 @@ def replay(trace: str, hardware: str | None, row: int | None, output: str | None
         console.print_json(to_json(replayed, step))
     else:
         console.print_sections(sections(replayed, step))
+    if report_path:
+        lead = replay_lead(file_name(trace, ""), replayed, step)
+        outputs.write({report_path: draw_lead(lead, step.graph, step.plan, step.recorded_ns)})
+        console.note(f"Wrote {report_path}.")
     if output and graph_path:
         console.note(f"Wrote {output} and {graph_path}. Next: `streamplan check {shlex.join([graph_path, output])}`.")

@@ -21,7 +21,7 @@ def report(
     The page has the verdict, a timeline to zoom and search, the graph, the sweep, memory and the explanation.
     """
     import streamplan
-    from streamplan.api.report import report_format
+    from streamplan.api.report import report_format, write_report
     from streamplan.cli import console, inputs
     from streamplan.costs.describe import describe_durations
     from streamplan.formats.result_json import verdict_to_json
@@ -34,7 +34,7 @@ def report(
         inputs.announce_compiling()
     with console.progress_bar() as show:
         show(0, f"drawing {output}")
-        verdict = streamplan.report(graph, plan, output, hardware=graph.hardware, measured=measured, resolve=resolve)
+        verdict = write_report(graph, plan, output, graph.hardware, measured, resolve, files=(source, plan_path))
     assert verdict is not None
     if as_json:
         console.print_json(verdict_to_json(verdict) | {"durations": describe_durations(graph), "report": output})

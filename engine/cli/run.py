@@ -22,6 +22,7 @@ from streamplan.cli.options import Reading, device_option, graph_options, json_o
 @device_option
 @click.option("--optimise", is_flag=True, help="The plan is for the graph that ONNX Runtime makes of the model.")
 @click.option("--trace", metavar="FILE", help="Write a typical run as a Chrome trace, for --measured or Perfetto.")
+@click.option("--report", metavar="FILE.html", help="With --stages: draw the run beside its prediction.")
 @json_option
 def run(model: str, plan_path: str | None, stages: str | None, reading: Reading, as_json: bool, **options: Any) -> None:
     """Execute an ONNX or .pt2 MODEL by PLAN, or live FEEDS on --stages, and measure it.
@@ -31,7 +32,7 @@ def run(model: str, plan_path: str | None, stages: str | None, reading: Reading,
     or an output differs from the plain model's.
 
     FEEDS is a pipeline file of video feeds, which is planned here. Its frames, misses and faults are results, and the
-    status is 0. It takes --seconds, --dim, --hardware, --seed, --trace and --json.
+    status is 0. It takes --seconds, --dim, --hardware, --seed, --trace, --report and --json.
     """
     from streamplan.cli import live
 
@@ -39,8 +40,8 @@ def run(model: str, plan_path: str | None, stages: str | None, reading: Reading,
         live.run(model, stages, reading, as_json, options)
     elif plan_path is None:
         raise click.UsageError("Missing argument 'PLAN'. For live feeds, give --stages FILE.py.")
-    elif options.pop("seconds") is not None:
-        raise click.UsageError("--seconds is for live feeds, with --stages.")
+    elif given := [name for name in ("seconds", "report") if options.pop(name) is not None]:
+        raise click.UsageError(f"--{given[0]} is for live feeds, with --stages.")
     else:
         _run_model(model, plan_path, reading, as_json, options)
 

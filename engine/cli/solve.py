@@ -58,7 +58,7 @@ def solve(
     """
     import streamplan
     from streamplan.api.check import warn_if_for_another_graph
-    from streamplan.api.report import report_format
+    from streamplan.api.report import report_format, write_report
     from streamplan.api.save import claim_companion
     from streamplan.cli import console, inputs
     from streamplan.driver.methods import TENSOR_PARALLEL, require_known
@@ -111,7 +111,7 @@ def solve(
     if report_path:
         with console.progress_bar() as show:
             show(0, f"drawing {report_path}")
-            streamplan.report(graph, plan, report_path, resolve=False)  # The time limit is spent.
+            write_report(graph, plan, report_path, files=(derived_path or source, output))
         console.note(f"Wrote {report_path}.")
     if result.interrupted:
         raise KeyboardInterrupt

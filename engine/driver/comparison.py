@@ -9,7 +9,16 @@ from streamplan.costs.describe import describe_durations
 from streamplan.costs.modes import was_solved_for
 from streamplan.driver.errors import NoPlanError
 from streamplan.driver.execution.start_up import load_mappers, load_planners
-from streamplan.driver.methods import AUTO, EVEN_LAYERS, MAPPERS, METHODS, TENSOR_PARALLEL, is_baseline, require_known
+from streamplan.driver.methods import (
+    AUTO,
+    EVEN_LAYERS,
+    MAPPERS,
+    METHODS,
+    TENSOR_PARALLEL,
+    adapted,
+    is_baseline,
+    require_known,
+)
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.driver.solve import Progress, solve_graph
 from streamplan.models.checker import Verdict, check_plan
@@ -171,7 +180,7 @@ def _solved_row(graph: Graph, hardware: Hardware, request: Request, progress: Ca
             warnings.simplefilter("always", StreamplanWarning)
             warnings.simplefilter("error", SolverCrashWarning)  # Another method's plan must not stand in its row.
             if not stages_for(request.target):  # Those need no compiled code.
-                load_planners(method, request.order)
+                load_planners(method, adapted(request, graph.op_count).order)
                 if request.devices[-1] > 1:
                     load_mappers(request)
             began = time.monotonic()

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from streamplan.models.result import DeviceUse, Result, SweepRow
-from streamplan.models.values import counted, show_us
+from streamplan.models.result import DeviceUse, Replicas, Result, SweepRow
+from streamplan.models.values import counted
 from streamplan.reporting import uncertainty
 from streamplan.reporting.sections import Table
 from streamplan.reporting.text import in_bytes, in_us, percent
@@ -62,9 +62,9 @@ def findings(result: Result) -> list[str]:
     if result.devices_worth_having and len(widest) - len(refused) > 1:
         enough = counted(result.devices_worth_having, "device")
         lines.append(f"Worth having: {enough}. More win at most 5% in this sweep.")
-    if copies := widest[-1].replicas:
-        lines.append(
-            f"Replicas do better: {copies.copies} copies of the plan for {counted(copies.devices, 'device')} "
-            f"give a period of {show_us(copies.period_ns)} together."
-        )
     return lines
+
+
+def better_replicas(result: Result) -> Replicas | None:
+    """The copies of a smaller plan that beat the result's own, on the most devices of the sweep."""
+    return result.sweep[-1].replicas if result.sweep else None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from streamplan.analysis.explanation import Explanation
 from streamplan.analysis.explanation.account import GainAccount
 from streamplan.analysis.explanation.finding import Finding
+from streamplan.analysis.explanation.limits import Limit
 from streamplan.analysis.explanation.speedups import Speedup
 from streamplan.models.usage import overflow
 from streamplan.models.values import counted, show_us
@@ -76,7 +77,7 @@ def verdict(explanation: Explanation) -> list[str]:
     time = f"{'A period of ' * (checked.period_ns is not None)}{show_us(value_ns)} simulated"
     lines = [
         f"{time} with {size}: {gain}." if checked.streams * checked.devices > 1 else f"{time} on one stream.",
-        f"Limited by {limit.subject}: {limit.evidence}.",
+        limited_by(limit),
     ]
     if excess := overflow(checked.usage):
         lines.append(f"Warning: {excess}.")
@@ -90,6 +91,10 @@ def verdict(explanation: Explanation) -> list[str]:
     if found := [finding.title for finding in explanation.findings if finding.status == "found"]:
         lines.append(f"Found: {'; '.join(title[0].lower() + title[1:] for title in found)}.")
     return [*lines, f"Durations: {explanation.durations}."]
+
+
+def limited_by(limit: Limit) -> str:
+    return f"Limited by {limit.subject}: {limit.evidence}."
 
 
 def _account(account: GainAccount) -> Section:

@@ -19,7 +19,7 @@ def sections(found: Layouts) -> list[Section]:
         Section("Layouts", [_table(_shown(found.rows), found.best)]) if found.rows else untitled(),
         Section("Refused", _refusals(found)) if found.refused else untitled(),
         Section("Frontier", [_frontier(found)]) if found.rows else untitled(),
-        untitled(_assumed(found), verdict(found)),
+        untitled(assumed(found), verdict(found)),
     ]
 
 
@@ -55,7 +55,7 @@ def _ms(nanoseconds: int) -> str:
     return f"{nanoseconds / 1e6:.2f}"
 
 
-def _assumed(found: Layouts) -> str:
+def assumed(found: Layouts) -> str:
     work = found.workload
     return (
         f"Simulated from estimated durations on {found.hardware}, for prompts of {work.sequence:,} tokens, answers of "

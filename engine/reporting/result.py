@@ -130,7 +130,13 @@ def _choice(result: Result) -> str:
     if result.devices_worth_having is not None:
         size = f"{counted(result.devices or 0, 'device')} with {counted(result.streams or 0, 'stream')} at most on each"
         gain = f"{times(result.speedup)} as fast as one stream of one device"
-        return f"Verdict{' so far' if result.interrupted else ''}: use {size}; {time}, {gain}, {_distance(result)}."
+        choice = f"use {size}"
+        if copies := devices.better_replicas(result):
+            choice = (
+                f"replicas do better. {copies.copies} copies of the plan for {counted(copies.devices, 'device')} "
+                f"give a period of {show_us(copies.period_ns)} together. This plan, the best single one, uses {size}"
+            )
+        return f"Verdict{' so far' if result.interrupted else ''}: {choice}; {time}, {gain}, {_distance(result)}."
     if result.interrupted and result.streams == 1 and result.status != "optimal":
         return f"No verdict: interrupted before any plan on more streams beat one stream's {time}."
     if result.streams_kept:

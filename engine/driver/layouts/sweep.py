@@ -55,7 +55,7 @@ def sweep_layouts(
         best=best,
         reason=reason,
         devices_needed=needed,
-        plan=best and sweep.steps.plan(best),
+        plan=sweep.steps.plan(best) if best else None,
     )
 
 

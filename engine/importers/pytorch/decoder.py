@@ -100,7 +100,7 @@ class Decoder:
 
     def _kind(self, path: str, layer: Any) -> Hashable:
         """Describe all that may make a layer's steps differ from another's."""
-        parts: list[Hashable] = []
+        parts: list[tuple[object, ...]] = []
         for name, module in layer.named_modules():
             settings: dict[str, Any] = {
                 key: value for key, value in vars(module).items() if isinstance(value, int | str | None)

@@ -58,7 +58,7 @@ class LiveRun:
 
     def __init__(self, feeds: Feeds, cards: Sequence[CardPlan], predicted: Outcome, tally: Tally) -> None:
         self._feeds, self._cards, self.predicted = feeds, cards, predicted
-        self.interrupted = False
+        self.interrupted, self.deadlines_ns = False, [one.deadline_ns for one in feeds.classes]
         self.seconds, self.restarts = tally.elapsed_ns / 1e9, tally.restarts
         whole_ns = max(1, tally.elapsed_ns) * len(cards)
         use = {pool: tally.busy_ns.get(pool, 0) / (feeds.pools[pool] * whole_ns) for pool in predicted.use}

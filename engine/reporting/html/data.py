@@ -1,5 +1,6 @@
 """Builds the JSON that the page's scripts draw. Times are nanoseconds, and tasks are numbered as in `Playback`."""
 
+from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +14,7 @@ from streamplan.models.graph import Graph
 from streamplan.models.result import Result, SweepRow
 from streamplan.models.values import show_bytes, show_us
 from streamplan.reporting.html.layout import layered
+from streamplan.reporting.html.lead import Chart, Span
 from streamplan.reporting.waits import waited_for
 
 Json = dict[str, Any]
@@ -63,27 +65,35 @@ def run(playback: Playback, title: str, *, graph: int = 0, with_levels: bool = T
 
 def measured_run(predicted: Json, drift: Drift) -> Json:
     """Describe the measured timeline, in the plan's lanes. Arrows are drawn only if the run followed the plan."""
-    tasks = range(len(drift.start_ns))
-    times = zip(tasks, drift.start_ns, drift.finish_ns, strict=True)
-    spans = {task: (start, finish) for task, start, finish in times if start is not None and finish is not None}
-    ran = drift.adherence.applied is not False
+    times = enumerate(zip(drift.start_ns, drift.finish_ns, strict=True))
+    spans = {task: (start, finish) for task, (start, finish) in times if start is not None and finish is not None}
     shared = "; ops share their segment's time" if drift.apportioned else ""
+    return recorded_run(predicted, spans, has_arrows=drift.adherence.applied is not False) | {
+        "title": f"Measured: {show_us(drift.makespan_ns)}, in the plan's lanes{shared}",
+        "end": drift.makespan_ns,
+        "critical": [task for task in drift.critical_path if task in spans],
+    }
+
+
+def recorded_run(predicted: Json, spans: Mapping[int, Span], has_arrows: bool = True) -> Json:
+    """Describe a timeline in which the tasks of a simulated one have these times."""
+    tasks, end_ns = range(len(predicted["start"])), max((finish for _, finish in spans.values()), default=0)
     lanes = [
         lane | {"tasks": sorted(filter(spans.__contains__, lane["tasks"]), key=spans.__getitem__)}
         for lane in predicted["lanes"]
     ]
     return predicted | {
-        "title": f"Measured: {show_us(drift.makespan_ns)}, in the plan's lanes{shared}",
+        "title": f"Measured: {show_us(end_ns)}",
         "measured": True,
         "lanes": [lane for lane in lanes if lane["tasks"]],
         "start": [spans[task][0] if task in spans else None for task in tasks],
         "duration": [spans[task][1] - spans[task][0] if task in spans else None for task in tasks],
-        "end": drift.makespan_ns,
-        **{kind: [pair for pair in predicted[kind] if ran and set(pair) <= spans.keys()] for kind in _ARROWS},
+        "end": end_ns,
+        **{kind: [pair for pair in predicted[kind] if has_arrows and set(pair) <= spans.keys()] for kind in _ARROWS},
         "queued": {},
         **{key: {} for key in ("alone", "shares", "at")},
         **{key: [] for key in ("reasons", "reasonOf", "by", "input")},
-        "critical": [task for task in drift.critical_path if task in spans],
+        "critical": [],
         "levels": [],
     }
 
@@ -106,6 +116,10 @@ def sweeps(result: Result) -> list[Json]:
         _sweep(f"most streams (K){where}", [row.streams for row in chosen], chosen, result),
     ]
     return [chart for chart in charts if len(chart["caps"]) > 1]
+
+
+def chart(drawn: Chart) -> Json:
+    return drawn._asdict() | {"series": [series._asdict() for series in drawn.series if series.x]}
 
 
 def lag(difference: Difference, run: int, graph: Graph) -> Json:

@@ -4,9 +4,8 @@ import base64
 import functools
 import hashlib
 import json
-from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -22,20 +21,8 @@ _SCRIPTS = (
     "keys.js",
     "main.js",
 )
-
-
-class KeyFigure(NamedTuple):
-    """A headline number."""
-
-    label: str
-    value: str
-    note: str = ""
-
-
-class Summary(NamedTuple):
-    verdict: str
-    figures: Sequence[KeyFigure]
-    notes: Sequence[str]
+_PARTS = "batch", "lead", "methods", "overview", "devices", "late", "drift", "sweep", "memory", "explanation"
+"""A page may lack any of these."""
 
 
 def fill(template: str, *, data: dict[str, Any] | None = None, **values: Any) -> bytes:
@@ -51,7 +38,7 @@ def fill(template: str, *, data: dict[str, Any] | None = None, **values: Any) ->
         scripts=map(Markup, scripts),
         data=data,
         data_json=Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")),
-        **values,
+        **(dict.fromkeys(_PARTS) | values),
     ).encode(errors="backslashreplace")
 
 

@@ -1,7 +1,7 @@
-"""Builds the three pages: the report on a plan, the report on a comparison, and a batch's index."""
+"""Builds the pages: on a plan, on a comparison, under another command's lead, and a batch's index."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamplan.analysis.drift import Drift
 from streamplan.analysis.explanation import Explanation
@@ -13,7 +13,8 @@ from streamplan.models.result import Result
 from streamplan.models.values import counted, show_us
 from streamplan.reporting import comparison, devices, difference, drift, explanation, glance, text, trade_off, waits
 from streamplan.reporting.html import data
-from streamplan.reporting.html.page import KeyFigure, Summary, fill
+from streamplan.reporting.html.lead import KeyFigure, Lead, Span, Summary
+from streamplan.reporting.html.page import fill
 from streamplan.reporting.html.summary import current_result, summarise
 from streamplan.reporting.result import introduce, sweep_table
 from streamplan.reporting.sections import Section, Table, TaskName
@@ -23,39 +24,58 @@ class BatchPlace(NamedTuple):
     """Where a report stands in a batch."""
 
     job: str
-    index: str
+    index_path: str
     """The path from the report to the batch's index."""
 
 
 def plan_page(
-    playback: Playback, explained: Explanation, measured: Drift | None = None, batch: BatchPlace | None = None
+    playback: Playback, explained: Explanation, measured: Drift | None, files: tuple[str, str], batch: BatchPlace | None
 ) -> bytes:
+    """Build a plan's page. `files` are the names of its graph and its plan, for the next command."""
     graph, current = playback.graph, current_result(playback)
     runs = [data.run(playback, f"Predicted: {show_us(measured.predicted_ns)} simulated" if measured else "")]
     if measured:
         runs.append(data.measured_run(runs[0], measured))
-    usage, several = playback.verdict.usage, playback.verdict.devices > 1
     return fill(
         "report.html",
         title=batch.job if batch else graph.name,
         subtitle=introduce(graph) if batch and batch.job != graph.name else _subtitle(graph),
         batch=batch,
-        summary=summarise(playback, current, measured),
-        methods=None,
+        summary=summarise(playback, current, explained, measured, files),
         drift=drift.sections(measured) if measured else (),
-        devices=glance.sections(playback) if several else (),
-        late=waits.late_section(explained.late_ops),
-        explanation=[section for section in explanation.sections(explained) if section.title != waits.LATE_OPS],
         sweep=_sweep(current),
-        memory=Section("Memory by device", [] if several else [devices.usage_table(usage)]) if usage else None,
-        data={
+        **_plan_parts(playback, explained, runs, sweeps=data.sweeps(current) if current else []),
+    )
+
+
+def lead_page(
+    lead: Lead, plan: tuple[Playback, Explanation] | None = None, recorded: Mapping[int, Span] | None = None
+) -> bytes:
+    """Build another command's page, with its plan below if it has one. `recorded` has the measured times of its ops."""
+    charts = list(map(data.chart, lead.charts))
+    parts: dict[str, Any] = {"data": {"charts": charts}}
+    if plan:
+        runs = [data.run(plan[0], f"Simulated: {show_us(plan[0].timeline.makespan_ns)}" if recorded else "")]
+        runs += [data.recorded_run(runs[0], recorded)] if recorded else []
+        parts = _plan_parts(*plan, runs, charts=charts)
+    return fill("report.html", title=lead.title, subtitle=lead.subtitle, summary=lead.summary, lead=lead, **parts)
+
+
+def _plan_parts(playback: Playback, explained: Explanation, runs: list[data.Json], **charts: Any) -> dict[str, Any]:
+    graph, usage, several = playback.graph, playback.verdict.usage, playback.verdict.devices > 1
+    return {
+        "devices": glance.sections(playback) if several else (),
+        "late": waits.late_section(explained.late_ops),
+        "explanation": [section for section in explanation.sections(explained) if section.title != waits.LATE_OPS],
+        "memory": Section("Memory by device", [] if several else [devices.usage_table(usage)]) if usage else None,
+        "data": {
             "graphs": [data.ops(graph)],
             "runs": runs,
             "drawing": data.drawing(graph),
-            "sweeps": data.sweeps(current) if current else [],
             "memory": data.memory(playback) if any(use.peak_bytes for use in usage) else [],
+            **charts,
         },
-    )
+    }
 
 
 def comparison_page(graph: Graph, compared: Comparison, playbacks: Mapping[str, Playback]) -> bytes:
@@ -81,10 +101,6 @@ def comparison_page(graph: Graph, compared: Comparison, playbacks: Mapping[str, 
         methods=Section("Methods", [comparison.table(compared)]),
         overview=difference.overview(behind) if behind else None,
         differences=[_difference(one, place[one.method], playbacks[one.method].graph) for one in behind],
-        drift=(),
-        explanation=(),
-        sweep=None,
-        memory=None,
         data={
             "graphs": [data.ops(each) for each in graphs.values()],
             "runs": runs,

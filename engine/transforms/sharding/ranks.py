@@ -102,7 +102,7 @@ class Ranks:
         """Say why vLLM or the hardware cannot run the layout, or return None. Memory is not judged."""
         if not self.hardware.has_device(layout.devices - 1):
             return f"the hardware has only {self.hardware.device_count} devices"
-        counts = set(self._heads.attentions.values()) if layout.is_split else set()
+        counts: set[tuple[int, int]] = set(self._heads.attentions.values()) if layout.is_split else set()
         for heads, kv_heads in sorted(counts) or [(0, 0)]:
             experts = self.experts if layout.is_split else 0
             if reason := vllm_refusal(layout, layers=self.layers, heads=heads, kv_heads=kv_heads, experts=experts):

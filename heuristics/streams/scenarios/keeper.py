@@ -1,5 +1,6 @@
 """Judges the schedules of a search on samples that its moves never saw, and keeps the best."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ class Keeper:
         """Keep the schedule if it is the best so far. Say whether a search at this temperature should go on from it."""
         schedule, score = scored(self.scenarios, schedule, self._factors, budget)
         if score >= self._score:
-            return score.mean_ns <= self._score.mean_ns + temperature * self.scenarios.problem.size**0.5
+            return score.mean_ns <= self._score.mean_ns + temperature * math.sqrt(self.scenarios.problem.size)
         if is_valid := self._accepts(schedule):
             self.best, self._score = schedule, score
         return is_valid

@@ -68,7 +68,7 @@ def _new_race(scenarios: Scenarios) -> Race:
     bounds, samples = _block_bounds(problem), SAMPLES if scenarios.noise else 1
     block_at = np.searchsorted(bounds, np.arange(problem.size), side="right") - 1
     return Race(
-        *(np.stack([getattr(one, name) for one in tables]) for name in _BY_BUCKET),
+        **{name: np.stack([getattr(one, name) for one in tables]) for name in _BY_BUCKET},
         weight=np.array(scenarios.weights, np.float64),
         factor=np.ones((samples, problem.size)),
         bounds=np.array(bounds, np.int64),

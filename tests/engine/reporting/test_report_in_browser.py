@@ -5,8 +5,10 @@ import functools
 import json
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+from batches import EXAMPLES
 from browser import INSTALL, Opened, chromium, firefox, launch
 
 import streamplan
@@ -219,6 +221,28 @@ def test_a_measured_run_lies_under_its_prediction(show, tmp_path):
     assert tab.hover(30, "stream 0")[1]["simulated"] == "10 us to 40 us"
     assert tab.hover(30, "stream 0", 1)[1]["measured"] == "10 us to 55 us"
     assert "left" in tab.page.text_content("#drift")
+    assert tab.page.text_content("#verdict").startswith("Verdict: measured 86 us, predicted 71 us")
+    assert "give this profile as --profile" in tab.page.text_content("#next-step")
+
+
+def test_the_limit_and_the_next_command_are_on_the_first_screen(browser, cli):
+    flags = "--for", "launch-list", "--capacity", "queue", "--work-limit", 5, "-o", "plan.json", "--report", "page.html"
+    streamplan.save(replace(fork()[0], hardware=replace(CHIP, resources={"aic": 8})), "my graph.json")
+    assert cli("solve", Path("my graph.json").resolve(), *flags).exit_code == 0
+    tab = Opened(browser, Path("page.html"), 1280, 720)
+    assert tab.page.text_content(".fact").startswith("Limited by the longest chain")
+    assert tab.page.text_content("#next-step code").startswith(
+        "streamplan export 'my graph.json' plan.json --to launch"
+    )
+    assert tab.page.locator("#next-step").bounding_box()["y"] < 300
+    tab.page.close()
+
+
+def test_replicas_that_do_better_are_the_verdict(show):
+    graph = Graph([Op("a", 30_000), Op("b", 10_000)], [Edge("a", "b")], hardware=CHIP)
+    tab = show(graph, streamplan.solve(graph, devices=2, objective="throughput", work_limit=20))
+    assert "2 copies of the plan for 1 device give a period of 20 us" in tab.page.text_content("#verdict")
+    assert tab.page.text_content("#next-step code") == "--devices 1"
 
 
 @pytest.mark.parametrize("ops", [[], [Op("a", 0), Op("b", 0)]])
@@ -486,5 +510,48 @@ def test_a_batchs_report_names_its_job_and_the_index_stays_current(browser, tmp_
     assert tab.page.locator("td:first-child").all_text_contents() == ["first", "second"]
     assert tab.page.locator("td a").all_text_contents() == ["first"]
     assert "none yet for 1 plan" in tab.page.text_content("main p")
+    tab.page.close()
+    assert tab.troubles == []
+
+
+def _replay_words():
+    launch = {"cat": "cuda_runtime", "name": "cudaLaunchKernel", "tid": 1, "dur": 5}
+    kernel = {"cat": "kernel", "name": HOSTILE, "tid": 7, "dur": 100}
+    events = [
+        {"ph": "X", "pid": 0, **kind, "ts": start, "args": {"correlation": at + 1, "stream": 7, "device": 0}}
+        for at in range(2)
+        for kind, start in ((launch, 10 * at), (kernel, 20 + 150 * at))
+    ]
+    Path("trace.json").write_text(json.dumps({"schemaVersion": 1, "traceEvents": events}))
+    return "replay", "trace.json", "--hardware", "ascend-910b"
+
+
+def _layouts_words():
+    Path("config.json").write_text('{"model_type": "llama", "num_hidden_layers": 2}')
+    return "layouts", "config.json", "--hardware", "cuda-h100", "--devices", 2, "--dim", "batch=4"
+
+
+def _feeds_words():
+    return "run", EXAMPLES / "live-feeds.json", "--stages", EXAMPLES / "feed_stages.py", "--seconds", 0.2
+
+
+@pytest.mark.parametrize(
+    ("words", "verdict", "series"),
+    [
+        (_replay_words, "20.0% off the recording", "simulated with no host"),
+        (_layouts_words, "use 2 devices", "frontier"),
+        (_feeds_words, "were on time", "shortest deadline"),
+    ],
+)
+def test_a_replay_a_sweep_of_layouts_and_live_feeds_have_their_pictures(browser, cli, words, verdict, series):
+    assert cli(*words(), "--report", "page.pdf").exit_code == 2
+    assert cli(*words(), "--report", "page.html").exit_code == 0
+    tab = Opened(browser, Path("page.html"))
+    tab.settle()
+    assert verdict in tab.page.text_content("#verdict")
+    assert series in tab.page.locator("#charts .legendtext").all_text_contents()
+    if words is _replay_words:
+        assert tab.hover(150, "stream 0")[1]["simulated"] == "100 us to 200 us"
+        assert tab.hover(200, "stream 0", 1)[1]["measured"] == "150 us to 250 us"
     tab.page.close()
     assert tab.troubles == []

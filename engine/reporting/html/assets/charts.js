@@ -1,4 +1,4 @@
-// The charts that need no zoom: sweeps, memory, the ranking of methods and a plan's lag.
+// The charts that need no zoom: sweeps, memory, the ranking of methods, a plan's lag, and those of a page's lead.
 
 function plot(box, traces, more) {
   const legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" };
@@ -25,6 +25,27 @@ function drawSweeps(sweeps) {
     }
     const xaxis = { title: { text: axis, font: { size: 12 } }, type: "category", showgrid: false };
     plot(boxes[at], traces, { height: 290, hovermode: "x unified", xaxis, yaxis: amounts(`simulated ${value}, us`) });
+  });
+}
+
+function drawCharts(charts) {
+  const boxes = charts.map(() => element("div"));
+  byId("charts").append(...boxes);
+  charts.forEach(({ x_title, y_title, series, is_logarithmic }, at) => {
+    const traces = series.map(({ name, style, x, y, labels }, nth) => {
+      const color = style === "points" ? GREY : colour(nth), hover = labels.length ? "%{text}: %{x:,.2f}, " : "%{x}: ";
+      const look = {
+        bars: { type: "bar", marker: { color }, textposition: "none" },
+        line: { mode: "lines+markers", line: { color } },
+        dashes: { mode: "lines", line: { color: "#ee7733", dash: "dash" } },
+        points: { mode: "markers", marker: { color } },
+        mark: { mode: "markers", marker: { symbol: "circle-open", size: 16, color: ACCENT, line: { width: 2 } } },
+      }[style];
+      return { name, x: x.map((value) => (typeof value === "string" ? plain(value) : value)), y, text: labels.map(plain), hovertemplate: `${hover}%{y:,.2f}`, ...look };
+    });
+    const type = is_logarithmic ? "log" : "linear", isNamed = typeof series[0].x[0] === "string";
+    const xaxis = { ...amounts(x_title), type: isNamed ? "category" : type, showgrid: !isNamed };
+    plot(boxes[at], traces, { height: 340, hovermode: "closest", xaxis, yaxis: { ...amounts(y_title), type } });
   });
 }
 

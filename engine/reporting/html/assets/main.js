@@ -177,7 +177,8 @@ const fieldOf = (control) => (control.type === "checkbox" ? "checked" : "value")
 
 {
   const data = JSON.parse(byId("data").textContent);
-  listenToKeys(new Page(data));
+  if (data.runs) listenToKeys(new Page(data));
+  if (data.charts) drawCharts(data.charts);
   if (data.sweeps) drawSweeps(data.sweeps);
   if (data.memory?.length) drawMemory(data.memory);
   if (data.ranking?.names.length) drawRanking(data.ranking);
