@@ -74,6 +74,7 @@ from .models.plan import Plan as Plan
 from .models.plan import Stream as Stream
 from .models.plan import Transfer as Transfer
 from .models.request import Request as Request
+from .models.result import Alternative as Alternative
 from .models.result import DeviceUse as DeviceUse
 from .models.result import Fusion as Fusion
 from .models.result import GeCandidate as GeCandidate

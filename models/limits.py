@@ -1,6 +1,6 @@
 """The limits on what streamplan takes in, each well above what real models and profiles need.
 
-docs/limits.md states them all, and a test keeps it equal to this module.
+docs/reference/limits.md states them all, and a test keeps it equal to this module.
 """
 
 from streamplan.models.errors import InputError

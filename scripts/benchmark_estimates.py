@@ -1,4 +1,4 @@
-"""Prints the table of docs/estimates.md: the estimates' errors on measurements that their fit did not see.
+"""Prints the table of docs/internals/accuracy.md: the estimates' errors on measurements that their fit did not see.
 
 Usage: benchmark_estimates.py FOLDER... [--graph INCEPTION.json] [--models]
 """

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the figures of docs/layouts.md for the Hugging Face configs that it is given.
+"""Prints the figures of docs/internals/benchmarks.md for the Hugging Face configs that it is given.
 
 sweep: the CPU time and memory of `streamplan layouts`, each in a process of its own.
 split: the share of the layers' weights on a device under tensor parallelism, and the fastest that any device sends.

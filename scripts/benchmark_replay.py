@@ -1,4 +1,4 @@
-"""Holds the execution rules against recordings, and fits their constants. docs/replay.md has the results.
+"""Holds the execution rules against recordings, and fits their constants. docs/internals/accuracy.md has the results.
 
     python scripts/benchmark_replay.py FOLDER...
 

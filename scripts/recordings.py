@@ -1,6 +1,6 @@
 """Reads folders of public measurements into samples, for `fit_presets.py` and `benchmark_estimates.py`.
 
-A file is known by its name or its folder. docs/estimates.md lists the sources.
+A file is known by its name or its folder. docs/internals/cost-model.md lists the sources.
 """
 
 import csv

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Solves the whole zoo into FOLDER under a work limit, checks each plan, and prints the table of docs/zoo.md."""
+"""Solves the whole zoo into FOLDER under a work limit, checks each plan, and prints its table for the benchmarks."""
 
 import sys
 from pathlib import Path

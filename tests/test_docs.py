@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 import pytest
-from manual_pages import DOCS, PAGES, commands, flags_of, steps
+from manual_pages import DOCS, PAGES, commands, flags_of, name_of, steps
 from readers_files import supply, variables
 
 from streamplan.cli import main
@@ -84,7 +84,7 @@ def follow(cli, monkeypatch):
         sys.modules.pop(name, None)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=name_of)
 def test_the_examples_of_a_page_run(follow, page):
     follow(page)
 

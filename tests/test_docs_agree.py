@@ -9,7 +9,7 @@ import typing
 
 import jsonschema
 import pytest
-from manual_pages import DOCS, PAGES, ROOT, anchors, blocks, commands, flags_of, prose, text_of
+from manual_pages import DOCS, PAGES, ROOT, anchors, blocks, commands, flags_of, name_of, prose, text_of
 
 import streamplan
 from streamplan.cli import main
@@ -17,8 +17,9 @@ from streamplan.formats.pipeline_json import kind_of
 from streamplan.pipelines.registry import KINDS
 
 FORMATS = runpy.run_path(str(ROOT / "scripts" / "write_schemas.py"))["FORMATS"]
+REFERENCE = runpy.run_path(str(ROOT / "scripts" / "write_reference.py"))["PAGES"]
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
 def links(page):
@@ -48,8 +49,14 @@ def test_no_example_escapes_the_tests_in_a_block_with_no_language(page):
     assert [block for block in blocks(page, "") if "streamplan" in block] == []
 
 
-def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} - {path for path, _ in links(PAGES[0])} == set()
+def test_the_index_lists_every_page():
+    index = DOCS / "README.md"
+    assert set(PAGES[1:]) - {index, *(DOCS / path for path, _ in links(index))} == set()
+
+
+def test_the_pages_outside_the_reference_and_the_internals_are_short():
+    pages = [page for page in PAGES if not {"reference", "internals"} & set(page.relative_to(ROOT).parts)]
+    assert sum(len(text_of(page).split()) for page in [*pages, ROOT / "CHANGELOG.md"]) <= 15_000
 
 
 def test_the_contributors_page_lists_every_script():
@@ -57,11 +64,16 @@ def test_the_contributors_page_lists_every_script():
     assert [name for name in scripts if f"`{name}`" not in text_of(DOCS / "contributing.md")] == []
 
 
-def test_every_command_and_flag_is_in_the_manual():
-    assert [name for name in commands() if f"`{name}`" not in text_of(DOCS / "commands.md")] == []
-    named = {flag for page in PAGES for flag in FLAG.findall(text_of(page))}
-    options = [one for command in commands().values() for one in command.params if one.opts[-1].startswith("--")]
-    assert sorted({one.opts[-1] for one in options if named.isdisjoint([*one.opts, *one.secondary_opts])}) == []
+@pytest.mark.parametrize("name", REFERENCE)
+def test_a_generated_page_is_what_the_code_gives(name):
+    assert text_of(DOCS / "reference" / name) == REFERENCE[name](), "run scripts/write_reference.py"
+
+
+def test_the_generated_pages_have_every_command_flag_and_public_name():
+    listed, api = (text_of(DOCS / "reference" / name) for name in ("commands.md", "api.md"))
+    assert set(commands()) <= anchors(DOCS / "reference/commands.md")
+    assert set().union(*map(flags_of, commands().values())) - set(FLAG.findall(listed)) == set()
+    assert [name for name in streamplan.__all__ if not re.search(rf"`{name}[`(]", api)] == []
 
 
 @each_page
@@ -71,21 +83,10 @@ def test_every_flag_that_a_page_names_exists(page):
     assert set(FLAG.findall(prose(page))) - known == set()
 
 
-@pytest.mark.parametrize("name", streamplan.__all__)
-def test_the_api_page_has_every_public_name_with_its_real_arguments(name):
-    item, page = getattr(streamplan, name), prose(DOCS / "api.md")
-    assert re.search(rf"`{name}[`(]", page)
-    signatures = re.findall(rf"`{name}\((.*?)\)`", page)
-    assert signatures or inspect.isclass(item)
-    for signature in signatures:
-        real = [one for one in inspect.signature(item).parameters.values() if not one.name.startswith("_")]
-        assert re.findall(r"\w+", signature) == [one.name for one in real]
-
-
-def test_the_api_page_has_every_option_of_a_request():
+def test_the_python_page_has_every_option_of_a_request():
     (options,) = typing.get_args(inspect.signature(streamplan.solve).parameters["options"].annotation)
     names = {*options.__annotations__, *(field.name for field in dataclasses.fields(streamplan.Request))}
-    assert [name for name in names if f"`{name}`" not in text_of(DOCS / "api.md")] == []
+    assert [name for name in names if f"`{name}`" not in text_of(DOCS / "reference/python.md")] == []
 
 
 def test_the_published_schemas_are_those_that_validate_our_files():
@@ -96,7 +97,7 @@ def test_the_published_schemas_are_those_that_validate_our_files():
 
 
 EXAMPLES = {path.name: text_of(path) for path in sorted((DOCS / "examples").glob("*.json"))} | {
-    f"{page.name}:{at}": block for page in PAGES for at, block in enumerate(blocks(page, "json")) if '"format"' in block
+    f"{name_of(page)}:{at}": block for page in PAGES for at, block in enumerate(blocks(page, "json")) if '"format"' in block
 }
 
 

@@ -16,7 +16,7 @@ from streamplan.models.hardware import Device, Hardware, Link
 from streamplan.models.op import Mode, Op
 from streamplan.models.request import Request
 
-PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/limits.md"
 STATED = re.findall(r"^\| .* \| (.*) \| `([\w.]+)` \|$", PAGE.read_text(), re.MULTILINE)
 SOLVES = [{"streams": 2}, {"streams": 2, "devices": 2}, {"devices": 2, "objective": "throughput"}]
 

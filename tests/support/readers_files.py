@@ -128,7 +128,7 @@ FILES = {
     "models/towers.onnx": onnx_models.towers,
     "more/nested/convolutions.onnx": onnx_models.convolutions,
     "chips/mine.json": lambda path: streamplan.save(streamplan.load_hardware(CHIP), path),
-    "nightly.toml": _block("batch.md", "toml"),
+    "nightly.toml": _block("reference/planning/batch.md", "toml"),
     "model.pt2": _archive,
     "config.json": _text('{"model_type": "gpt2", "n_layer": 1, "n_embd": 32, "n_head": 2, "vocab_size": 64}'),
     "ge_proto_00001_Build.txt": _text(ascend_files.ge_proto(main=_ge_nodes())),

@@ -95,5 +95,5 @@ def test_the_command_and_the_manual_list_every_model(cli):
     models = json.loads(cli("zoo", "--json").stdout)["models"]
     assert {model["name"]: model["dims"] for model in models} == {name: zoo_dims(name) for name in zoo_names()}
     assert cli("zoo", "ResNet-50").stdout.split()[-3:] == ["121", "25,557,032", "8.18"]
-    manual = (Path(__file__).parents[3] / "docs" / "zoo.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/inputs/zoo.md").read_text()
     assert [name for name in zoo_names() if f"`{name}`" not in manual] == []

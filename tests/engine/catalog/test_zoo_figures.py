@@ -1,4 +1,4 @@
-"""The generated graphs against published figures, whose sources docs/zoo.md gives, and against hand formulas."""
+"""The generated graphs against published figures, whose sources the manual gives, and against hand formulas."""
 
 from itertools import pairwise
 

@@ -321,7 +321,7 @@ def test_an_export_has_and_counts_the_events_that_ge_adds_to_a_plan_for_another_
 
 
 def test_the_manuals_journey_ends_in_a_ge_graph_that_follows_its_plan(child, cli):
-    page = DOCS / "export-torchair.md"
+    page = DOCS / "guide/torchair.md"
     known, built = variables(page), None
     given = dict(known)
     for kind, step in steps(page):

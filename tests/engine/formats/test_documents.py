@@ -160,7 +160,7 @@ def test_a_result_is_written_in_microseconds_with_its_speedup_and_gap():
 
 
 def test_the_examples_in_the_manual_check_at_15_9_us():
-    blocks = (SCHEMAS.parent / "formats.md").read_text().split("```json\n")[1:4]
+    blocks = (SCHEMAS.parent / "reference/formats.md").read_text().split("```json\n")[1:4]
     readers = graph_from_json, hardware_from_json, plan_from_json
     models = [read(json.loads(block.split("```")[0]), "f") for read, block in zip(readers, blocks, strict=True)]
     expected = {"valid": True, "makespan_us": 15.9, "queued_us": 0, "streams": 2, "devices": 1, "events": 1}

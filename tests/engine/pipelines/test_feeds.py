@@ -225,7 +225,7 @@ def test_the_manual_has_the_figures_of_the_example(tmp_path, arrivals):
     planned = answer.planned
     more = "does not fit" if planned.is_proved else f"unknown; at most {planned.bound} fit"
     row = f"| `{arrivals}` | {answer.serial.feeds} | {planned.feeds} | {planned.held.design.batch} | {more} |"
-    assert row in (ROOT / "docs/feeds.md").read_text()
+    assert row in (ROOT / "docs/reference/pipelines/feeds.md").read_text()
     assert "detect+keypoints" in [node.name for node in planned.held.design.nodes]
     if arrivals == "staggered":
         assert {t.policy: len(t.overall.starved) for t in answer.trials if t.overall.starved} == {"priority": 12}
