@@ -65,6 +65,11 @@ class Budget:
         """Stop the clock of every budget, for start-up work."""
         return _CLOCK.stopped()
 
+    @staticmethod
+    def now() -> float:
+        """Read the clock that time limits are charged by, in seconds."""
+        return _CLOCK.now()
+
     @property
     def is_paused(self) -> bool:
         return _CLOCK.is_stopped

@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.registry import CPUDispatcher
 
+from streamplan.heuristics.budget import Budget
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they can do without reference counts, which would cost more than their own work.
@@ -18,17 +20,18 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy"}
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
-    """What `numba.njit` returns, except that a full disk does not fail the call that compiles."""
+    """What `numba.njit` returns, except that compiling is start-up, and that a full disk does not fail it."""
 
     def compile(self, signature: object) -> object:
-        try:
-            return super().compile(signature)
-        except OSError:  # The machine code could not be cached. It is in memory, where a second call finds it.
-            return super().compile(signature)
+        with Budget.paused():
+            try:
+                return super().compile(signature)
+            except OSError:  # The machine code could not be cached. It is in memory, where a second call finds it.
+                return super().compile(signature)
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL."""
+    """Compile a function that Python calls, at its first call. It releases the GIL."""
     if numba.config.DISABLE_JIT:
         return function
     compiled = _Kernel(function, targetoptions={"nopython": True, "boundscheck": None, **_OPTIONS})

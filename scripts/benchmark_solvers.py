@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The exact methods alone, on the tests' random graphs: the figures of docs/internals/cpsat.md and docs/internals/milp.md."""
+"""The exact methods alone, on the tests' random graphs: the figures of the manual's pages on CP-SAT and MILP."""
 
 import runpy
 import time

@@ -97,7 +97,10 @@ def test_the_published_schemas_are_those_that_validate_our_files():
 
 
 EXAMPLES = {path.name: text_of(path) for path in sorted((DOCS / "examples").glob("*.json"))} | {
-    f"{name_of(page)}:{at}": block for page in PAGES for at, block in enumerate(blocks(page, "json")) if '"format"' in block
+    f"{name_of(page)}:{at}": block
+    for page in PAGES
+    for at, block in enumerate(blocks(page, "json"))
+    if '"format"' in block
 }
 
 

@@ -1,6 +1,5 @@
 """Runs several methods on one graph, and scores them by one simulator against one bound."""
 
-import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,19 +7,18 @@ from dataclasses import dataclass, field, replace
 from streamplan.costs.describe import describe_durations
 from streamplan.costs.modes import was_solved_for
 from streamplan.driver.errors import NoPlanError
-from streamplan.driver.execution.start_up import load_mappers, load_planners
 from streamplan.driver.methods import (
     AUTO,
     EVEN_LAYERS,
     MAPPERS,
     METHODS,
     TENSOR_PARALLEL,
-    adapted,
     is_baseline,
     require_known,
 )
 from streamplan.driver.scoreboard import Scoreboard
 from streamplan.driver.solve import Progress, solve_graph
+from streamplan.heuristics.budget import Budget
 from streamplan.models.checker import Verdict, check_plan
 from streamplan.models.difference import Difference
 from streamplan.models.errors import StreamplanError, StreamplanWarning
@@ -174,16 +172,11 @@ def _covers(request: Request | None, asked: Request) -> bool:
 
 
 def _solved_row(graph: Graph, hardware: Hardware, request: Request, progress: Callable[[Progress], None]) -> MethodRow:
-    method, began = request.method, time.monotonic()
+    method, began = request.method, Budget.now()
     try:
         with warnings.catch_warnings(record=True) as notes:
             warnings.simplefilter("always", StreamplanWarning)
             warnings.simplefilter("error", SolverCrashWarning)  # Another method's plan must not stand in its row.
-            if not stages_for(request.target):  # Those need no compiled code.
-                load_planners(method, adapted(request, graph.op_count).order)
-                if request.devices[-1] > 1:
-                    load_mappers(request)
-            began = time.monotonic()
             plan = solve_graph(graph, hardware, request, progress)
     except NoPlanError as error:
         return MethodRow(method=method, status=error.result.status, reason=error.result.reason)
@@ -193,7 +186,7 @@ def _solved_row(graph: Graph, hardware: Hardware, request: Request, progress: Ca
         return MethodRow(method=method, status="failed", reason=f"{type(error).__name__}: {error}")
     assert plan.result is not None
     reason = next((str(note.message) for note in notes if note.category in (StreamplanWarning, SolverWarning)), None)
-    return replace(_scored_row(method, plan, plan.result, reason), seconds=time.monotonic() - began)
+    return replace(_scored_row(method, plan, plan.result, reason), seconds=Budget.now() - began)
 
 
 def _given_row(graph: Graph, hardware: Hardware, name: str, plan: Plan, asked: Request) -> MethodRow:

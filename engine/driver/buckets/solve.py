@@ -102,7 +102,7 @@ class _SharedSearch:
         )
 
     def rounds(self, budget: Budget) -> Strategy:
-        load_planners("search", self._problem.order)
+        load_planners("search")
         yield from self._race.rounds(list(self._starts(budget)), budget)
 
     def best(self) -> list[Entry]:

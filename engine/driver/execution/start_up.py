@@ -1,20 +1,18 @@
-"""Imports and compiles the planners while the clock stands still, since a time limit does not cover start-up."""
+"""Loads the planners while the clock stands still, since a time limit does not cover start-up."""
 
+import importlib
 import pkgutil
 
 from streamplan.driver.methods import MAPPERS, METHODS
 from streamplan.heuristics.budget import Budget
-from streamplan.models.request import Order, Request
+from streamplan.models.request import Request
 
 
-def load_planners(method: str, order: Order) -> None:
+def load_planners(method: str) -> None:
+    """Import the planners. A kernel is compiled at its first call, so a solve waits only for those that it needs."""
     with Budget.paused():
-        from streamplan.heuristics.streams.warm_up import warm_up, warm_up_decoder
-
-        if (method, order) == ("greedy", "free"):
-            warm_up_decoder()
-        else:
-            warm_up(order)
+        for module in ("bounds.energetic.piece_bounds", "streams.search", "streams.timing"):
+            importlib.import_module(f"streamplan.heuristics.{module}")
         if method in METHODS and isinstance(path := METHODS[method].planner, str):
             pkgutil.resolve_name(path)
 

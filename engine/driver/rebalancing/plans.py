@@ -30,9 +30,7 @@ def _with_streams(board: Scoreboard, single: Plan, budget: Budget) -> Iterator[P
         return
     with budget.paused():
         from streamplan.heuristics.mapping.streams import DeviceParts
-        from streamplan.heuristics.streams import greedy, warm_up
-
-        warm_up.warm_up(board.request.order)
+        from streamplan.heuristics.streams import greedy
     parts = DeviceParts(board.graph, board.hardware, board.request, single)
     for streams in sorted({cap, min(cap, 2), min(cap, 4)}):
 

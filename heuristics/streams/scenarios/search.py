@@ -1,18 +1,11 @@
 """Improves a schedule's mean makespan over scenarios, with the annealers that suit the problem."""
 
-import functools
-
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.streams.scenarios.decoded import anneal_decoded
 from streamplan.heuristics.streams.scenarios.keeper import Acceptor, Keeper
 from streamplan.heuristics.streams.scenarios.samples import Scenarios
 from streamplan.heuristics.streams.scenarios.simulated import anneal_simulated
-from streamplan.heuristics.structure.problem import Problem
-from streamplan.heuristics.structure.schedule import Schedule, one_stream
-from streamplan.models.graph import Graph
-from streamplan.models.hardware import Hardware
-from streamplan.models.op import Op
-from streamplan.models.request import Capacity, Order, Request
+from streamplan.heuristics.structure.schedule import Schedule
 
 MAX_MODES = 200_000
 """With more modes of all ops together, the lanes would take hundreds of megabytes, and one pass the whole limit."""
@@ -33,10 +26,3 @@ def improve(scenarios: Scenarios, cap: int, start: Schedule, budget: Budget, acc
     if problem.capacity != "strict":
         anneal_simulated(keeper, cap, budget.part(1))
     return keeper.best
-
-
-@functools.cache
-def warm_up(order: Order, capacity: Capacity) -> None:
-    """Load or compile the kernels that such a problem needs."""
-    problem = Problem.of(Graph((Op("a", 1), Op("b", 1))), Hardware(), Request(order=order, capacity=capacity))
-    improve(Scenarios.noisy(problem, 0.1), 2, one_stream(problem), Budget(work=60), lambda _: True)

@@ -173,4 +173,4 @@ def test_a_resumed_batch_gains_reports_and_loses_those_of_older_plans(tmp_path):
     assert all("streams and" in verdict(link) for link in links)
     streamplan.batch(models / "index.json", out, method="greedy", work_limit=20, streams=1)
     assert not (out / "reports" / "index.html").exists()
-    assert not (out / "index.html").exists()
+    assert "<a href" not in (out / "index.html").read_text()

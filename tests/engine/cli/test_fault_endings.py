@@ -81,7 +81,7 @@ def test_a_native_crash_before_any_checkpoint_is_one_line():
 
 def test_a_native_crash_in_the_report_leaves_the_plan_that_was_written():
     words = *SOLVE, "--method", "cpsat", "--work-limit", "100", "--report", "plan.html"
-    status, lines = run("segv:streamplan.api.report.report", *words)
+    status, lines = run("segv:streamplan.api.report.write_report", *words)
     assert (status, lines[-1].startswith("error: the command died")) == (1, True)
     assert not any("crashed" in line for line in lines)
     assert checked_result().makespan_ns < 110_000

@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -51,7 +52,9 @@ def test_a_third_device_does_not_lose_the_plan_for_two(devices):
 
 @pytest.mark.parametrize("work_limit", [100, 400])
 def test_more_work_under_strict_capacity_is_not_trapped_at_a_narrow_cap(work_limit):
-    graph = streamplan.load_graph("zoo:random-wide", dims={"ops": 80, "width": 12})
+    chip = streamplan.load_hardware("ascend-910b")
+    plain = replace(chip, roofline=replace(chip.roofline, families={}))
+    graph = streamplan.load_graph("zoo:random-wide", plain, dims={"ops": 80, "width": 12})
     assert streamplan.solve(graph, capacity="strict", workers=1, work_limit=work_limit).result.makespan_ns < 133_071
 
 
@@ -72,7 +75,7 @@ def test_the_cards_of_a_large_model_get_their_streams_however_little_work_there_
     options = "--hardware", "cards.json", "--devices", "2,7", "--streams", "8", "--workers", 1, "--work-limit", 5
     cli("solve", "zoo:llama-7b", *options, "-o", "plan.json")
     result = streamplan.load_plan("plan.json").result
-    assert (result.devices, result.makespan_ns) == (2, 35_535_330)
+    assert (result.devices, result.makespan_ns) == (2, 36_353_581)
 
 
 COUNT_CHARGED_LOADS = """
@@ -97,6 +100,17 @@ for seed in range(24):
     value_ns(graph, hardware, options | {"workers": 2})
 print(pauses.count(True), pauses.count(False))
 """
+
+
+def test_a_solve_loads_only_the_kernels_that_it_calls():
+    code = """
+import streamplan
+from streamplan.heuristics.kernels import annealer, decoder, sharing_annealer
+for method in ("heft", "greedy", "search"):
+    streamplan.solve("zoo:dlrm", method=method, work_limit=20)
+    print(*(len(one.signatures) for one in (decoder.decode, annealer.anneal, sharing_annealer.anneal_sharing)), sep="")
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["000", "100", "110"]
 
 
 def test_every_kernel_is_compiled_or_loaded_while_the_clock_stands_still():

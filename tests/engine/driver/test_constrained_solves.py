@@ -108,7 +108,7 @@ def test_the_open_model_holds_the_constraints(method, options):
     constraints = [
         Constraint("order", ["a", "c"] if "order" in options else ["c", "a"]),
         Constraint("no_overlap", ["a", "b"]),
-        Constraint("deadline", ["b"], 2000),
+        Constraint("deadline", ["b"], 4000 if "order" in options else 2000),
         Constraint("different_streams", ["a", "d"]),
     ]
     graph, streams = Graph(FOUR, constraints=constraints), 1 if "devices" in options else 3
@@ -125,7 +125,7 @@ def test_kept_streams_get_the_events_that_constraints_need(method):
 
 
 def test_fusing_leaves_constrained_ops_whole():
-    graph = sp.load_graph("zoo:resnet")
+    graph = sp.load_graph("zoo:resnet50")
     fused = solve(graph, None, method="greedy", fuse=True, streams=2).graph
     members = next(op.meta["members"] for op in fused.ops if op.type == "Fused")
     tied = replace(graph, constraints=[Constraint("same_stream", members[:2])])

@@ -24,7 +24,7 @@ CHECK_PER_SET_UP = 2.0
 def plan_several_devices(sites: Sites, counts: Sequence[int], budget: Budget, set_up_ms: float) -> Strategy:
     request, with_streams = sites.board.request, sites.board.usable_streams() > 1
     if with_streams:
-        load_planners(AUTO, request.order)
+        load_planners(AUTO)
     load_mappers(request)
     step_ms = set_up_ms * CHECK_PER_SET_UP
     is_large = budget.is_timed and sites.whole.size > LARGE_OPS and budget.left < FEW_CHECKS * step_ms

@@ -41,7 +41,7 @@ def claim_relaxed(trials: Trials, budget: Budget | None) -> None:
 
 
 def _claim_energetic(board: Scoreboard, problem: Problem, budget: Budget) -> None:
-    load_planners(AUTO, problem.order)
+    load_planners(AUTO)
     from streamplan.heuristics.bounds.energetic.piece_bounds import piece_bounds_of, prove
 
     caps = board.request.streams

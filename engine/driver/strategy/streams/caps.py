@@ -42,7 +42,7 @@ def plan_streams(board: Scoreboard, budget: Budget, device: int) -> Strategy:
             board.claim_bound(Cell(1, cap), bounds.within(min(cap, most)))
 
     def plan(search: StreamSearch, budget: Budget, caps: Sequence[int]) -> Strategy:
-        load_planners(method, problem.order)
+        load_planners(method)
         if searches_scenarios(board.request):
             yield from _run_robust(search, budget, method, caps)
         else:

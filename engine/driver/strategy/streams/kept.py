@@ -79,7 +79,7 @@ def place_events(board: Scoreboard, budget: Budget, kept: Plan) -> Strategy:
 def _run_placers(search: StreamSearch, budget: Budget, given: Schedule) -> Strategy:
     """Place the events greedily, and then with the exact method that was asked for."""
     method, cell = search.board.request.method, search.board.cells[-1]
-    load_planners(AUTO, search.problem.order)
+    load_planners(AUTO)
 
     def place(name: str, budget: Budget, _turn: int | None) -> None:
         placer: EventPlacer = pkgutil.resolve_name(EVENT_PLACERS[name])

@@ -32,12 +32,10 @@ class ScenarioRace:
         """Valid schedules, the best first."""
 
     def rounds(self, starts: Sequence[Schedule], budget: Budget) -> Strategy:
-        problem, rng, slots = self.scenarios.problem, np.random.default_rng([budget.seed, 1]), slots_of(budget)
+        rng, slots = np.random.default_rng([budget.seed, 1]), slots_of(budget)
         self._rank(starts, slots, rng, budget)
         if not self.leaders or budget.exhausted:
             return
-        with Budget.paused():
-            annealing.warm_up(problem.order, problem.capacity)
         for share, width in ((shares.SCENARIOS_FIRST, slots), (shares.SCENARIOS_LAST, 1)):
             found = list(islice(cycle(self.leaders[:width]), slots))
             jobs = [Job("search", Cell(1, self.cap), partial(self._improve, found, at)) for at in range(slots)]
