@@ -11,7 +11,7 @@ from streamplan.cli.options import Reading, graph_options, json_option, methods_
 @click.command(cls=GroupedHelpCommand)
 @click.argument("source", metavar="GRAPH")
 @click.argument("plans", metavar="[PLAN]...", nargs=-1)
-@click.option("--plan", "more_plans", metavar="PLAN", multiple=True, hidden=True)
+@click.option("--plan", "more_plans", metavar="PLAN", multiple=True, help="One more plan file of your own.")
 @click.option("-o", "--output", metavar="FILE", help="Also write the rows: as JSON if it ends in .json, else as CSV.")
 @click.option("--report", "report_path", metavar="FILE", help="Draw all plans on one axis: .html, .svg or .png.")
 @graph_options

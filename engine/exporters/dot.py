@@ -116,6 +116,6 @@ def _edges(playback: Playback, ids: Sequence[str]) -> Iterator[str]:
             drawn = {"color": f'"{EVENT}"', "arrowhead": "empty", "label": '" event"', "fontcolor": f'"{EVENT}"'}
         if pair in hops:
             drawn |= {"color": f'"{CRITICAL}"', "penwidth": "2.5"}
-        fields = (("bytes", edge.size_bytes or None), ("tensor", edge.tensor))
+        fields = (("bytes", edge.size_bytes or None), ("tensor", edge.tensor), ("guessed", edge.guessed or None))
         attributes = _attributes(drawn, (field for field in fields if field[1] is not None))
         yield f"{ids[source]} -> {ids[target]}{f' [{attributes}]' if attributes else ''};"

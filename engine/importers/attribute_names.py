@@ -62,6 +62,7 @@ OP_FIELDS: Spellings = {
 EDGE_FIELDS: Spellings = {
     "bytes": ("bytes", rf"(?:edge|tensor|transfer|data|size|num|n)(?: size)?{_SIZE}"),
     "tensor": ("tensor", "tensor name"),
+    "guessed": ("guessed",),
 }
 GRAPH_FIELDS: Spellings = {
     "name": ("name",),

@@ -25,7 +25,7 @@ NO_ATTRIBUTES: Attributes = MappingProxyType({})
 _Slot = tuple[str, str]
 """A field, and the key within it if the field is an object."""
 _SIZES = {"weight_bytes", "state_bytes", "bytes", "output_bytes"}
-_FLAGS = {"exclusive", "backward", "collective", "streamless", "sync"}
+_FLAGS = {"exclusive", "backward", "collective", "streamless", "sync", "guessed"}
 _OBJECTS = {"weights", "work"}
 _NESTED = {"modes", "work", "hardware", "constraints"}
 _TEXTS = {"type", "stream", "group", "origin", "tensor", "meta"}

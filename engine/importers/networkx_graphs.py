@@ -37,7 +37,8 @@ def to_networkx(graph: Graph) -> "nx.DiGraph[str]":
     result.graph.update(present({"name": graph.name, "hardware": hardware, **origin, "meta": graph.meta}))
     result.add_nodes_from((fields.pop("name"), fields) for fields in map(op_attributes, graph.ops))
     for at, edge in enumerate(graph.edges):
-        fields = present({"bytes": edge.size_bytes, "tensor": edge.tensor, "position": at})
+        fields = present({"bytes": edge.size_bytes, "tensor": edge.tensor, "guessed": edge.guessed or None})
+        fields["position"] = at
         result.add_edge(edge.source, edge.target, **fields)
     return result
 

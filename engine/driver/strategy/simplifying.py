@@ -71,9 +71,15 @@ class _Simplifier:
                 return
 
     def fewer_events(self, budget: Budget) -> Strategy:
+        from streamplan.heuristics.streams.simplify.few_events import FewEvents
         from streamplan.heuristics.streams.simplify.passes import can_search
 
-        schedule = self._simplest()
+        schedule, problem = self._simplest(), self.problem
+        if problem.capacity == "strict" and can_search(replace(problem, capacity="windows"), schedule.stream_count):
+            # The annealer knows no strict capacity, but a piece that goes back to one stream keeps it.
+            fewer = FewEvents(problem, schedule, budget.seed).within(self.trade_off.limit_ns)
+            self.search.offer(fewer, "search", schedule.stream_count)
+            schedule = self._simplest()
         if schedule.events and not budget.exhausted:
             work = self._anneal if can_search(self.problem, schedule.stream_count) else self._descend
             job = Job("search", Cell(1, schedule.stream_count), partial(work, schedule, self.trade_off.limit_ns))

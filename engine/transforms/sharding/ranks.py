@@ -189,6 +189,7 @@ class Ranks:
             yield from (_Piece(graph.ops[at], None, None) for at in members)
             return
         ops = [shards.of(at, 0) if roles.role[at] in (*IN_SLICES, Role.ROWS) else graph.ops[at] for at in members]
+        ops = [_with_weights_named(graph.ops[at], op) for at, op in zip(members, ops, strict=True)]
         inner = [edge for at in members for edge in roles.inputs[at] if graph.dependencies[edge].source in members]
         joined = (edge for edge in inner if not self._collective_after(graph.dependencies[edge].source))
         if any(map(is_priced, ops)):
@@ -235,9 +236,8 @@ class Ranks:
         for members, kind in zip(self._members, self._first_of_kind, strict=True):
             for at, piece in zip(members, pieces[kind], strict=True):
                 own, size = graph.ops[at], self._roles.output_bytes[at]
-                tied = zip(own.weights.items(), piece.op.weights.values(), strict=True)
-                weights = {name if part == whole else f"{name}#{part}": part for (name, whole), part in tied}
-                run = [replace(piece.op, name=own.name, origin=own.origin, group=own.group, weights=weights)]
+                named = _with_weights_named(own, piece.op)
+                run = [replace(named, name=own.name, origin=own.origin, group=own.group)]
                 for place, exchange in ((0, piece.before), (2, piece.after)):
                     if exchange:
                         name = names.fresh(f"{own.name}#{exchange.name}")
@@ -281,6 +281,12 @@ class Ranks:
             if unit_of[target] == unit_of[source] + 1:
                 payloads[unit_of[source]][payload] = size
         return [sum(sizes.values()) for sizes in payloads]
+
+
+def _with_weights_named(whole: Op, piece: Op) -> Op:
+    """Name the piece's tied weights after the whole op's. A part of a weight gets a name of its own."""
+    tied = zip(whole.weights.items(), piece.weights.values(), strict=True)
+    return replace(piece, weights={name if part == size else f"{name}#{part}": part for (name, size), part in tied})
 
 
 def _collective(family: str, input_bytes: int, ranks: int, hardware: Hardware) -> Op:

@@ -172,7 +172,8 @@ def test_a_disk_with_room_for_the_graph_alone_leaves_the_old_pair():
     Path("one.json").write_text(json.dumps({"ops": [{"name": "a", "duration_us": 1}]}))
     Path("graph.json").write_text("old")
     words = "solve", "one.json", "-o", "plan.json", "--graph-output", "graph.json", "--streams", "1-64"
-    status, lines = run("full:4000", *words)
+    Path("chip.json").write_text("{}")
+    status, lines = run("full:4000", *words, "--hardware", "chip.json")
     assert (status, lines[-1].partition(" (")[0]) == (2, "error: plan.json: cannot write it")
     assert Path("plan.json").read_text() == Path("graph.json").read_text() == "old"
 

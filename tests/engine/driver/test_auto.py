@@ -54,7 +54,7 @@ def test_a_third_device_does_not_lose_the_plan_for_two(devices):
 def test_more_work_under_strict_capacity_is_not_trapped_at_a_narrow_cap(work_limit):
     chip = streamplan.load_hardware("ascend-910b")
     plain = replace(chip, roofline=replace(chip.roofline, families={}))
-    graph = streamplan.load_graph("zoo:random-wide", plain, dims={"ops": 80, "width": 12})
+    graph = streamplan.load_graph("zoo:random-wide", hardware=plain, dims={"ops": 80, "width": 12})
     assert streamplan.solve(graph, capacity="strict", workers=1, work_limit=work_limit).result.makespan_ns < 133_071
 
 

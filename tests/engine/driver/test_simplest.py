@@ -107,7 +107,7 @@ def test_on_small_graphs_brute_force_finds_no_fewer_streams_or_events(seed):
 
 def test_the_slack_goes_to_as_many_equal_blocks_as_it_pays_for():
     """Each block is 1 us quicker on two streams, for two events."""
-    graph, hardware = fork_join(2, 3000, blocks=10), Hardware("chip", {}, 1000, 0)
+    graph, hardware = fork_join(2, 3000, blocks=10), Hardware("chip", {}, 0, 1000)
     result = streamplan.solve(graph, hardware, streams=2, work_limit=30, within="5%", **QUICK).result
     assert (result.trade_off[0].value_ns, result.trade_off[0].events) == (61_000, 20)
     assert (result.makespan_ns, result.events) == (64_000, 14)

@@ -242,7 +242,7 @@ def test_any_split_of_the_cores_is_on_all_nodes_of_its_ops_and_on_no_other(conve
 
 def test_estimated_limits_apply_though_they_also_lower_the_share_of_bandwidth(convert):
     with torch.no_grad():
-        large = torch.export.export(Experts(512).half(), (torch.zeros(256, 512).half(),))
+        large = torch.export.export(Experts(4096).half().to("meta"), (torch.zeros(16, 4096, device="meta").half(),))
     graph = streamplan.from_torch(large, hardware="ascend-910b3")
     graph = streamplan.load_graph(graph, estimate_modes=True)
     op = next(op for op in graph.ops if "up/linear" in op.name)

@@ -38,7 +38,7 @@ for room in [*range(2, 30, 3), 200]:
         resource.setrlimit(resource.RLIMIT_AS, (used + room * 2**20,) * 2)
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
         try:
-            print(len(streamplan.load_graph("large.json").ops), flush=True)
+            print(streamplan.load_graph("large.json").op_count, flush=True)
         except streamplan.InputError as error:
             print(error, flush=True)
         os._exit(0)

@@ -52,7 +52,7 @@ def read(request, tmp_path):
 @pytest.mark.parametrize("seed", range(4))
 def test_every_field_of_the_graph_file_is_read_in_any_letter_case(read, seed):
     assert {"name", *NODES["a"], *NODES["b"]} == set(OpJson.__annotations__)
-    assert {"from", "to", *EDGES[0][2]} == set(EdgeJson.__annotations__)
+    assert {"from", "to", "guessed", *EDGES[0][2]} == set(EdgeJson.__annotations__)
     rng = random.Random(seed)
     spelt = {
         name: "".join(rng.choice([c, c.upper()]) for c in name).replace("_", ["_", " ", "", "-"][seed])
@@ -66,6 +66,14 @@ def test_every_field_of_the_graph_file_is_read_in_any_letter_case(read, seed):
     }
     expected = graph_from_json(document, "g")
     assert (graph.ops, graph.edges, notes) == (expected.ops, expected.edges, [])
+
+
+def test_a_guessed_edge_stays_guessed_through_a_drawing_and_networkx(tmp_path):
+    ops = [streamplan.Op(name, 1) for name in "ab"]
+    graph = streamplan.Graph(ops, [streamplan.Edge("a", "b", guessed=True)], hardware=streamplan.Hardware())
+    streamplan.export(graph, streamplan.Plan([streamplan.Stream(["a", "b"])]), "dot", tmp_path / "g.dot")
+    assert streamplan.load_graph(tmp_path / "g.dot").edges == graph.edges
+    assert streamplan.from_networkx(streamplan.to_networkx(graph)).edges == graph.edges
 
 
 SPELLINGS = [

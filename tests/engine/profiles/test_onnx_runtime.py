@@ -160,7 +160,7 @@ def test_a_gpu_profile_needs_hardware(path, trace):
     ("text", "message"),
     [
         ("name,time", "not a profile"),
-        ('{"ops": []}', "not a profile"),
+        ('{"ops": []}', "no profile"),
         ('[{"cat": "Session", "name": "session_initialization"}]', "no whole run"),
         ('[{"cat": "Node", "name": "a_kernel_time", "ts": 1, "dur": -1, "args": {"op_name": "A"}}]', "event 0"),
         ('[{"cat": "Node", "name": "a_kernel_time", "ts": 1, "dur": 1, "args": 3}]', "event 0"),

@@ -147,7 +147,7 @@ def test_markup_in_any_name_is_shown_as_text(show):
     tab.page.fill("#search", HOSTILE)
     tab.page.press("#search", "Enter")
     assert tab.page.text_content("#selected strong") == HOSTILE
-    assert tab.page.locator("img, image, svg a, main b, main br").count() == 0
+    assert tab.page.locator("img, image, svg a, main b:not(#next-step > b:first-child), main br").count() == 0
 
 
 def test_markup_is_text_in_the_svg_too(show):
@@ -344,7 +344,7 @@ def test_the_keyboard_alone_finds_an_op_walks_its_causes_and_reaches_a_pool(smal
             small.keys("Tab")
     assert [small.keys("Enter") for _ in range(4)] == ["wide", "right", "left", "load"]
     assert [small.keys(key) for key in ("Escape", "ArrowRight", "ArrowDown", "w")] == ["load", "left", "right", "left"]
-    assert small.keys(*["ArrowDown"] * 39) == "aic (of 4)"
+    assert small.keys(*["ArrowDown"] * 39) == small.keys("ArrowRight") == "aic (of 4)"
     assert small.details()[1]["held by"] == "left (3)"
     assert small.is_in_sight("#timeline .ytick text", "aic (of 4)")
     assert small.keys("Escape") is None
@@ -388,7 +388,7 @@ def test_an_op_clicked_in_the_graph_shows_its_details_on_screen(small):
     small.settle()
     point = """() => {
         const graph = document.getElementById("graph"), { drawing } = JSON.parse(document.getElementById("data").text);
-        graph.scrollIntoView();
+        graph.scrollIntoView({ block: "center" });
         const box = graph.querySelector(".nsewdrag").getBoundingClientRect(), { xaxis, yaxis } = graph.layout;
         const share = (value, [from, to]) => (value - from) / (to - from);
         const [x, y] = [share(drawing.x[3], xaxis.range), share(drawing.y[3], yaxis.range)];
@@ -420,8 +420,9 @@ def test_after_back_and_forward_the_controls_agree_with_the_charts(small, tmp_pa
     small.allowed.add(other.as_uri())
     page.goto(other.as_uri())
     page.evaluate("() => { setTimeout(() => history.back()); }")
-    page.wait_for_selector("#timeline .ytick")
-    assert (page.url, page.input_value("#search"), page.text_content("#found")[:2]) == (address, "pad7", "1 ")
+    page.wait_for_function("() => document.querySelector('#timeline .ytick')")
+    assert page.evaluate("() => location.href") == address
+    assert (page.input_value("#search"), page.text_content("#found")[:2]) == ("pad7", "1 ")
     assert (page.is_checked("#show-arrows"), small.shapes("events"), small.details()[0]) == (False, 0, "pad7")
     assert (page.is_checked("#show-pool"), small.shapes("capacity")) == (False, 0)
     page.check("#show-arrows")
