@@ -35,6 +35,7 @@ class Outcome(NamedTuple):
     """Until the first plan that beats one stream, to a tenth of a second."""
     seconds: float
     peak_mb: float
+    events: int
     ge_us: float | None = None
     """Under noise: the best GE strategy's mean, and `value_us` is ours."""
 
@@ -60,7 +61,9 @@ def solve(case: Case, options: dict[str, Any], judge: str | None) -> Outcome:
     if judge and isinstance(case.graph, Path):
         ask_judge(judge, case, plan)
     first_s = min([*improved, ended]) - began
-    outcome = Outcome(result.value_ns / 1000, result.gap, result.streams, first_s, ended - began, peak_mb)
+    outcome = Outcome(
+        result.value_ns / 1000, result.gap, result.streams, first_s, ended - began, peak_mb, result.events
+    )
     if case.noise:
         return outcome._replace(value_us=mean_us(case, graph, plan, judge), ge_us=best_ge_us(case, graph, judge))
     return outcome
@@ -98,7 +101,9 @@ def summarise(results: list[tuple[Case, Outcome]]) -> None:
             f"  ours / {column}: geometric mean {mean:.4f} (inverse {1 / mean:.4f}), "
             f"mean {statistics.mean(values):.4f}, worst {max(values):.4f}, above it on {above} of {len(values)}"
         )
-    _, gaps, _, firsts, seconds, peaks = zip(*(outcome for _, outcome in results), strict=True)
+    if events := [outcome.events / case.ge_events for case, outcome in results if case.ge_events]:
+        print(f"  our events / GE's: mean {statistics.mean(events):.2f}, worst {max(events):.2f}")
+    _, gaps, _, firsts, seconds, peaks, *_ = zip(*(outcome for _, outcome in results), strict=True)
     print(
         f"  proven gap: mean {statistics.mean(gaps):.1%}, optimal on {gaps.count(0)} of {len(gaps)}; "
         f"at worst {max(firsts):.1f} s to the first plan, {max(seconds):.1f} s in all, {max(peaks):.0f} MB"
@@ -165,7 +170,7 @@ def main(
                 against = "  ".join(f"/{column} {outcome.value_us / us:.4f}" for column, us in case.references.items())
                 print(
                     f"    {case.name:30.30} seed {seed} K={outcome.streams:<3} {outcome.value_us:11.3f} us  {against}  "
-                    f"gap {outcome.gap:6.1%} {outcome.seconds:5.1f} s",
+                    f"gap {outcome.gap:6.1%} {outcome.events:4} events {outcome.seconds:5.1f} s",
                     flush=True,
                 )
             if results:

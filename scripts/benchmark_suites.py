@@ -24,6 +24,8 @@ class Case:
     """The reference that a plan within the same request attains, so that no bound may exceed it."""
     noise: float = 0
     """If above 0, the plan and GE's are scored by their means under this noise."""
+    ge_events: int | None = None
+    """Those of the best GE strategy's plan, if ours are to be set against them."""
     held_out: bool = False
     """No constant of the search was tuned on its graph."""
 
@@ -47,6 +49,13 @@ def _noisy(bench: Path, **options: Any) -> Iterator[Case]:
     for row, case in zip(_answers(bench / "streams"), _streams(bench, [], **options), strict=True):
         if int(row["ops"]) <= 900:
             yield replace(case, noise=0.1, held_out=row["name"] not in tuned)
+
+
+def _simplest(bench: Path) -> Iterator[Case]:
+    for case in _streams(bench, ["ge_us"], within=0.01, core_limits=False):
+        graph, options = streamplan.load_graph(case.graph, hardware=case.hardware), {"work_limit": 1000, "noise": 0}
+        results = [streamplan.solve(graph, method=name, core_limits=False, **options).result for name in GE]
+        yield replace(case, ge_events=min((one.makespan_ns, one.events) for one in results)[1])
 
 
 def _rcpsp(bench: Path, prefix: str, **options: Any) -> Iterator[Case]:
@@ -135,6 +144,7 @@ SUITES: dict[str, Callable[[Path], Iterator[Case]]] = {
     ),
     "strict": partial(_streams, columns=["ge_us"], capacity="strict", core_limits=False),
     "fixed": partial(_streams, columns=["ge_us"], attained="ge_us", order="fixed", core_limits=False),
+    "within": _simplest,
     "noisy": _noisy,
     "noisy-ge-pass": partial(_noisy, target="ge-pass"),
     "robust": partial(_noisy, robust=True),

@@ -104,6 +104,7 @@ METHODS = {
 STAGES = {
     "search-large": Method("local search with few decodings", "streamplan.heuristics.streams.search.large_graph:plan"),
     "energetic": Method("bounds alone", "streamplan.heuristics.bounds.energetic.piece_bounds:prove"),
+    "antichains": Method("bounds by fitted weights", "streamplan.heuristics.bounds.antichains.proof:prove"),
     "cpsat-pieces": Method("CP-SAT on small pieces", "streamplan.solvers.cpsat.streams.pieces:plan_pieces"),
 }
 """Planners that only the driver calls."""

@@ -5,6 +5,7 @@ need only one schedule.
 """
 
 from collections.abc import Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -42,6 +43,11 @@ class Piece:
         """The best lower bound known for this cap. One that was proved for more streams holds for fewer."""
         proved = (bound_ns for streams, bound_ns in list(self._proved.items()) if streams >= cap)
         return max(self._bounds.on_exactly(max(1, cap)), max(proved, default=0))
+
+    def copy(self) -> "Piece":
+        other = copy(self)
+        other._proved = dict(self._proved)
+        return other
 
     def prove(self, cap: int, bound_ns: int) -> None:
         self._proved[cap] = max(bound_ns, self._proved.get(cap, 0))

@@ -16,11 +16,11 @@ MAX_OPS = 20_000
 STEPS_PER_WORK = 300_000
 
 
-def energetic_bound_ns(problem: Problem, streams: int, budget: Budget) -> int:
-    """A lower bound on the last op's end in any plan on that many streams."""
+def energetic_bound_ns(problem: Problem, streams: int, budget: Budget, fitted: Sequence[Floats] = ()) -> int:
+    """A lower bound on the last op's end in any plan on that many streams. `fitted` are more columns of weights."""
     if not 0 < problem.size <= MAX_OPS:
         return 0
-    weight, last = weights_of(problem, streams), problem.size - 1
+    weight, last = np.column_stack([weights_of(problem, streams), *fitted]), problem.size - 1
     mirrored = [[last - op for op in later] for later in reversed(problem.after)]
     heads = paths_with_events(problem, range(problem.size), problem.before, problem.launches)
     tails = paths_with_events(problem, range(last, -1, -1), problem.after)

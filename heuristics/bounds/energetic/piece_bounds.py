@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 
 from streamplan.heuristics.bounds.energetic.bound import energetic_bound_ns
 from streamplan.heuristics.bounds.energetic.fork_join import fork_join_ns
@@ -29,6 +30,12 @@ class PieceBounds:
         self.rest_ns -= problem.last_gap_ns
         self.tightened: set[int] = set()
 
+    def copy(self) -> "PieceBounds":
+        """Return a copy in which a job can prove more while the searches read this one."""
+        other = copy(self)
+        other.pieces, other.tightened = [piece.copy() for piece in self.pieces], set(self.tightened)
+        return other
+
     def on_exactly(self, streams: int) -> int:
         busy_ns = self.rest_ns + sum(piece.bound_ns(streams) * len(piece.begins) for piece in self.pieces)
         return -(-busy_ns // self.grain_ns) * self.grain_ns + self.overhead_ns * (streams - 1)
@@ -42,7 +49,8 @@ class PieceBounds:
     def tighten(self, streams: int, budget: Budget) -> None:
         for piece in self.pieces:
             if not budget.exhausted:
-                end_ns = max(energetic_bound_ns(piece.problem, streams, budget), fork_join_ns(piece.problem, streams))
+                end_ns = energetic_bound_ns(piece.problem, streams, budget)
+                end_ns = max(end_ns, fork_join_ns(piece.problem, streams, end_ns))
                 piece.prove(streams, slowed_ns(piece.problem, end_ns) - piece.problem.last_gap_ns)
         self.tightened.add(streams)
 

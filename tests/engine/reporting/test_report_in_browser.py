@@ -425,8 +425,8 @@ def test_after_back_and_forward_the_controls_agree_with_the_charts(small, tmp_pa
     assert (page.input_value("#search"), page.text_content("#found")[:2]) == ("pad7", "1 ")
     assert (page.is_checked("#show-arrows"), small.shapes("events"), small.details()[0]) == (False, 0, "pad7")
     assert (page.is_checked("#show-pool"), small.shapes("capacity")) == (False, 0)
-    page.check("#show-arrows")
-    page.check("#show-pool")
+    # Playwright's own clicks wait for the end of a navigation that Firefox served from its cache.
+    page.evaluate("() => ['show-arrows', 'show-pool'].forEach((id) => document.getElementById(id).click())")
     assert (small.shapes("events"), small.shapes("capacity")) == (3, 1)
 
 

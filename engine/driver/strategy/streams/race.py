@@ -9,7 +9,7 @@ from streamplan.driver.scoreboard import Cell
 from streamplan.driver.strategy import shares
 from streamplan.driver.strategy.streams.large_graphs import has_slow_passes
 from streamplan.driver.strategy.streams.search import StreamSearch
-from streamplan.heuristics.budget import Budget
+from streamplan.heuristics.budget import LARGE_OPS, Budget
 from streamplan.solvers.shared.faults import contained
 
 SMALL_OPS = 64
@@ -45,7 +45,7 @@ class Race:
         if search.problem.capacity == "strict":
             yield from self._widen(self.budget.part(shares.WIDENING_SMALL if is_small else shares.WIDENING))
         share = shares.BEST_CAP if self.is_auto and not is_small else shares.LAST
-        yield self._search_best(max(1, self.slots // 2), share, with_proof=is_small, fill=True)
+        yield self._with_fitted_bound(self._search_best(max(1, self.slots // 2), share, is_small, fill=True))
         yield self._prove_lower_caps() if is_small else self._polish()
 
     def _round(self, jobs: Sequence[Job], share: float) -> Round:
@@ -107,6 +107,22 @@ class Race:
         share = shares.PIECES * small_share(search.problem, self.top, best.schedule)
         job = search.job("cpsat-pieces", self.top, best.schedule)
         return self._round([job], share) if share >= shares.PIECES_AT_LEAST else None
+
+    def _with_fitted_bound(self, searches: Round) -> Round:
+        """Have the round's last job begin by fitting the bound's weights to the graph, which mostly ends early."""
+        is_worth_it = self.is_auto and self.search.problem.size <= LARGE_OPS and self.budget.left >= 1000
+        if not (is_worth_it and searches.jobs and self._affords(30)):
+            return searches
+        *others, last = searches.jobs
+        bound = self.search.job("antichains", self.top)
+
+        def work(budget: Budget, turn: int | None) -> None:
+            with contained("the bounds", budget):
+                bound.work(part := budget.part(shares.FITTED_BOUND), turn)
+                budget.refund(part)
+            last.work(budget.part(1), turn)
+
+        return searches._replace(jobs=[*others, Job(last.method, last.cell, work)])
 
     def _polish(self) -> Round:
         """Run the search and large-neighbourhood search from the best plan."""

@@ -1,0 +1,1 @@
+"""Weights for the energetic bound, fitted to the sets of ops that can really run together."""
