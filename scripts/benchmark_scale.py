@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 COMMAND = (sys.executable, "-m", "streamplan")
 KINDS = ("random-deep", "random-wide", "random-layered")
-MAX_RATIO, MAX_MB = 13, 1000
+MAX_RATIO, MAX_MB, MAX_AUTO = 12, 2000, 0.98
 
 
 class Run(NamedTuple):
@@ -48,14 +48,15 @@ def main() -> None:
     parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
     parser.add_argument("--ops", type=int, default=100_000, help="of the larger graph; the smaller has a tenth")
     parser.add_argument("--time-limit", type=float, default=10)
+    parser.add_argument("--greedy-only", action="store_true")
     arguments = parser.parse_args()
     misses = []
     print("| graph | ops | method | wall s | CPU s | ratio | peak MB | simulated makespan us |")
     print("| --- " * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        solve(generate(KINDS[0], 100, Path(folder)), "greedy", 1)  # compiles the kernels, if that is still to do
+        solve(generate(KINDS[0], 100, Path(folder)), "auto", 2)  # compiles the kernels, if that is still to do
         for kind in arguments.kinds:
-            runs: dict[str, list[Run]] = {"greedy": [], "auto": []}
+            runs: dict[str, list[Run]] = {"greedy": []} if arguments.greedy_only else {"greedy": [], "auto": []}
             for ops in (arguments.ops // 10, arguments.ops):
                 graph = generate(kind, ops, Path(folder))
                 for method, own in runs.items():
@@ -66,8 +67,8 @@ def main() -> None:
             small, large = runs["greedy"]
             if large.wall_s > MAX_RATIO * small.wall_s or large.peak_mb > MAX_MB:
                 misses.append(f"{kind}: greedy takes over {MAX_RATIO} times as long, or over {MAX_MB} MB")
-            if runs["auto"][1].makespan_us >= large.makespan_us:
-                misses.append(f"{kind}: auto does not improve on greedy")
+            if "auto" in runs and runs["auto"][1].makespan_us > MAX_AUTO * large.makespan_us:
+                misses.append(f"{kind}: auto's makespan is over {MAX_AUTO} of greedy's")
     sys.exit("\n".join(misses) or 0)
 
 

@@ -58,7 +58,6 @@ def solve(
     """
     import streamplan
     from streamplan.api.check import warn_if_for_another_graph
-    from streamplan.api.report import report_format, write_report
     from streamplan.api.save import claim_companion
     from streamplan.cli import console, inputs
     from streamplan.driver.methods import TENSOR_PARALLEL, require_known
@@ -75,6 +74,8 @@ def solve(
     require_known(request.method)
     require_source_for(request.target, source)
     if report_path:
+        from streamplan.api.report import report_format, write_report
+
         report_format(report_path)
     kept = None if keep_streams is None else streamplan.load_plan(keep_streams)
     outputs = inputs.declare_outputs([output, graph_output, report_path], reading, source, keep_streams, kept)

@@ -102,6 +102,7 @@ METHODS = {
 }
 
 STAGES = {
+    "greedy-large": Method("list scheduling in few passes", "streamplan.heuristics.streams.greedy:plan_frugally"),
     "search-large": Method("local search with few decodings", "streamplan.heuristics.streams.search.large_graph:plan"),
     "energetic": Method("bounds alone", "streamplan.heuristics.bounds.energetic.piece_bounds:prove"),
     "antichains": Method("bounds by fitted weights", "streamplan.heuristics.bounds.antichains.proof:prove"),

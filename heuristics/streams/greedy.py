@@ -7,9 +7,11 @@ time linear in the graph.
 from streamplan.heuristics.budget import LARGE_OPS, Budget
 from streamplan.heuristics.streams.fixed_order import FixedOrderSearch
 from streamplan.heuristics.streams.priority_rules import PriorityRule, priority_rules
-from streamplan.heuristics.streams.solution import StreamSolution
+from streamplan.heuristics.streams.solution import StreamSolution, usable_streams
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule
+
+TRIAL_STREAMS, MIN_GAIN = 4, 0.001
 
 
 def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
@@ -18,6 +20,34 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
         search.add_greedy()
         return Proposal(search.schedule())
     return Proposal(greedy_solution(problem, cap, budget).schedule())
+
+
+def plan_frugally(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> Proposal:
+    """Plan a very large graph in a few passes: pick a rule on a few streams, and then the streams for that rule."""
+    rules, fewest = priority_rules(problem), max(1, problem.label_count)
+    best = StreamSolution(problem, min(cap, TRIAL_STREAMS), budget)
+    trials = [rule for rule in rules if rule.wait_price_ns == rules[0].wait_price_ns]
+    trials = [rule for rule in trials if isinstance(rule.leader, int) or rule.order is rules[0].order]
+    makespans: list[int] = []
+    while len(makespans) < len(trials) and not (makespans and budget.exhausted):
+        best.set(*trials[len(makespans)])
+        makespans.append(best.score[1])
+    best.set(*(rule := trials[makespans.index(min(makespans))]))
+    streams = best.streams
+    while best.score[0] and streams > fewest:  # It has too many events.
+        streams -= 1
+        (best := StreamSolution(problem, streams, budget)).set(*rule)
+    while TRIAL_STREAMS <= streams < usable_streams(problem, cap) and not budget.exhausted:
+        streams = min(cap, streams + streams // 2)
+        (wider := StreamSolution(problem, streams, budget)).set(*rule)
+        if wider.score[0]:  # Dearer waits make fewer events.
+            wider.set(*(rule := rule._replace(wait_price_ns=2 * rule.wait_price_ns + problem.typical_ns)))
+        before, best = best.score, min(best, wider, key=lambda one: one.score)
+        if best.score[:2] >= (before[0], before[1] * (1 - MIN_GAIN)):
+            break
+    if best.score[0] or best.score[2] == 1 < cap:  # The other rules need fewer events.
+        best = min(best, greedy_solution(problem, min(cap, TRIAL_STREAMS), budget), key=lambda one: one.score)
+    return Proposal(best.schedule())
 
 
 def greedy_solution(problem: Problem, cap: int, budget: Budget) -> StreamSolution:

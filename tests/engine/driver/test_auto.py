@@ -70,6 +70,21 @@ def test_on_a_large_graph_auto_runs_all_of_greedy_and_searches_on_from_its_best(
     assert jobs[-1][0] == "search-large" and jobs[-1][2] is not None
 
 
+@pytest.mark.parametrize("max_events", [None, 60, 5])
+def test_on_a_very_large_graph_greedy_makes_one_valid_plan_and_auto_improves_it(monkeypatch, max_events):
+    monkeypatch.setattr(large_graphs, "VERY_LARGE_OPS", 50)
+    monkeypatch.setattr(large_graphs, "has_few_checks", lambda _, __, method: method in ("auto", "greedy"))
+    jobs, job = [], StreamSearch.job
+    monkeypatch.setattr(StreamSearch, "job", lambda self, *given: jobs.append(given[0]) or job(self, *given))
+    graph = streamplan.load_graph("zoo:random-wide", dims={"ops": 120})
+    hardware = replace(graph.hardware, max_events=max_events)
+    greedy = streamplan.solve(graph, hardware, method="greedy", workers=1, work_limit=50)
+    assert jobs == ["greedy-large"] and streamplan.check(graph, greedy).valid
+    auto = streamplan.solve(graph, hardware, workers=1, work_limit=50).result
+    assert set(jobs) == {"greedy-large", "search-large"} and auto.makespan_ns <= greedy.result.makespan_ns
+    assert max_events == 5 or auto.makespan_ns < greedy.result.makespan_ns < auto.single_stream_ns
+
+
 def test_the_cards_of_a_large_model_get_their_streams_however_little_work_there_is(cli):
     cli("hardware", "ascend-910b-x8", "--memory", "8GiB", "-o", "cards.json")
     options = "--hardware", "cards.json", "--devices", "2,7", "--streams", "8", "--workers", 1, "--work-limit", 5

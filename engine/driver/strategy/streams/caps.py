@@ -60,6 +60,9 @@ def _run_method(search: StreamSearch, budget: Budget, method: str, caps: Sequenc
     has_few_checks = large_graphs.has_few_checks(search, budget, method)
     if method == AUTO:
         yield from _run_direct_methods(search, budget, caps, has_few_checks)
+    if method == "greedy" and large_graphs.is_very_large(search):
+        yield Round(search, [search.job("greedy-large", cap) for cap in search.open_caps(caps)[:1]], budget, 1)
+        return
     if kind == "exact":
         yield from prove_bounds(search, budget, caps)
         yield from _run_exact(search, budget, method, caps)
@@ -73,7 +76,8 @@ def _run_method(search: StreamSearch, budget: Budget, method: str, caps: Sequenc
             yield Round(search, [search.job(method, cap) for cap in tried], budget, 1)
     else:
         yield from Race(search, budget, method, caps).rounds()
-    if method in (AUTO, "greedy", "dp") or kind != "direct":
+    is_rushed = has_few_checks and large_graphs.is_very_large(search)
+    if (method in (AUTO, "greedy", "dp") or kind != "direct") and not is_rushed:
         with contained("merge-back", budget):
             _merge_back(search, budget, caps[-1])
 
@@ -102,6 +106,8 @@ def _run_direct_methods(search: StreamSearch, budget: Budget, caps: Sequence[int
         may_queue = search.problem.capacity == "queue"
         dp, quick = shares.DP_SHORT, shares.QUICK_BASELINES_SHORT_QUEUE if may_queue else shares.QUICK_BASELINES_SHORT
     yield from _include(search, lent(shares.GREEDY), "greedy", caps)
+    if has_few_checks and large_graphs.is_very_large(search) and search.problem.capacity != "queue":
+        return  # One pass of `dp` or of a baseline would take the search's time, and the latter's ops would queue.
     if not budget.is_timed or search.checks.affords(budget, 8):
         yield from _include(search, lent(dp), "dp", caps)
     yield from baseline_rounds(search, lent(quick), QUICK, search.open_caps(caps))

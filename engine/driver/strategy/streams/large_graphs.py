@@ -9,6 +9,9 @@ from streamplan.driver.strategy.streams.search import StreamSearch
 from streamplan.heuristics.budget import LARGE_OPS, Budget
 
 FEW_CHECKS = 40
+MANY_CHECKS = 200
+"""With time for fewer, a very large graph is searched in one round. Its compiled checks cost less than a pass."""
+VERY_LARGE_OPS = 30_000
 EVENTS_FACTOR = 2.0
 """How much longer it takes to check a plan with events than the one-stream plan, which was timed."""
 
@@ -21,7 +24,14 @@ def has_slow_passes(search: StreamSearch, budget: Budget) -> bool:
 def has_few_checks(search: StreamSearch, budget: Budget, method: str) -> bool:
     """Whether the time limit holds too few checks of a plan for the method's usual rounds."""
     is_ours = method in (AUTO, "search", "greedy")
-    return is_ours and has_slow_passes(search, budget) and not search.checks.affords(budget, FEW_CHECKS)
+    needed = MANY_CHECKS if is_very_large(search) else FEW_CHECKS
+    return is_ours and has_slow_passes(search, budget) and not search.checks.affords(budget, needed)
+
+
+def is_very_large(search: StreamSearch) -> bool:
+    """Whether `greedy` makes one plan in a few passes, and not one for each cap by every rule."""
+    problem = search.problem
+    return problem.size > VERY_LARGE_OPS and problem.order == "free" and not problem.constraints
 
 
 def affordable_caps(search: StreamSearch, budget: Budget, method: str, caps: Sequence[int]) -> Sequence[int]:
@@ -41,6 +51,12 @@ def one_round(search: StreamSearch, budget: Budget, method: str, caps: Sequence[
     if not planned:
         checks.record(checks.ms * EVENTS_FACTOR)
     if method == AUTO and not checks.affords(budget, 2):
+        return
+    if planned and is_very_large(search):  # Fewer streams decode sooner, so one worker tries that.
+        start = found[planned[0]].schedule
+        widths = [start.stream_count, max(2, search.problem.label_count, start.stream_count * 2 // 3)]
+        widths = list(dict.fromkeys(widths))[: slots_of(budget)]
+        yield Round(search, [search.job("search-large", width, start) for width in widths], budget, 1)
         return
     most_events = search.problem.hardware.max_events
     lacks_events = most_events is not None and 2 * most_events < sum(map(len, search.problem.before))
