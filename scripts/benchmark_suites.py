@@ -51,8 +51,8 @@ def _noisy(bench: Path, **options: Any) -> Iterator[Case]:
             yield replace(case, noise=0.1, held_out=row["name"] not in tuned)
 
 
-def _simplest(bench: Path) -> Iterator[Case]:
-    for case in _streams(bench, ["ge_us"], within=0.01, core_limits=False):
+def _simplest(bench: Path, capacity: str = "windows") -> Iterator[Case]:
+    for case in _streams(bench, ["ge_us"], within=0.01, capacity=capacity, core_limits=False):
         graph, options = streamplan.load_graph(case.graph, hardware=case.hardware), {"work_limit": 1000, "noise": 0}
         results = [streamplan.solve(graph, method=name, core_limits=False, **options).result for name in GE]
         yield replace(case, ge_events=min((one.makespan_ns, one.events) for one in results)[1])
@@ -145,6 +145,7 @@ SUITES: dict[str, Callable[[Path], Iterator[Case]]] = {
     "strict": partial(_streams, columns=["ge_us"], capacity="strict", core_limits=False),
     "fixed": partial(_streams, columns=["ge_us"], attained="ge_us", order="fixed", core_limits=False),
     "within": _simplest,
+    "within-queue": partial(_simplest, capacity="queue"),
     "noisy": _noisy,
     "noisy-ge-pass": partial(_noisy, target="ge-pass"),
     "robust": partial(_noisy, robust=True),

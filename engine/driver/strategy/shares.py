@@ -44,7 +44,7 @@ LAST = 0.97  # of any step that has only bookkeeping after it
 ROUND_CHECKS = 0.25  # the most of a round that checking its plans may take
 
 # One device: the search on scenarios
-ROBUST_SWEEP = {"free": 0.4, "fixed": 0.2}  # by order, for the plans at the given durations that it starts from
+ROBUST_SWEEP = {"free": 0.7, "fixed": 0.2}  # by order, for the plans at the given durations that it starts from
 SCENARIOS_FIRST, SCENARIOS_LAST = 0.4, 0.96
 SCENARIO_RANKING = 0.01  # of the whole search, each time
 OWN_PLANS, MEAN_PLAN = 0.55, 0.2  # for buckets: each alone, and then their mean durations
