@@ -66,11 +66,12 @@ class StreamSolution:
         self.genome.mode[:], self.genome.leader[:] = mode, leader
         self.genome.wait_price[0], self.genome.look_back[0] = wait_price_ns, look_back
 
-    def adopt(self, schedule: Schedule, dissolve: int | None = None) -> None:
+    def adopt(self, schedule: Schedule, dissolve: int | None = None, surcharge_ns: int = 0) -> None:
         """Take a schedule's order, modes and streams. Ops of the stream `dissolve`, or beyond the cap, go anywhere."""
         self._set_order(schedule.order)
         self.genome.mode[:], self.genome.leader[:] = schedule.mode, AUTO
-        self.genome.wait_price[0], self.genome.look_back[0] = self.problem.hand_over_ns // 4, LOOK_BACK
+        self.genome.wait_price[0] = self.problem.hand_over_ns // 4 + surcharge_ns
+        self.genome.look_back[0] = LOOK_BACK
         self._encode(stream_numbers(self.problem, schedule, self.streams, dissolve))
 
     def decode(self, begin: int = 0, end: int | None = None) -> None:

@@ -23,13 +23,14 @@ class _Layout(NamedTuple):
     """The waits that streams other than the join's must still pay."""
 
 
-def fork_join_ns(problem: Problem, streams: int, known_ns: int = 0) -> int:
+def fork_join_ns(problem: Problem, streams: int, known_ns: int = 0, is_rough: bool = False) -> int:
     """A bound for a problem that begins and ends with a cut op, if it is above `known_ns`; else 0.
 
     Between the two, each stream has only so much time. All but the fork's begin a hand-over late. Some op must wait for
     the last op of each stream but the join's. If that is the join, every stream idles while it pays. If it is another
     op, that one's stream pays, and the awaited stream must end early enough for it to run. The streams' times must hold
     the ops. It is the least over all such layouts, and does not hold if other ops may run beside these.
+    A rough bound is weaker and much quicker: it counts no wait but the join's and each stream's first.
     """
     cuts, least = cut_ops(problem), problem.least_ns
     is_block = problem.size >= 4 and cuts[:1] + cuts[-1:] == [0, problem.size - 1]
@@ -46,12 +47,19 @@ def fork_join_ns(problem: Problem, streams: int, known_ns: int = 0) -> int:
             hopeful = [loss + waits * wait + (latency + wait) * (at > 0) for at, loss in enumerate(early)]
             if sum(max(0, best - 1 - loss) for loss in hopeful) + latency + wait < totals[-1]:
                 continue
-            for layout in _layouts(used, waits, latency, wait, totals[1]):
+            layouts = _rough_layouts(early, waits, latency, wait)
+            for layout in layouts if is_rough else _layouts(used, waits, latency, wait, totals[1]):
                 if best > floor and fits(layout, best - 1):
                     if fits(layout, floor):
                         return 0
                     best = bisect_left(range(best), True, floor, key=partial(fits, layout))
     return least[0] + best + least[-1] if best > floor else 0
+
+
+def _rough_layouts(early: Sequence[int], waits: int, latency: int, wait: int) -> Iterator[_Layout]:
+    """The layouts in which each stream must end so much `early`, and the fork is on a stream of each kind."""
+    for fork in {0, 1, len(early) - 1}:
+        yield _Layout([loss + waits * wait + (latency + wait) * (at != fork) for at, loss in enumerate(early)], 0)
 
 
 def _layouts(used: int, waits: int, latency: int, wait: int, shortest: int) -> Iterator[_Layout]:

@@ -13,6 +13,9 @@ from streamplan.heuristics.structure.per_problem import per_problem
 from streamplan.heuristics.structure.problem import Problem
 from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
+FINE_WORK = 2
+"""The fine bound on a fork and its join needs about this much of a budget for each piece and stream."""
+
 
 class PieceBounds:
     """The bounds proved so far for each piece, by number of streams. Planners of all caps share them."""
@@ -47,10 +50,11 @@ class PieceBounds:
         return bound_ns, -negated
 
     def tighten(self, streams: int, budget: Budget) -> None:
+        is_rough = budget.left < FINE_WORK * streams * len(self.pieces)
         for piece in self.pieces:
             if not budget.exhausted:
                 end_ns = energetic_bound_ns(piece.problem, streams, budget)
-                end_ns = max(end_ns, fork_join_ns(piece.problem, streams, end_ns))
+                end_ns = max(end_ns, fork_join_ns(piece.problem, streams, end_ns, is_rough))
                 piece.prove(streams, slowed_ns(piece.problem, end_ns) - piece.problem.last_gap_ns)
         self.tightened.add(streams)
 

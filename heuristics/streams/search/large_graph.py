@@ -17,6 +17,8 @@ from streamplan.heuristics.structure.schedule import Proposal, Schedule
 
 GREEDY_SHARE = 0.6
 MAX_NARROWED = 2
+TIGHT_EVENTS = 0.8
+"""A start with this share of `max_events` is searched with dear waits, or most new orders would need too many."""
 PACKING_STEP = 12
 """The length of one step of packing, in decodings."""
 PACKING_ROUND, ANNEALING_PASS = 3, 6
@@ -28,6 +30,7 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
 
     It needs free order and a time limit.
     """
+    surcharge_ns = 0
     if start is None:
         priority_rules(problem)
         solution = StreamSolution(problem, cap, budget.portion(budget.left * GREEDY_SHARE))
@@ -35,7 +38,8 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
         solution = _on_fewer_streams(solution, tried, budget.portion(budget.left / 2))
     else:
         solution = StreamSolution(problem, cap, budget)
-        solution.adopt(start)
+        surcharge_ns = problem.typical_ns * (len(start.events) > TIGHT_EVENTS * solution.tables.max_events)
+        solution.adopt(start, surcharge_ns=surcharge_ns)
     if budget.exhausted:
         return Proposal(solution.schedule())
     began = time.monotonic()
@@ -43,7 +47,7 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
     decoding_ms = (time.monotonic() - began) * 1000
     packer = None
     while (spare_ms := budget.left - PACKING_ROUND * decoding_ms) > 0:
-        packer = packer or Packer(solution, budget.seed)
+        packer = packer or Packer(solution, budget.seed, surcharge_ns)
         excess, makespan_ns = solution.score[:2]
         packer.run(budget.portion(min(spare_ms, PACKING_STEP * decoding_ms)))
         if solution.score[:2] >= (excess, makespan_ns * 0.999):

@@ -36,8 +36,9 @@ def _reversed(problem: Problem) -> Problem:
 class Packer:
     """Runs forward-backward rounds on solutions of its own, and copies each new best to the one that it was given."""
 
-    def __init__(self, solution: StreamSolution, seed: int) -> None:
-        problem = solution.problem
+    def __init__(self, solution: StreamSolution, seed: int, surcharge_ns: int = 0) -> None:
+        """`surcharge_ns` is added to every price of a wait."""
+        problem, self.surcharge_ns = solution.problem, surcharge_ns
         self.best, self.rng, self.rounds = solution, np.random.default_rng(seed), 0
         self.forward, self.backward = (
             StreamSolution(one, solution.streams, solution.budget) for one in (problem, _reversed(problem))
@@ -91,6 +92,7 @@ class Packer:
         The noise takes less than an op's duration off its finish, so the op still comes after its predecessors.
         """
         last, (leader, back_leader) = len(mode) - 1, self.leaders[leaders]
+        price_ns += self.surcharge_ns
         perturbed = self.finish - self.rng.random(len(mode)) * 0.5 * self.least_ns
         self.backward.set(last - _latest_first(self.order, perturbed), mode[::-1], back_leader, price_ns)
         self.forward.set(

@@ -69,7 +69,11 @@ def test_the_search_finds_no_wide_block_below_the_fork_and_joins_bound(seed):
     hardware = Hardware("h", {}, rng.choice([0, 100, 900]), rng.choice([50, 400, 1500]))
     problem, cap = Problem.of(graph, hardware, Request()), rng.randint(2, 6)
     plan = search.plan(problem, cap, None, Budget(work=30)).schedule.to_plan(problem)
-    assert fork_join_ns(problem, cap) <= streamplan.check(graph, plan, hardware).makespan_ns
+    assert (
+        fork_join_ns(problem, cap, is_rough=True)
+        <= fork_join_ns(problem, cap)
+        <= streamplan.check(graph, plan, hardware).makespan_ns
+    )
 
 
 def test_it_sees_that_a_limit_saves_cores_only_while_another_branch_is_open():
