@@ -130,6 +130,8 @@ def print_cores(recordings):
     print("Kernels under 20 us that get at most half, and at least twice, their blocks:")
     for chip in STARTS_FROM:
         small = [pair for pair in core_pairs(chip, recordings) if pair[0].measured_ns < SMALL_NS]
+        if not small:
+            continue
         before = [
             estimate(one.work, plain(one.hardware)).demand[pool_of(one.work, one.hardware)] / real
             for one, _, real, _ in small

@@ -28,6 +28,7 @@ from streamplan.costs.calibration import with_constants
 from streamplan.heuristics.mapping.mapping import Mapping
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.importers.pytorch.hugging_face import ConfigSource
+from streamplan.models.channels import wire_ns
 from streamplan.models.checker import check_plan
 from streamplan.models.op import resident_bytes
 from streamplan.transforms.sharding.build import shard
@@ -78,8 +79,9 @@ def split(config: Path) -> None:
             size = sum(
                 {(sizes[ends].source, sizes[ends].tensor): sizes[ends].size_bytes for ends in sent.edges}.values()
             )
-            start_ns, end_ns = timeline.start_ns[at], timeline.finish_ns[at]
-            changes[sent.source] += [(start_ns, rate := size / (end_ns - start_ns)), (end_ns, -rate)]
+            link = chip.link_between(sent.source, sent.target)
+            moving_ns, end_ns = max(1, wire_ns(size, link.bandwidth_gb_s)), timeline.finish_ns[at] - link.latency_ns
+            changes[sent.source] += [(end_ns - moving_ns, rate := size / moving_ns), (end_ns, -rate)]
         peak = max(max(accumulate(rate for _, rate in sorted(own))) for own in changes.values())
         layers = [op for op in derived.graph.ops if "layers." in op.name]
         whole = resident_bytes(op for op in graph.ops if "layers." in op.name)

@@ -7,8 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+import streamplan
 
 COMMAND = (sys.executable, "-m", "streamplan")
 KINDS = ("random-deep", "random-wide", "random-layered")
@@ -24,7 +27,10 @@ class Run(NamedTuple):
 
 def generate(kind: str, ops: int, folder: Path) -> Path:
     path = folder / f"{kind}-{ops}.json"
-    command = [*COMMAND, "convert", f"zoo:{kind}", "--dim", f"ops={ops}", "-o", str(path)]
+    chip, preset = folder / "chip.json", streamplan.load_hardware("ascend-910b")
+    # A million ops need more memory and events than a real chip has.
+    streamplan.save(preset if ops <= 100_000 else replace(preset, memory_bytes=None, max_events=None), chip)
+    command = [*COMMAND, "convert", f"zoo:{kind}", "--dim", f"ops={ops}", "--hardware", str(chip), "-o", str(path)]
     if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
         sys.exit(done.stderr)
     return path

@@ -1,12 +1,13 @@
 """Finds simple proofs that no mapping fits a number of devices: from pins, labels and memory."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import accumulate
 
 from streamplan.driver.scoreboard import OVERSIZED_OP_ADVICE, Scoreboard
 from streamplan.heuristics.mapping.problem import MappingProblem
 from streamplan.models.errors import listing, quote
-from streamplan.models.op import resident_bytes
+from streamplan.models.op import Op, resident_bytes
 from streamplan.models.values import show_bytes
 
 
@@ -51,18 +52,21 @@ def _homeless_unit(problem: MappingProblem) -> str | None:
         return None
     for unit, allowed in zip(problem.units, problem.allowed, strict=True):
         ops = [problem.ops[op] for op in unit]
-        what = f"op {quote(ops[0].name)}" if len(ops) == 1 else f"group {quote(ops[0].group)}"
         if not allowed:
             pins = sorted({op.device for op in ops if op.device is not None})
-            return f"no device suits both the demands of {what} and its pins to {listing(pins)}"
+            return f"no device suits both the demands of {_named(ops)} and its pins to {listing(pins)}"
         rooms = [problem.memory_bytes[device] for device in allowed]
         if None not in rooms and not problem.request.split_tensors:
             needed, room = resident_bytes(ops), max(room or 0 for room in rooms)
             if needed > room:
                 excess = show_bytes(needed - room)
                 holds = f"a device holds{_after_reserve(problem)}"
-                return f"{what} alone keeps {show_bytes(needed)}, which is {excess} more than {holds}"
+                return f"{_named(ops)} alone keeps {show_bytes(needed)}, which is {excess} more than {holds}"
     return None
+
+
+def _named(unit: Sequence[Op]) -> str:
+    return f"op {quote(unit[0].name)}" if len(unit) == 1 else f"group {quote(unit[0].group)}"
 
 
 def _short_of_memory(problem: MappingProblem, count: int) -> str | None:

@@ -110,7 +110,7 @@ class Race:
 
     def _with_fitted_bound(self, searches: Round) -> Round:
         """Have the round's last job begin by fitting the bound's weights to the graph, which mostly ends early."""
-        is_worth_it = self.is_auto and self.search.problem.size <= LARGE_OPS and self.budget.left >= 1000
+        is_worth_it = self.is_auto and SMALL_OPS < self.search.problem.size <= LARGE_OPS and self.budget.left >= 1000
         if not (is_worth_it and searches.jobs and self._affords(30)):
             return searches
         *others, last = searches.jobs
