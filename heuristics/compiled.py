@@ -16,7 +16,7 @@ from streamplan.heuristics.budget import Budget
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they can do without reference counts, which would cost more than their own work.
-_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
@@ -46,9 +46,7 @@ def kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """A compiled function that only kernels call, and that becomes part of them."""
-    return cast(
-        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    )
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 @functools.cache
