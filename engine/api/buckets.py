@@ -54,6 +54,7 @@ def request_for(count: int, options: Options) -> Request:
     for flag, is_asked in (
         ("--devices", request.devices != (1,)),
         ("--objective throughput", request.objective != "latency"),
+        ("--within", request.within is not None),
         ("--method", request.method != "auto"),
         ("--fuse, --split-tensors or --compression", request.may_derive),
         (f"--for {request.target}", request.target == GE_OPTION or stages_for(request.target)),

@@ -45,6 +45,10 @@ def plan_frugally(problem: Problem, cap: int, start: Schedule | None, budget: Bu
         before, best = best.score, min(best, wider, key=lambda one: one.score)
         if best.score[:2] >= (before[0], before[1] * (1 - MIN_GAIN)):
             break
+    if problem.hardware.stream_overhead_ns > MIN_GAIN * best.score[1]:
+        for streams in range(fewest, best.score[2]):
+            (narrower := StreamSolution(problem, streams, budget)).set(*rule)
+            best = min(best, narrower, key=lambda one: one.score)
     if best.score[0] or best.score[2] == 1 < cap:  # The other rules need fewer events.
         best = min(best, greedy_solution(problem, min(cap, TRIAL_STREAMS), budget), key=lambda one: one.score)
     return Proposal(best.schedule())

@@ -26,6 +26,7 @@ def _is_quick(problem: Problem, streams: int, most_ms: float) -> bool:
     """
     solution, sample = StreamSolution(problem, streams, Budget(work=0)), max(2, round(problem.size * SAMPLE_SHARE))
     solution.take(*priority_rules(problem)[0])
+    solution.decode(0, 0)  # Loading the decoder must not count as its pace.
     for ends in (range(sample // 2), range(sample // 2, sample)):
         deadline = time.thread_time() + most_ms / 1000 * len(ends) / problem.size
         for begin in ends[::SLICE_OPS]:

@@ -56,6 +56,7 @@ EVENT_REPAIR = 1 / 30  # for each plan with more than `max_events`
 GREEDY_PLACER, GREEDY_PLACER_ALONE, EXACT_PLACER = 0.3, 0.9, 0.95
 UNRESTRICTED, UNRESTRICTED_TIGHT, RESTRICTED = 0.9, 0.4, 0.9  # where activations may overflow
 NO_FITTING_ORDER = 0.1  # where the search for one failed, so that only luck gives a plan
+ONE_PLAN = 0.9  # for `greedy` at one cap of a very large graph
 ONE_PASS = 0.1  # the most that list scheduling may take at one cap of a large graph
 LARGE_GREEDY_CHECKS, LARGE_SEARCH_CHECKS = 0.6, 0.3
 

@@ -3,7 +3,6 @@
 Packing wins the most for each decoding, and cutting the graph into pieces would take much of the time.
 """
 
-import time
 from collections.abc import Sequence
 
 from streamplan.heuristics.budget import Budget
@@ -42,9 +41,9 @@ def plan(problem: Problem, cap: int, start: Schedule | None, budget: Budget) -> 
         solution.adopt(start, surcharge_ns=surcharge_ns)
     if budget.exhausted:
         return Proposal(solution.schedule())
-    began = time.monotonic()
+    began = Budget.now()
     solution.decode()
-    decoding_ms = (time.monotonic() - began) * 1000
+    decoding_ms = (Budget.now() - began) * 1000
     packer = None
     while (spare_ms := budget.left - PACKING_ROUND * decoding_ms) > 0:
         packer = packer or Packer(solution, budget.seed, surcharge_ns)

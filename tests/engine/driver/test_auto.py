@@ -85,6 +85,15 @@ def test_on_a_very_large_graph_greedy_makes_one_valid_plan_and_auto_improves_it(
     assert max_events == 5 or auto.makespan_ns < greedy.result.makespan_ns < auto.single_stream_ns
 
 
+def test_on_a_very_large_graph_greedy_drops_the_streams_that_cost_more_than_they_gain(monkeypatch):
+    """Sixty ops of 1 us take 30 + 8 us on two streams, 20 + 16 on three and 15 + 24 on four."""
+    monkeypatch.setattr(large_graphs, "VERY_LARGE_OPS", 50)
+    graph = streamplan.Graph([streamplan.Op(str(at), 1000) for at in range(60)])
+    hardware = streamplan.Hardware(stream_overhead_ns=8000)
+    result = streamplan.solve(graph, hardware, method="greedy", work_limit=50).result
+    assert (result.streams, result.makespan_ns) == (3, 36_000)
+
+
 def test_the_cards_of_a_large_model_get_their_streams_however_little_work_there_is(cli):
     cli("hardware", "ascend-910b-x8", "--memory", "8GiB", "-o", "cards.json")
     options = "--hardware", "cards.json", "--devices", "2,7", "--streams", "8", "--workers", 1, "--work-limit", 5

@@ -102,6 +102,7 @@ def test_a_graph_with_nothing_to_plan_has_a_plan(ops):
         (graph(["a", "b", op("c", stream="x")], "ab"), {}, 'op "c" differs in its stream'),
         (graph("abc", "ab"), {"weights": [1]}, "--weights has 1 for 2 buckets"),
         (graph("abc", "ab"), {"weights": [1, float("nan")]}, "not a number above 0"),
+        (graph("abc", "ab"), {"within": 0.01}, "--within cannot apply"),
         (graph("abc", "ab"), {"devices": 2}, "--devices cannot apply"),
         (graph("abc", "ab"), {"target": "ge-option"}, "--for ge-option cannot apply"),
     ],

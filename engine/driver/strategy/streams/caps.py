@@ -61,7 +61,7 @@ def _run_method(search: StreamSearch, budget: Budget, method: str, caps: Sequenc
     if method == AUTO:
         yield from _run_direct_methods(search, budget, caps, has_few_checks)
     if method == "greedy" and large_graphs.is_very_large(search):
-        yield Round(search, [search.job("greedy-large", cap) for cap in search.open_caps(caps)[:1]], budget, 1)
+        yield from large_graphs.one_plan(search, budget, search.open_caps(caps))
         return
     if kind == "exact":
         yield from prove_bounds(search, budget, caps)

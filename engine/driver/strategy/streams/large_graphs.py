@@ -44,6 +44,14 @@ def affordable_caps(search: StreamSearch, budget: Budget, method: str, caps: Seq
     return sorted({min(cap, widest) for cap in caps})
 
 
+def one_plan(search: StreamSearch, budget: Budget, caps: Sequence[int]) -> Strategy:
+    """Plan the widest cap in a few passes, and narrower ones only until the checker takes a plan."""
+    for cap in sorted(caps, reverse=True):
+        yield Round(search, [search.job("greedy-large", cap)], budget, shares.ONE_PLAN)
+        if cap in search.found or budget.exhausted:
+            return
+
+
 def one_round(search: StreamSearch, budget: Budget, method: str, caps: Sequence[int]) -> Strategy:
     """Plan the first few caps once. A search goes on from the best plans, or else begins with list scheduling."""
     checks, found = search.checks, search.found
