@@ -136,3 +136,13 @@ def implied_events(plan):
         nx.add_path(order, stream.ops)
     kept = nx.transitive_reduction(order)
     return [event for event in plan.events if not kept.has_edge(event.record, event.wait)]
+
+
+def standing_of(row, best, seed):
+    """Hold a sweep's row to the best value, None if no plan exists. Returns its status, and how near it came."""
+    where = f"seed {seed}: {row} against {best}"
+    assert row.status != "infeasible" or best is None, where
+    assert best is None or row.lower_bound_ns <= best, where
+    assert row.value_ns is None or (best is not None and best <= row.value_ns), where
+    assert row.status != "optimal" or row.value_ns == best, where
+    return row.status, "none exists" if best is None else "best" if row.value_ns == best else "missed"

@@ -4,7 +4,7 @@ import random
 import warnings
 from dataclasses import replace
 
-from brute_force import best_makespan_ns, keeps
+from brute_force import best_makespan_ns, keeps, standing_of
 from brute_force_devices import best_value
 from random_graphs import random_graph, random_hardware, with_rules
 
@@ -73,16 +73,7 @@ def judged(seed, kind=None, method=None, rules=(), work_limit=1500):
     else:
         result, verdict = plan.result, check_plan(replace(graph, constraints=()), hardware, plan)
         assert all(keeps(one, graph, plan, verdict.timeline) for one in graph.constraints), f"seed {seed}: broken"
-    standings = []
-    for row in result.sweep:
-        best = _best(graph, hardware, request, row)
-        where = f"seed {seed}: {row} against {best}"
-        assert row.status != "infeasible" or best is None, where
-        assert best is None or row.lower_bound_ns <= best, where
-        assert row.value_ns is None or (best is not None and best <= row.value_ns), where
-        assert row.status != "optimal" or row.value_ns == best, where
-        standings.append((row.status, "none exists" if best is None else "best" if row.value_ns == best else "missed"))
-    return standings
+    return [standing_of(row, _best(graph, hardware, request, row), seed) for row in result.sweep]
 
 
 def _assert_minimal(graph, hardware, request, result, seed):

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import replace
 from itertools import combinations, permutations, product
 
-from brute_force import best_makespan_ns
+from brute_force import best_makespan_ns, standing_of
 from brute_force_devices import plans_with
 from random_graphs import with_rules
 
@@ -157,10 +157,5 @@ def judged(seed, rules=()):
             best = _best_on_streams(graph, hardware, request, row.streams)
         else:
             best = _best_on_devices(graph, hardware, request, row.devices)
-        where = f"seed {seed}: {row} against {best}"
-        assert row.status != "infeasible" or best is None, where
-        assert best is None or row.lower_bound_ns <= best, where
-        assert row.value_ns is None or (best is not None and best <= row.value_ns), where
-        assert row.status != "optimal" or row.value_ns == best, where
-        standings.append((row.status, "none exists" if best is None else "best" if row.value_ns == best else "missed"))
+        standings.append(standing_of(row, best, seed))
     return standings

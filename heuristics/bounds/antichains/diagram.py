@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamplan.heuristics.kernels.arrays import Ints
 from streamplan.heuristics.structure.dag import Neighbours
@@ -52,8 +53,7 @@ def twins_of(before: Neighbours, after: Neighbours) -> Groups:
     firsts = np.unique(of_op, return_index=True)[1]
     beside = []
     for group, ordered in enumerate(number):
-        bits = np.unpackbits(np.frombuffer(ordered.to_bytes(size // 8 + 1, "little"), np.uint8), bitorder="little")
-        unordered = np.packbits(1 - bits[firsts], bitorder="little")
+        unordered = np.packbits(~flags_of([ordered], size)[0, firsts], bitorder="little")
         beside.append(int.from_bytes(unordered.tobytes(), "little") >> group << group)
     everything = (1 << len(beside)) - 1  # Of two ordered groups, the first op of the lower precedes that of the higher.
     nearest = [_lowest((everything ^ bits) >> group + 1 << group + 1, 32) for group, bits in enumerate(beside)]
@@ -94,6 +94,12 @@ def diagram_of(groups: Groups, most_ops: int, max_states: int) -> Diagram | None
             rows.append((group, number[ways[0]], number[ways[1]]))
     group_of, skip, take = np.array(rows, np.int64).T.copy()
     return Diagram(group_of, skip, take, np.array([number[root] for root in roots], np.int64))
+
+
+def flags_of(sets: Sequence[int], size: int) -> NDArray[np.bool_]:
+    """[set, member]: whether the member's bit is set."""
+    packed = np.frombuffer(b"".join(bits.to_bytes(size // 8 + 1, "little") for bits in sets), np.uint8)
+    return np.unpackbits(packed.reshape(len(sets), -1), axis=1, count=size, bitorder="little").astype(bool)
 
 
 def _lowest(bits: int, count: int) -> list[int]:

@@ -7,9 +7,8 @@ at once that cores are short, that few branches are open, and that a limit which
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamplan.heuristics.bounds.antichains.diagram import Diagram, Groups, diagram_of, one_group, twins_of
+from streamplan.heuristics.bounds.antichains.diagram import Diagram, Groups, diagram_of, flags_of, one_group, twins_of
 from streamplan.heuristics.bounds.antichains.kernels.fitting import NO_ITEM, Knapsack, Program, ascend, find_heaviest
 from streamplan.heuristics.budget import Budget
 from streamplan.heuristics.kernels.arrays import Floats, Ints, tables_of, zeros
@@ -39,7 +38,7 @@ class Antichains:
         self._twins = twins_of(problem.before, problem.after)
         self.width = len(self._twins.chains)
         """No more ops than this are unordered."""
-        most, chain_of = zeros(self.width, 2), _flags(self._twins.chains, len(self._twins.beside)).argmax(axis=0)
+        most, chain_of = zeros(self.width, 2), flags_of(self._twins.chains, len(self._twins.beside)).argmax(axis=0)
         np.maximum.at(most, chain_of[np.array(self._twins.of_op)[self._op]], self._demand)
         self.is_crowded = bool((most.sum(axis=0) > self._sizes).any())
         """Whether unordered ops may be short of cores."""
@@ -80,7 +79,7 @@ class Antichains:
         sets = _Sets(program.mass, most_ops)
         sets.add(np.column_stack([np.arange(count), np.full((count, most_ops - 1), NO_ITEM)]))
         size = len(groups.beside)
-        leader, led = np.nonzero(_flags(groups.beside, size) | np.eye(size, dtype=bool))
+        leader, led = np.nonzero(flags_of(groups.beside, size) | np.eye(size, dtype=bool))
         cells = np.diff(item_at)[diagram.group].sum() * (self._sizes + 1).prod()
         best, reached = np.zeros(len(shortest)), list[float]()
         while len(reached) < MAX_ROUNDS and not budget.exhausted and not _has_settled(reached, best.sum()):
@@ -114,12 +113,6 @@ class Antichains:
 
 def _has_settled(reached: Sequence[float], best: float) -> bool:
     return len(reached) > PATIENCE and all(abs(value - best) <= TOLERANCE * best for value in reached[-PATIENCE:])
-
-
-def _flags(sets: Sequence[int], size: int) -> NDArray[np.bool_]:
-    """[set, member]: whether the member's bit is set."""
-    packed = np.frombuffer(b"".join(bits.to_bytes(size // 8 + 1, "little") for bits in sets), np.uint8)
-    return np.unpackbits(packed.reshape(len(sets), -1), axis=1, count=size, bitorder="little").astype(bool)
 
 
 class _Sets:

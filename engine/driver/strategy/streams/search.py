@@ -39,7 +39,7 @@ class StreamSearch(Search):
         return self.job(method, cap, found.schedule if found else None)
 
     def _plan(self, name: str, cap: int, start: Schedule | None, budget: Budget, turn: int | None) -> None:
-        method = STAGES.get(name) or METHODS[name]
+        method, shown = STAGES.get(name) or METHODS[name], name.removesuffix("-large")
         may_repair = bool(self.problem.constraints) and name in _REPAIRED
         may_repair &= method.kind != "direct" or name == self.board.request.method or name in STAGES
         is_off = self.problem.hardware.scaled_slowdown or self.problem.shared_pools or name == "lns"
@@ -47,15 +47,13 @@ class StreamSearch(Search):
         proposal = method.load(name, self.board.graph)(self.problem, cap, start, own)
         if proposal.schedule and not method.queues:
             proposal = replace(proposal, schedule=self.within_max_events(proposal.schedule, budget.parent or budget))
-        is_refused = not self.accept(proposal, name.removesuffix("-large"), cap, turn)
+        is_refused = not self.accept(proposal, shown, cap, turn)
         if may_repair and is_refused and proposal.schedule and not budget.exhausted:
             from streamplan.heuristics.streams.repair import repaired
 
-            self.accept(
-                Proposal(repaired(self.problem, cap, proposal.schedule, budget)), name.removesuffix("-large"), cap, turn
-            )
+            self.accept(Proposal(repaired(self.problem, cap, proposal.schedule, budget)), shown, cap, turn)
         if proposal.schedule and not method.queues and not self.problem.is_exact and self.problem.order == "free":
-            self.offer(_adapted(self.problem, proposal.schedule, budget), name.removesuffix("-large"), cap, turn)
+            self.offer(_adapted(self.problem, proposal.schedule, budget), shown, cap, turn)
 
     def within_max_events(self, schedule: Schedule, budget: Budget) -> Schedule | None:
         """The schedule, with its events placed anew if they are too many."""
